@@ -14,6 +14,7 @@ from senders._protocol import OperationState, Receiver, Scheduler
 from senders._sender import AnySender, Sender, require_sender
 from senders._signatures import CompletionSignatures
 from senders._sync_wait import sync_wait
+from senders._tracebacks import add_note
 
 from ._defaults import default_scheduler
 
@@ -27,7 +28,7 @@ def _run_shipped(shipped: bytes, unique: str) -> bytes:
         return _shipping.dumps(Completion(STOPPED, ()))
     except Exception as error:
         where = "on the worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
-        error.add_note(where)
+        add_note(error, where)
         try:
             _shipping.loads(pickled := _shipping.dumps(failure(error)))
         except Exception:

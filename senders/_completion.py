@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVarTuple
 
 from ._errors import Stopped, report_undeliverable
 from ._protocol import Receiver, Scheduler
+from ._tracebacks import add_note
 
 Ts = TypeVarTuple("Ts")
 
@@ -71,9 +72,8 @@ def first_of(errors: Sequence[BaseException], others: str) -> BaseException:
     """The first error, with a note for each of the `others`."""
     for later in errors[1:]:
         note = "\n".join([f"{others} also failed: {later!r}", *getattr(later, "__notes__", ())])
-        # The same exception objects may be sent on every run.
-        if later is not errors[0] and note not in getattr(errors[0], "__notes__", ()):
-            errors[0].add_note(note)
+        if later is not errors[0]:
+            add_note(errors[0], note)
     return errors[0]
 
 

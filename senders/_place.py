@@ -28,6 +28,7 @@ from ._sender import (
     require_sender,
     steps_of,
 )
+from ._tracebacks import add_note
 
 Ts = TypeVarTuple("Ts")
 
@@ -79,7 +80,7 @@ class _Arrive(Step):
         if completion.channel is ERROR:
             if self.carried.channel is ERROR:
                 lost = self.carried.values[0]
-                completion.values[0].add_note(f"while sending on the error {lost!r}")
+                add_note(completion.values[0], f"while sending on the error {lost!r}")
             return completion.at(None)
         if completion.channel is STOPPED and self.carried.channel is not ERROR:
             return completion.at(self.scheduler)

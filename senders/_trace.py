@@ -8,8 +8,9 @@ import textwrap
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
+
+from ._managers import context_manager
 
 
 class Event(NamedTuple):
@@ -95,7 +96,7 @@ def record(
         )
 
 
-@contextmanager
+@context_manager
 def trace() -> Iterator[Trace]:
     """Record each connect, start, step and completion on any thread, and each kernel's time.
 

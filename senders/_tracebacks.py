@@ -1,4 +1,4 @@
-"""Tracebacks that lead to the line that built a step, and on into the user's function."""
+"""Notes, and tracebacks that lead to the line that built a step and on into its function."""
 
 from collections.abc import Iterator
 from types import FunctionType, TracebackType
@@ -25,6 +25,12 @@ def entry_at(line: Line, inner: TracebackType | None = None) -> TracebackType:
     )
     # A generator's frame has no caller, whose variables it would keep alive.
     return TracebackType(inner, FunctionType(code, {})().gi_frame, -1, line.number)
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Only once, since one exception may be sent on every run. It may be a frozen dataclass."""
+    if note not in vars(error).setdefault("__notes__", []):
+        error.add_note(note)
 
 
 def _is_ours(entry: TracebackType) -> bool:

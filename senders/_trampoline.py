@@ -3,7 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+
+from ._managers import context_manager
 
 _MAX_DEPTH = 6
 
@@ -32,7 +33,7 @@ def bounce(job: Callable[[], object]) -> None:
         _state.put_off = None
 
 
-@contextmanager
+@context_manager
 def blocking() -> Iterator[None]:
     """A thread that may wait does not unwind, so what it starts must not be put off."""
     outer = _state.depth, _state.put_off

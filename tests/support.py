@@ -1,6 +1,7 @@
 """What the tests share: running an adaptor, comparing results, and the serial references."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import subprocess
@@ -46,6 +47,15 @@ def on_host(array):
 def assert_same(got, expected, dtype=None):
     """Equal in type, shape and every element."""
     np.testing.assert_array_equal(on_host(got), np.asarray(expected, dtype), strict=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+def raise_frozen(*values):
+    raise Frozen(7)
 
 
 def thread_name(*values):

@@ -23,13 +23,15 @@ from senders import (
     sync_wait,
     then,
     to_future,
+    trace,
+    when_all,
 )
 from senders.algorithms import reduce, scan, transform
 from senders.schedulers import submit
 from senders.schedulers.cuda import _driver
 from senders.schedulers.cuda._ranges import ranges
 
-from .support import assert_same, is_gpu, one, python, resident, run
+from .support import Frozen, assert_same, is_gpu, one, python, raise_frozen, resident, run
 
 
 def add_one(i, a):
@@ -322,3 +324,28 @@ def test_an_undeliverable_error_that_is_false_is_logged(caplog):
     source.get_token().on_stop(complain)
     source.request_stop()
     assert "Problems" in caplog.text
+
+
+@pytest.mark.parametrize("step", [then, enqueue])
+def test_a_frozen_error_arrives_as_itself(scheduler, step):
+    failing = just() | continues_on(scheduler) | step(raise_frozen)
+    with pytest.raises(Frozen), trace():
+        sync_wait(failing)
+    with pytest.raises(Frozen):
+        sync_wait(when_all(failing, failing))
+    with pytest.raises(Frozen):
+        submit(scheduler, just() | step(raise_frozen)).wait()
+
+
+def test_a_frozen_error_from_a_captured_property(place):
+    class Settings:
+        scale = property(raise_frozen)
+
+    settings = Settings()
+    with pytest.raises(Frozen):
+        run(place, then(lambda x: x * settings.scale), 1)
+
+
+def test_a_stop_iteration_leaves_a_trace_as_itself():
+    with pytest.raises(StopIteration), trace():
+        next(iter(()))

@@ -32,7 +32,7 @@ from senders.algorithms import for_each, segmented_scan
 from senders.schedulers import remote
 from senders.testing import CheckingReceiver
 
-from .support import assert_same, python
+from .support import assert_same, python, raise_frozen
 
 pytest.importorskip("cloudpickle")
 SPAWN = multiprocessing.get_context("spawn")
@@ -81,6 +81,11 @@ def test_an_error_that_cannot_be_pickled_is_still_told(executor):
 
     with pytest.raises(RuntimeError, match="Awkward, which cannot be pickled: 1 and 2"):
         sync_wait(remote(executor, just() | enqueue(fail)))
+
+
+def test_a_frozen_error_is_still_told(executor):
+    with pytest.raises(RuntimeError, match="Frozen, which cannot be pickled: 7"):
+        sync_wait(remote(executor, just() | enqueue(raise_frozen)))
 
 
 def test_shipped_pipelines_run_on_several_workers_at_once(executor, tmp_path):

@@ -5,8 +5,9 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
+
+from senders._managers import context_manager
 
 from ._attributes import Method
 from ._builtins import builtin
@@ -158,7 +159,7 @@ class Compiler(Program):
                 )
         return result
 
-    @contextmanager
+    @context_manager
     def _entering(self, frame: Frame, node: ast.AST, name: str) -> Iterator[None]:
         call = node, frame.function.value
         recurs = call in self._active and not is_ours(frame.function.value)

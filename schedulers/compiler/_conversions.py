@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from senders._managers import context_manager
 from senders.algorithms._arrays import DType
 
 from ._kinds import BOOL, FLOAT, INT, Kind
@@ -15,7 +15,7 @@ from ._program import Program
 from ._values import Number, literal
 
 
-@contextmanager
+@context_manager
 def quietly() -> Iterator[None]:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
+from senders._managers import context_manager
 from senders.algorithms._arrays import Library
 
 from ..plan._memory import Buffer
@@ -33,7 +34,7 @@ def allocate(device: Device, buffer: Buffer, escapes: bool) -> tuple[Any, int]:
     return array, array.data.ptr
 
 
-@contextmanager
+@context_manager
 def made_current(device: Device, stream: int) -> Iterator[None]:
     """Within it, CuPy and torch queue their work on `stream`."""
     with ExitStack() as stack:

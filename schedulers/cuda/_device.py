@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from senders._env import Query, thread_probes
 from senders._errors import CudaError
+from senders._managers import context_manager
 
 from ..plan._kernels import Kernel
 from . import _driver
@@ -90,7 +90,7 @@ class Device:
         if was_pushed:
             _driver.api.cuCtxPopCurrent()
 
-    @contextmanager
+    @context_manager
     def current(self) -> Iterator[None]:
         was_pushed = self.enter()
         try:

@@ -3,10 +3,10 @@
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from senders._errors import CudaError
+from senders._managers import context_manager
 
 from ._nvrtc import INSTALL, require_nvrtc
 
@@ -108,7 +108,7 @@ def with_edges(dependencies: list[Any]) -> tuple[Any, ...]:
     return dependencies, *edge_data, len(dependencies)
 
 
-@contextmanager
+@context_manager
 def beside_captures() -> Iterator[None]:
     """Allow this thread the calls that would otherwise invalidate a graph capture."""
     relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED

@@ -7,7 +7,6 @@ import operator
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from senders._closing import Closing, closed_error
@@ -15,6 +14,7 @@ from senders._env import Env, thread_probes
 from senders._errors import CudaError
 from senders._forecast import Forecast
 from senders._forking import after_fork
+from senders._managers import context_manager
 from senders._sender import AnySender, Step, spell
 from senders._sync_wait import shortcuts
 
@@ -92,7 +92,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
     def _infer(self, step: Step, before: Forecast, after: Forecast, env: Env) -> Forecast:
         return infer(self, step, before, after, env)
 
-    @contextmanager
+    @context_manager
     def _delivering(self, region: StreamRegion) -> Iterator[None]:
         """The region counts as work until what follows it has begun."""
         self._completing[region] = threading.get_ident()

@@ -7,6 +7,7 @@ from typing import Any
 
 from senders import _trace
 from senders._errors import CudaError
+from senders._managers import context_manager
 from senders._sender import Step
 
 from . import _driver
@@ -24,7 +25,7 @@ class Stopwatch:
         call("cuEventRecord", event, stream)
         return event
 
-    @contextlib.contextmanager
+    @context_manager
     def timing(self, steps: Sequence[Step], stream: int) -> Iterator[None]:
         began = None if is_capturing(stream) else self._now(stream)
         yield

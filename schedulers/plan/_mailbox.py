@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from senders._tracebacks import Line, blame, entry_at
+from senders._tracebacks import Line, add_note, blame, entry_at
 
 from ..compiler._program import Site
 
@@ -76,8 +76,7 @@ def _located(error: BaseException, site: Site, launch: Launch, index: int) -> Ba
         note = (
             f'raised in a kernel{where}:\n  File "{file}", line {line}, in {function}\n    {text}'
         )
-        if note not in getattr(error, "__notes__", ()):  # One exception may be raised many times.
-            error.add_note(note)
+        add_note(error, note)
     return blame(error.with_traceback(entry), step)
 
 

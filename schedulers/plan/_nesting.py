@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 
 from senders._channels import Under
 from senders._control import Restart
 from senders._control import Sequence as InSequence
 from senders._env import Env, get_scheduler
+from senders._managers import context_manager
 from senders._place import ContinuesOn, Next, OnAdaptor, Part, StartsOn
 from senders._sender import Step
 
@@ -61,7 +61,7 @@ def _after_enqueue(step: Step, error: Exception) -> Failed:
     return Failed(RuntimeError(advice))
 
 
-@contextmanager
+@context_manager
 def recording(tracer: Tracer) -> Iterator[list[Command]]:
     """Collect commands apart, for a place where they may be skipped."""
     outer, tracer.commands, tracer.is_straight = tracer.commands, [], False
