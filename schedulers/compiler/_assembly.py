@@ -4,9 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from senders._managers import context_manager
+
 from ._captures import Reader
 from ._code import Block
 from ._compiler import Compiler
+from ._hoisting import hoisted
 from ._program import Site, Unreachable
 
 _SHORT_STATEMENTS = 80
@@ -33,6 +36,7 @@ class Assembly(Compiler):
         self.sizes: list[str] = []  # arguments that are at most the size of the launch
         self.sequential = False
         self.groups_indices = True
+        self.waits_by_itself = False  # for the kernel before it, if it is begun ahead of that
 
     def declare(self, line: str) -> None:
         self._members.append(line)
@@ -46,21 +50,23 @@ class Assembly(Compiler):
         self._outputs.append(name := self.names.fresh(name))
         return name
 
-    @contextlib.contextmanager
-    def method(self, signature: str | None, result: str = "true") -> Iterator[None]:
+    @context_manager
+    def method(self, signature: str | None, result: str = "true", gate: str = "") -> Iterator[None]:
         """Write a method, or with no signature, code that is only tried for its types.
 
-        Where the code cannot go on, the `with` block is left.
+        Where the code cannot go on, the `with` block is left. `gate` is a line that must come
+        before any use of memory, and is put as late as it can be.
         """
-        body = Block(f"INLINE {signature} const")
+        whole, body = Block(f"INLINE {signature} const"), Block()
         self.declarations, self.location, self.may_fail = Block(), None, False
-        body.lines.append(self.declarations)
+        whole.lines.append(self.declarations)
         with self.inside(body), contextlib.suppress(Unreachable):
             yield
             if result:
                 self.emit(f"return {result};")
+        whole.lines += [*hoisted(body), gate, body] if gate else [body]
         if signature:
-            self._members += ["", *body.render()]
+            self._members += ["", *whole.render()]
 
     def judge_length(self) -> bool:
         """Whether the methods so far are short. The first answer stands.

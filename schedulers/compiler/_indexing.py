@@ -89,7 +89,7 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     """The part of `array` that `key` names. An element is a part of no dimensions."""
     program.indexed |= array.slots
     parts = _one_for_each_axis(program, array, program.resolve(key))
-    address, shape, strides = [f"{array.code}.data"], [], []
+    address, positions, shape, strides = [f"{array.code}.data"], [], [], []
     for axis, part in enumerate(parts):
         extent, stride = f"{array.code}.shape[{axis}]", f"{array.code}.strides[{axis}]"
         if isinstance(part, Group) and part.make is slice:
@@ -99,9 +99,13 @@ def locate(program: Program, array: Array, key: Value) -> Array:
         else:
             position = _position(program, array, part, axis, extent)
         address.append(f"{position} * {stride}")
+        positions.append(position)
     fields = [" + ".join(address)]
     if shape:
         fields += [f"{{{', '.join(shape)}}}", f"{{{', '.join(strides)}}}"]
+    elif array.is_argument and array.ndim > 1:
+        arguments = ", ".join([array.code, program.is_packed, *positions])
+        fields = [f"element_at<{array.element.cpp}>({arguments})"]
     code = f"Array<{len(shape)}>{{{', '.join(fields)}}}"
     return replace(array, ndim=len(shape), code=code, is_argument=False)
 

@@ -8,7 +8,6 @@ import operator
 import types
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from senders._completion import Values
 from senders._errors import CompileError
+from senders._managers import context_manager
 from senders.algorithms._arrays import View, view_of
 from senders.algorithms._columns import MAX_DIMENSIONS, numeric_view
 
@@ -88,6 +88,7 @@ class Program(ABC):
         self.has_loops = False
         self.prints = False
         self.may_fail = False
+        self.is_packed = "false"  # C++ for whether this is the copy that `packed()` makes
         # Where whole arrays may be computed with: gives the address of this index's element.
         self.element_of: Callable[[Array], str] | None = None
         self._resolved: dict[Captured, Value] = {}
@@ -119,7 +120,7 @@ class Program(ABC):
         self.emit(block := Block(header))
         return block
 
-    @contextmanager
+    @context_manager
     def inside(self, block: Block) -> Iterator[None]:
         outer, self.block = self.block, block
         try:

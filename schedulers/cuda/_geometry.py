@@ -6,6 +6,8 @@ from ..plan._commands import Launch
 from ..plan._kernels import Kernel
 
 _THREADS = 256  # of a map
+_MOST_THREADS = 512  # of a short one, whose time goes in starting its blocks
+_WIDE_FROM = 1 << 17  # indices; below this, such blocks would leave multiprocessors idle
 _BATCH = 4  # indices that each takes
 _FOLD_THREADS = 256
 _WORDS_A_THREAD = 32
@@ -43,8 +45,13 @@ def _batch_of(kernel: Kernel) -> int:
     return _BATCH if kernel.is_short and kernel.groups_indices else 1
 
 
+def _most_threads(kernel: Kernel) -> int:
+    return _MOST_THREADS if kernel.is_short else _THREADS
+
+
 def source_of(kernel: Kernel) -> str:
-    tuning = f"THREADS = {_THREADS}, BATCH = {_batch_of(kernel)}"
+    most, batch = _most_threads(kernel), _batch_of(kernel)
+    tuning = f"THREADS = {_THREADS}, MOST_THREADS = {most}, BATCH = {batch}"
     if kernel.family == "fold":
         threads, items, words = tiling_of(kernel)
         # Short code fits in few registers, which lets more blocks hide each other's waits.
@@ -69,7 +76,8 @@ def grids_of(launch: Launch) -> tuple[tuple[int, int, int], ...]:
             return ((0, 1, 1),)
         batch = _batch_of(kernel) if size >= BATCHED_FROM else 1
         entry = 1 + (batch > 1) if kernel.has_arrays and launch.is_packed() else 0
-        return ((entry, min(-(-size // (_THREADS * batch)), _MOST_BLOCKS), _THREADS),)
+        threads = _most_threads(kernel) if entry == 1 and size >= _WIDE_FROM else _THREADS
+        return ((entry, min(-(-size // (threads * batch)), _MOST_BLOCKS), threads),)
     prepare = 0, min(max(size // 8192, launch.segments // 2048) + 1, 2048), 256
     if kernel.family == "serial":
         return prepare, (1, min((launch.segments or size) // 64 + 1, 1 << 16), 64)

@@ -11,7 +11,17 @@ from senders import _trace
 from senders._sender import Step
 
 from .._counters import count
-from ..plan._commands import Choose, Command, Fork, Join, Launch, Repeat, flattened, launches_in
+from ..plan._commands import (
+    FEW_TIMES,
+    Choose,
+    Command,
+    Fork,
+    Join,
+    Launch,
+    Repeat,
+    flattened,
+    launches_in,
+)
 from ._controls import Controls
 from ._device import Device
 from ._driver import call, call_for_all, launch_call, with_edges
@@ -22,7 +32,6 @@ from ._ranges import ranges
 from ._stopwatch import Stopwatch
 
 _MOST_SIDE_STREAMS = 32
-_MOST_HOST_REPLAYS = 128
 _GRAPHS_KEPT = 4
 _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
@@ -144,6 +153,6 @@ def _is_replayed_by_host(loop: Repeat) -> bool:
     """
     return (
         loop.until is None
-        and loop.times <= _MOST_HOST_REPLAYS
+        and loop.times <= FEW_TIMES
         and all(isinstance(it, Launch) and it.size < BATCHED_FROM for it in loop.body)
     )

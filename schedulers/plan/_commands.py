@@ -13,6 +13,7 @@ from ._kernels import Bound
 from ._memory import Cell, Pending
 
 _SMALL = 1 << 31
+FEW_TIMES = 128  # A back end may queue a `Repeat` of so many by itself, body after body.
 
 
 class Branch(NamedTuple):
@@ -86,7 +87,7 @@ class Launch:
             elif shape and (
                 shapes.setdefault(len(shape), shape) != shape
                 or view.strides != packed_strides(shape, view.dtype.itemsize)
-                or max(shape) >= _SMALL
+                or max(view.size, *shape) >= _SMALL
             ):
                 return False
         return self.size < _SMALL

@@ -14,7 +14,7 @@ from senders._repeat import RepeatN, RepeatUntil, too_many_rounds
 
 from ..compiler._kinds import BOOL, INT
 from ._choices import Bookkeeping, copy_into, is_interchangeable, made_by, one_of, paired
-from ._commands import Choose, Command, Launch, Repeat, launches_in
+from ._commands import FEW_TIMES, Choose, Command, Launch, Repeat, launches_in
 from ._memory import Cell, Pending, pending_in
 from ._nesting import all_or_nothing, recording
 from ._tracer import EndOfRegion, Handlers, Tracer
@@ -22,7 +22,7 @@ from ._tracer import EndOfRegion, Handlers, Tracer
 # Going round a graph's loop costs a few launches, which a body of this many hides.
 _LAUNCHES_IN_BODY = 32
 # A loop of up to this many launches in all feels the time to plan its body more, and gets half.
-_SHORT_LOOP = 2048
+_SHORT_LOOP = FEW_TIMES * _LAUNCHES_IN_BODY // 2
 _MOST_ROUNDS_BEFORE_BODY = 4
 _LONGEST_PERIOD = 8
 

@@ -17,7 +17,11 @@ from ..compiler._values import Array, Group, Number, Value, describe
 from ._commands import Launch
 from ._kernels import Bound, Kernel, identity_of, kernel_for
 
-APPLY = "bool apply(const i64 index, const Inputs& inputs, Fault& fault)"
+APPLY = (
+    "bool apply(const i64 index, const Inputs& inputs, Fault& fault, "
+    "const bool is_packed = false, const bool is_ahead = false)"
+)
+_WAIT = "if (is_ahead && !launch.takes_turn()) return true;"
 FETCH = "Inputs fetch(const i64 index, const bool is_early = false)"
 _INDEX = Number(INT, "index", origin="index")
 
@@ -54,7 +58,8 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
     program.groups_indices = not isinstance(step, BulkUnchunked)
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
     program.declare("struct Inputs {};")
-    with program.method(APPLY):
+    program.is_packed, program.waits_by_itself = "is_packed", True
+    with program.method(APPLY, gate=_WAIT):
         extras = [number_of(program, it).code for it in values[:extra]]
         program.sizes = extras if isinstance(step, ForEachInExtents) else []
         indices = [_INDEX]

@@ -38,6 +38,23 @@ INLINE i64 slice_bound(i64 bound, i64 extent, i64 step) {
     return greatest(lowest, least(from_end(bound, extent), extent + lowest));
 }
 
+// The address of the element at these positions, which are in bounds.
+template <class T, int Rank, class... Positions>
+INLINE char* element_at(const Array<Rank>& array, [[maybe_unused]] bool is_packed, Positions... positions) {
+    const i64 at[Rank] = {i64(positions)...};
+#ifdef __CUDACC__
+    if (is_packed) {  // The compiler would widen plain arithmetic to 64 bits again.
+        u32 row = at[0];
+        for (int axis = 1; axis < Rank; ++axis)
+            asm("mad.lo.u32 %0, %0, %1, %2;" : "+r"(row) : "r"(u32(array.shape[axis])), "r"(u32(at[axis])));
+        return (char*)((T*)array.data + row);
+    }
+#endif
+    char* found = array.data;
+    for (int axis = 0; axis < Rank; ++axis) found += at[axis] * array.strides[axis];
+    return found;
+}
+
 // The address of the element that is `row`-th in C order.
 template <int Rank> INLINE char* row_of(const Array<Rank>& array, i64 row) {
     if constexpr (Rank == 0) {
@@ -73,7 +90,7 @@ INLINE auto broadcast(const Array<Rank>& array, const Array<Other>& other) {
     return wide;
 }
 
-// For an array that is known to be in C order, with the shape of `like`, and extents of 32 bits.
+// For an array that is known to be in C order, with the shape of `like`, and a size of 32 bits.
 template <class T, int Rank> INLINE void pack(Array<Rank>& array, const Array<Rank>& like) {
     i64 stride = sizeof(T);
     for (int axis = Rank - 1; axis >= 0; --axis) {

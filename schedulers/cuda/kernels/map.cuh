@@ -2,7 +2,7 @@
 // apart, and starts all their loads before it works on the first.
 #pragma once
 
-template <int Batch, class Index>
+template <int Batch, bool IsPacked, class Index>
 INLINE bool apply_batch(const Program& program, Index first, Index size, Program::Fault& fault, i64& failed_at) {
     Program::Inputs inputs[Batch];
 #pragma unroll
@@ -11,7 +11,7 @@ INLINE bool apply_batch(const Program& program, Index first, Index size, Program
 #pragma unroll
     for (int k = 0; k < Batch; ++k) {
         const i64 index = first + k * THREADS;
-        if (first + k * THREADS < size && !program.apply(index, inputs[k], fault)) {
+        if (first + k * THREADS < size && !program.apply(index, inputs[k], fault, IsPacked)) {
             failed_at = index;
             return false;
         }
@@ -19,48 +19,58 @@ INLINE bool apply_batch(const Program& program, Index first, Index size, Program
     return true;
 }
 
-// In a graph, a map may be started while the one before it is still running, which hides the time
-// to launch it. It then waits here, before it touches memory. Otherwise this does nothing.
-INLINE bool takes_turn(const Launch& launch) {
+INLINE void let_next_begin() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
-    asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-    return !launch.is_skipped();
 }
+
+INLINE bool looks_for_stop(const Launch& launch) { return launch.ends_round && blockIdx.x == 0 && threadIdx.x == 0; }
 
 INLINE void finish(const Launch& launch, bool ok, const Program::Fault& fault, i64 failed_at) {
     if (!ok) launch.report(fault, failed_at);
-    if (launch.ends_round && blockIdx.x == 0 && threadIdx.x == 0) launch.look_for_stop();
-}
-
-template <int Batch> INLINE void map_packed(const Program& program) {
-    if (!takes_turn(program.launch)) return;
-    Program::Fault fault = {};
-    i64 failed_at = 0;
-    const u32 first = blockIdx.x * THREADS * Batch + threadIdx.x;
-    const bool ok = apply_batch<Batch>(program.packed(), first, u32(program.launch.size), fault, failed_at);
-    finish(program.launch, ok, fault, failed_at);
+    if (looks_for_stop(launch)) launch.look_for_stop();
 }
 
 // The host chooses one of these entries. Each is compiled with no more registers than it needs.
 
 extern "C" __global__ void __launch_bounds__(THREADS) map(const __grid_constant__ Program program) {
     const Launch& launch = program.launch;
-    if (!takes_turn(launch)) return;
+    let_next_begin();
+    if (!launch.takes_turn()) return;
     Program::Fault fault = {};
     i64 failed_at = 0;
     bool ok = true;
 #pragma unroll 1
     for (i64 index = i64(blockIdx.x) * THREADS + threadIdx.x; ok && index < launch.size; index += i64(gridDim.x) * blockDim.x)
-        ok = apply_batch<1>(program, index, launch.size, fault, failed_at);
+        ok = apply_batch<1, false>(program, index, launch.size, fault, failed_at);
     finish(launch, ok, fault, failed_at);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) map_one(const __grid_constant__ Program program) {
-    if constexpr (Program::has_arrays && !Program::sequential) map_packed<1>(program);
+// A small kernel is over in microseconds, so it works out its addresses while it waits for its turn.
+extern "C" __global__ void __launch_bounds__(MOST_THREADS) map_one(const __grid_constant__ Program program) {
+    if constexpr (Program::has_arrays && !Program::sequential) {
+        constexpr bool is_ahead = Program::waits_by_itself;
+        const Launch& launch = program.launch;
+        const u32 index = blockIdx.x * blockDim.x + threadIdx.x;
+        let_next_begin();
+        if (index >= u32(launch.size) || (!is_ahead && !launch.takes_turn())) return;
+        const Program packed = program.packed();
+        Program::Fault fault = {};
+        const bool ok = packed.apply(index, packed.fetch(index), fault, true, is_ahead);
+        // It may have failed before its turn, and a kernel that is skipped must leave no trace.
+        if ((!ok || looks_for_stop(launch)) && (!is_ahead || launch.takes_turn())) finish(launch, ok, fault, index);
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) map_batch(const __grid_constant__ Program program) {
-    if constexpr (Program::has_arrays && !Program::sequential && BATCH > 1) map_packed<BATCH>(program);
+    if constexpr (Program::has_arrays && !Program::sequential && BATCH > 1) {
+        let_next_begin();
+        if (!program.launch.takes_turn()) return;
+        Program::Fault fault = {};
+        i64 failed_at = 0;
+        const u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x;
+        const bool ok = apply_batch<BATCH, true>(program.packed(), first, u32(program.launch.size), fault, failed_at);
+        finish(program.launch, ok, fault, failed_at);
+    }
 }

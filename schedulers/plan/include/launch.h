@@ -71,6 +71,15 @@ struct Launch {
         return true;
     }
 
+    // In a graph, a map may be begun while the one before it is still running, which hides the
+    // time to launch it. It must call this before it touches memory. Returns whether to go on.
+    INLINE bool takes_turn() const {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+        asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+        return !is_skipped();
+    }
+
     INLINE bool has_failed() const { return fresh(&status->failed) & watched; }
     INLINE bool has_ended() const { return (fresh(&status->failed) | fresh(&status->halted)) & watched; }
 
