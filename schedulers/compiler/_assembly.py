@@ -9,7 +9,7 @@ from senders._managers import context_manager
 from ._captures import Reader
 from ._code import Block
 from ._compiler import Compiler
-from ._hoisting import hoisted
+from ._hoisting import Gates, gated
 from ._program import Site, Unreachable
 
 _SHORT_STATEMENTS = 80
@@ -36,7 +36,7 @@ class Assembly(Compiler):
         self.sizes: list[str] = []  # arguments that are at most the size of the launch
         self.sequential = False
         self.groups_indices = True
-        self.waits_by_itself = False  # for the kernel before it, if it is begun ahead of that
+        self.can_wait = False  # whether `apply` can wait for the kernel before it
 
     def declare(self, line: str) -> None:
         self._members.append(line)
@@ -51,11 +51,10 @@ class Assembly(Compiler):
         return name
 
     @context_manager
-    def method(self, signature: str | None, result: str = "true", gate: str = "") -> Iterator[None]:
+    def method(self, signature: str | None, result: str = "true", gates: Gates | None = None) -> Iterator[None]:
         """Write a method, or with no signature, code that is only tried for its types.
 
-        Where the code cannot go on, the `with` block is left. `gate` is a line that must come
-        before any use of memory, and is put as late as it can be.
+        Where the code cannot go on, the `with` block is left.
         """
         whole, body = Block(f"INLINE {signature} const"), Block()
         self.declarations, self.location, self.may_fail = Block(), None, False
@@ -64,7 +63,7 @@ class Assembly(Compiler):
             yield
             if result:
                 self.emit(f"return {result};")
-        whole.lines += [*hoisted(body), gate, body] if gate else [body]
+        whole.lines += gated(body, gates) if gates else [body]
         if signature:
             self._members += ["", *whole.render()]
 

@@ -1,9 +1,12 @@
-"""Finds the work that a method can do before it may read memory: coordinates, and their checks.
+"""Sorts a method's first lines into those that need no memory, and those that only read it.
 
-Lines are known by their text, and the search ends at the first one that it does not know.
+Lines are known by their text. An assignment touches memory only through the functions of
+`arrays.h` that are named here, and the search ends at any other kind of line.
 """
 
+import enum
 import re
+from typing import NamedTuple
 
 from ._code import Block, Line
 
@@ -14,52 +17,69 @@ _READ = re.compile(r"\bload(?:_unaligned)?<")
 _WRITE = re.compile(r"\batomic_[a-z]+<")
 
 
-def hoisted(body: Block) -> list[str]:
-    """Take out of `body` the lines that can run first with no change in its results or errors."""
-    hoister = _Hoister()
+class Gates(NamedTuple):
+    """Two lines that every path which does not fail must pass, each as late as it can be."""
+
+    before_reading: str
+    before_acting: str  # on what was read: a store, a branch or a check
+
+
+def gated(body: Block, gates: Gates) -> list[Line]:
+    """`body` with its gates. Lines move ahead of them only if no result and no error changes."""
+    hoister = _Hoister(gates.before_acting)
     hoister.take_from(body)
-    return hoister.taken
+    return [*hoister.taken, gates.before_reading, body]
+
+
+class _Fate(enum.Enum):
+    MOVES = enum.auto()
+    STAYS = enum.auto()
+    IS_COPIED = enum.auto()
+    ENDS_SEARCH = enum.auto()
 
 
 class _Hoister:
-    def __init__(self) -> None:
+    def __init__(self, last_line: str) -> None:
         self.taken: list[str] = []
+        self._last_line = last_line
         self._assigned: set[str] = set()  # by the lines that stay
         self._mentioned: set[str] = set()
 
     def take_from(self, block: Block) -> bool:
-        """Whether the search may go on after this block."""
+        """Whether the search goes on after this block."""
         staying: list[Line] = []
         for position, line in enumerate(block.lines):
             if isinstance(line, Block):
-                if line.header or not self.take_from(line):
+                if not line.header and not self.take_from(line):
                     block.lines[:position] = staying
                     return False
-            elif text := line if isinstance(line, str) else line():
-                can_move = self._can_move(text)
-                if can_move is None:
-                    block.lines[:position] = staying
-                    return False
-                if can_move:
-                    self.taken.append(text)
-                    if not text.startswith("#"):  # Both parts need the number of the line.
-                        continue
-            staying.append(line)
+                text, fate = "", _Fate.ENDS_SEARCH if line.header else _Fate.STAYS
+            else:
+                text = line if isinstance(line, str) else line()
+                fate = self._fate_of(text)
+            if fate is _Fate.ENDS_SEARCH:
+                block.lines[:position] = [*staying, self._last_line]
+                return False
+            if fate is not _Fate.STAYS:
+                self.taken.append(text)
+            if fate is not _Fate.MOVES:
+                staying.append(line)
         block.lines[:] = staying
         return True
 
-    def _can_move(self, text: str) -> bool | None:
-        """`None` if nothing may move past it either."""
+    def _fate_of(self, text: str) -> _Fate:
+        if not text:
+            return _Fate.STAYS
         if text.startswith("#line"):
-            return True
+            return _Fate.IS_COPIED
         names = set(_NAME.findall(text))
         is_free = not _READ.search(text) and not names & self._assigned
-        if _CHECK.fullmatch(text):
-            return is_free or None  # The first error must stay the first.
+        if _CHECK.fullmatch(text):  # No check may pass another: the first error stays the first.
+            return _Fate.MOVES if is_free else _Fate.ENDS_SEARCH
         if _WRITE.search(text) or not (assignment := _ASSIGNMENT.fullmatch(text)):
-            return None
+            return _Fate.ENDS_SEARCH
         if is_free and assignment[1] not in self._mentioned:
-            return True
+            return _Fate.MOVES
         self._assigned.add(assignment[1])
         self._mentioned |= names
-        return False
+        return _Fate.STAYS

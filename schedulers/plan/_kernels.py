@@ -34,7 +34,7 @@ class Kernel:
             sequential=program.sequential,
             groups_indices=program.groups_indices,
             has_arrays=self.has_arrays,
-            waits_by_itself=program.waits_by_itself,
+            can_wait=program.can_wait,
         )
         self.family = family
         self.source, self.read, numbers, arrays, self.written, self.sites, self.prints = (

@@ -11,6 +11,7 @@ from senders.algorithms._map import ForEach, Map
 
 from ..compiler._assembly import Assembly
 from ..compiler._conversions import constructed
+from ..compiler._hoisting import Gates
 from ..compiler._indexing import number_of, store
 from ..compiler._kinds import INT, Kind
 from ..compiler._values import Array, Group, Number, Value, describe
@@ -19,10 +20,14 @@ from ._kernels import Bound, Kernel, identity_of, kernel_for
 
 APPLY = (
     "bool apply(const i64 index, const Inputs& inputs, Fault& fault, "
-    "const bool is_packed = false, const bool is_ahead = false)"
+    "const bool is_packed = false, const bool must_wait = false)"
 )
-_WAIT = "if (is_ahead && !launch.takes_turn()) return true;"
-FETCH = "Inputs fetch(const i64 index, const bool is_early = false)"
+# Reading is harmless in a kernel that is skipped, so the loads need not queue behind the status.
+_WAIT = Gates(
+    "const Ended ended = must_wait ? launch.wait_for_turn() : Ended{};",
+    "if (launch.is_skipped(ended)) return true;",
+)
+FETCH = "Inputs fetch(const i64 index, const bool prefetches = false)"
 _INDEX = Number(INT, "index", origin="index")
 
 
@@ -35,7 +40,7 @@ def declare_no_inputs(program: Assembly) -> None:
     """The function loads for itself. What it will read at its own index is asked for early."""
     with program.method(FETCH, "{}"):
         for array in program.streamed:
-            program.emit(f"if (is_early) prefetch({array}, index);")
+            program.emit(f"if (prefetches) prefetch({array}, index);")
 
 
 def plan_bulk(step: Bulk, size: int, values: tuple[Any, ...], threads: int) -> Launch:
@@ -58,8 +63,8 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
     program.groups_indices = not isinstance(step, BulkUnchunked)
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
     program.declare("struct Inputs {};")
-    program.is_packed, program.waits_by_itself = "is_packed", True
-    with program.method(APPLY, gate=_WAIT):
+    program.is_packed, program.can_wait = "is_packed", True
+    with program.method(APPLY, gates=_WAIT):
         extras = [number_of(program, it).code for it in values[:extra]]
         program.sizes = extras if isinstance(step, ForEachInExtents) else []
         indices = [_INDEX]

@@ -10,6 +10,7 @@ template <int Rank> struct Array {
 };
 template <> struct Array<0> { char* data; };
 
+// `_hoisting.py` knows the functions that touch memory by name: load and atomic_*.
 template <class T> INLINE T load(const char* at) {
     if constexpr (is_bool<T>) return *at != 0;
     else return *(const T*)at;

@@ -25,6 +25,8 @@ INLINE void let_next_begin() {
 #endif
 }
 
+INLINE bool takes_turn(const Launch& launch) { return !launch.is_skipped(launch.wait_for_turn()); }
+
 INLINE bool looks_for_stop(const Launch& launch) { return launch.ends_round && blockIdx.x == 0 && threadIdx.x == 0; }
 
 INLINE void finish(const Launch& launch, bool ok, const Program::Fault& fault, i64 failed_at) {
@@ -37,7 +39,7 @@ INLINE void finish(const Launch& launch, bool ok, const Program::Fault& fault, i
 extern "C" __global__ void __launch_bounds__(THREADS) map(const __grid_constant__ Program program) {
     const Launch& launch = program.launch;
     let_next_begin();
-    if (!launch.takes_turn()) return;
+    if (!takes_turn(launch)) return;
     Program::Fault fault = {};
     i64 failed_at = 0;
     bool ok = true;
@@ -47,26 +49,25 @@ extern "C" __global__ void __launch_bounds__(THREADS) map(const __grid_constant_
     finish(launch, ok, fault, failed_at);
 }
 
-// A small kernel is over in microseconds, so it works out its addresses while it waits for its turn.
+// A small kernel is over in microseconds, so it works out and checks its indices before its turn.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) map_one(const __grid_constant__ Program program) {
     if constexpr (Program::has_arrays && !Program::sequential) {
-        constexpr bool is_ahead = Program::waits_by_itself;
         const Launch& launch = program.launch;
         const u32 index = blockIdx.x * blockDim.x + threadIdx.x;
         let_next_begin();
-        if (index >= u32(launch.size) || (!is_ahead && !launch.takes_turn())) return;
+        if (index >= u32(launch.size) || (!Program::can_wait && !takes_turn(launch))) return;
         const Program packed = program.packed();
         Program::Fault fault = {};
-        const bool ok = packed.apply(index, packed.fetch(index), fault, true, is_ahead);
+        const bool ok = packed.apply(index, packed.fetch(index), fault, true, Program::can_wait);
         // It may have failed before its turn, and a kernel that is skipped must leave no trace.
-        if ((!ok || looks_for_stop(launch)) && (!is_ahead || launch.takes_turn())) finish(launch, ok, fault, index);
+        if ((!ok || looks_for_stop(launch)) && (!Program::can_wait || takes_turn(launch))) finish(launch, ok, fault, index);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) map_batch(const __grid_constant__ Program program) {
     if constexpr (Program::has_arrays && !Program::sequential && BATCH > 1) {
         let_next_begin();
-        if (!program.launch.takes_turn()) return;
+        if (!takes_turn(program.launch)) return;
         Program::Fault fault = {};
         i64 failed_at = 0;
         const u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x;

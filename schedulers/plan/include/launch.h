@@ -17,6 +17,11 @@ struct Status {
     alignas(16) char spare[16];  // stands for the element of an empty array
 };
 
+// The first two words of a status.
+struct Ended {
+    u64 failed, halted;
+};
+
 struct Report {
     u32 launch, site;
     i64 index;
@@ -40,12 +45,17 @@ INLINE u64 at_launch(const u64* word) {
     asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(found) : "l"(word));
     return found;
 }
+INLINE Ended ended_at_launch(const Status* status) {
+    Ended found;
+    asm volatile("ld.global.ca.v2.u64 {%0, %1}, [%2];" : "=l"(found.failed), "=l"(found.halted) : "l"(status));
+    return found;
+}
 #else
 INLINE u64 fetch_or(u64* word, u64 bits) { return __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL); }
 INLINE u64 fetch_add(u64* word, u64 amount) { return __atomic_fetch_add(word, amount, __ATOMIC_ACQ_REL); }
 INLINE int count_bits(u64 bits) { return __builtin_popcountll(bits); }
 template <class T> INLINE T fresh(const T* word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
-INLINE u64 at_launch(const u64* word) { return fresh(word); }
+INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->failed), fresh(&status->halted)}; }
 #endif
 
 struct Launch {
@@ -61,23 +71,24 @@ struct Launch {
     bool is_packed;  // whether `Program::packed()` may stand for the program
 
     // Whether an earlier step has failed or halted, so that this one must not run.
-    INLINE bool is_skipped() const {
-        const u64 failed = at_launch(&status->failed), halted = at_launch(&status->halted);
-        if (!(halted & watched)) return failed & watched;
+    INLINE bool is_skipped() const { return is_skipped(ended_at_launch(status)); }
+    INLINE bool is_skipped(Ended ended) const {
+        if (!((ended.failed | ended.halted) & watched)) return false;
+        if (!(ended.halted & watched)) return true;
         // The kernel that halted its branch must finish. A later one ends that exemption, which
         // would otherwise hold again when a graph is replayed.
-        if (fresh(&status->halted_by[branch]) == id) return failed & watched;
+        if (fresh(&status->halted_by[branch]) == id) return ended.failed & watched;
         status->halted_by[branch] = 0;
         return true;
     }
 
     // In a graph, a map may be begun while the one before it is still running, which hides the
-    // time to launch it. It must call this before it touches memory. Returns whether to go on.
-    INLINE bool takes_turn() const {
+    // time to launch it. It must call this before it touches memory.
+    INLINE Ended wait_for_turn() const {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
         asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-        return !is_skipped();
+        return ended_at_launch(status);
     }
 
     INLINE bool has_failed() const { return fresh(&status->failed) & watched; }
