@@ -20,7 +20,10 @@ class _Manager(Generic[T]):
         self._steps = cast("Generator[T, None, None]", steps)
 
     def __enter__(self) -> T:
-        return next(self._steps)
+        try:
+            return next(self._steps)
+        except StopIteration:
+            raise RuntimeError("this context manager has been entered already") from None
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -34,7 +37,8 @@ class _Manager(Generic[T]):
             return True
         except BaseException as raised:
             # A generator turns a StopIteration into a RuntimeError.
-            if error is not (raised.__cause__ if isinstance(error, StopIteration) else raised):
+            is_turned = isinstance(error, StopIteration) and isinstance(raised, RuntimeError)
+            if error is not (raised.__cause__ if is_turned else raised):
                 raise
         error.with_traceback(traceback)
         return False

@@ -346,6 +346,13 @@ def test_a_frozen_error_from_a_captured_property(place):
         run(place, then(lambda x: x * settings.scale), 1)
 
 
+def test_a_trace_is_entered_once():
+    with (used := trace()):
+        pass
+    with pytest.raises(RuntimeError, match="entered already"), used:
+        pass
+
+
 def test_a_stop_iteration_leaves_a_trace_as_itself():
     with pytest.raises(StopIteration), trace():
         next(iter(()))
