@@ -96,10 +96,11 @@ def spy(gpu, monkeypatch):
 def test_a_failure_at_each_driver_call_in_turn(gpu, cp, spy, way):
     x = np.zeros(300_000) if way == "ordinary" else cp.zeros(300_000)
     work = transform(lambda it: 1.0, out=x) | bulk(len, add_one)
-    if way != "replayed":
-        work |= fork_join(
-            repeat_n(40, bulk(1, add_nothing)) | then(lambda a: None), enqueue(lambda a: a)
-        )
+    loop = repeat_n(40, bulk(1, add_nothing))
+    if way == "replayed":
+        work |= loop
+    else:
+        work |= fork_join(loop | then(lambda a: None), enqueue(lambda a: a))
     work |= scan() | reduce(max)
 
     def attempt():

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from senders import Values, bulk, continues_on, just, starts_on, sync_wait, then
+from senders import Values, bulk, continues_on, just, repeat_n, starts_on, sync_wait, then
 from senders.algorithms import reduce, scan, segmented_scan, transform
 
-from .support import assert_same, counting, is_gpu, one, resident, run
+from .support import assert_same, counting, is_gpu, one, python, resident, run
 from .test_stream import nap
 
 RUNS = range(6)
@@ -138,3 +138,133 @@ def test_a_tensor_is_looked_at_again(gpu, torch):
     x.resize_(4).requires_grad_()
     with pytest.raises(TypeError, match="requires grad"):
         sync_wait(work)
+
+
+def add_one(i, x):
+    x[i] += 1
+
+
+def double(i, x):
+    x[i] = 2 * x[i] % 1009
+
+
+@pytest.mark.parametrize("rounds", [0, 1, 3, 8, 16, 101, 1024, 1500])
+def test_a_loop_between_other_steps(compiled, rounds):
+    x, expected = resident(compiled, np.arange(5)), np.arange(5)
+    loop = repeat_n(rounds, bulk(5, add_one) | bulk(5, double))
+    work = just(x) | continues_on(compiled) | bulk(5, double) | loop | loop | reduce()
+    for _ in RUNS:
+        expected = 2 * expected % 1009
+        for _ in range(2 * rounds):
+            expected = 2 * (expected + 1) % 1009
+        assert sync_wait(work) == (expected.sum(),)
+
+
+def test_loops_that_differ_only_in_count_or_nesting(compiled):
+    x, step = resident(compiled, np.zeros(2, int)), bulk(2, add_one)
+    for adaptor, added in [
+        (repeat_n(50, step | step), 100),
+        (repeat_n(51, step | step), 102),
+        (repeat_n(50, step) | step, 51),
+        (repeat_n(50, repeat_n(3, step)), 150),
+        (repeat_n(3, repeat_n(50, step)), 150),
+    ]:
+        x[:] = 0
+        for k in RUNS:
+            assert_same(one(compiled, adaptor, x), [added * (k + 1)] * 2)
+
+
+def test_a_loop_reads_its_captures_again(compiled):
+    state, total = SimpleNamespace(amount=0, target=resident(compiled, np.zeros(2, int))), 0
+
+    def add(i):
+        state.target[i] += state.amount
+
+    work = just() | continues_on(compiled) | repeat_n(70, bulk(2, add))
+    for state.amount in (1, 1, 1, 1, 5, 6, 6, 6, 1):
+        sync_wait(work)
+        total += 70 * state.amount
+        assert_same(state.target, [total] * 2)
+    state.target = resident(compiled, np.zeros(2, int))
+    sync_wait(work)
+    assert_same(state.target, [70] * 2)
+
+
+@pytest.mark.parametrize("rounds", [50, 51])
+def test_a_loop_that_swaps_its_arrays(compiled, rounds):
+    def follow(i, old, new):
+        new[i] = old[i] + 1
+
+    loop = repeat_n(rounds, bulk(2, follow) | then(lambda old, new: Values(new, old)))
+    a, b = (resident(compiled, np.zeros(2, int)) for _ in range(2))
+    for k in RUNS:
+        a[:] = k
+        last, _ = run(compiled, loop, a, b)
+        assert last is (b if rounds % 2 else a)
+        assert_same(last, [k + rounds] * 2)
+
+
+def test_loops_and_new_arrays(compiled):
+    x, out = resident(compiled, np.arange(4)), resident(compiled, np.zeros(4, int))
+    carried = in_place = np.arange(4)
+    for _ in range(40):
+        carried, in_place = 2 * carried.cumsum() % 1009, 2 * in_place % 1009
+    for adaptor, expected in (
+        (repeat_n(40, scan() | bulk(4, double)), carried),
+        (repeat_n(40, scan() | bulk(4, double) | transform(abs, out=out)), carried),
+        (transform(abs) | repeat_n(40, bulk(4, double)) | scan(), in_place.cumsum()),
+    ):
+        for result in [one(compiled, adaptor, x) for _ in RUNS]:
+            assert_same(result, expected)
+
+
+def test_an_error_ends_a_loop_and_is_not_kept(compiled):
+    def count(i, x):
+        x[i] += 1
+        if x[0] == 430:
+            raise KeyError(x[0])
+
+    x = resident(compiled, np.zeros(1, int))
+    work = just(x) | continues_on(compiled) | repeat_n(100, bulk(1, count))
+    for _ in range(4):
+        sync_wait(work)
+    with pytest.raises(KeyError, match="430"):
+        sync_wait(work)
+    assert_same(x, [430])
+    assert_same(*sync_wait(work), [530])
+
+
+def test_a_loop_is_planned_no_more_once_it_is_replayed(gpu, cp, monkeypatch):
+    work = just(cp.zeros(2, int)) | continues_on(gpu) | repeat_n(1000, bulk(2, add_one))
+    for _ in range(2):
+        sync_wait(work)
+    monkeypatch.delattr("senders.schedulers.plan._tracer.Tracer.take")
+    assert_same(*sync_wait(work), [3000] * 2)
+
+
+def test_ctrl_c_ends_a_replayed_loop(gpu, tmp_path):
+    (tmp_path / "program.py").write_text("""
+import os, signal, threading, cupy
+from senders import *
+from senders.schedulers import *
+
+def count(i, a):
+    for _ in range(work_each):
+        a[i, 1] = a[i, 1] * 0.5 + 1
+    a[i, 0] += 1
+
+a, work_each = cupy.zeros((2, 2)), 1
+work = just(a) | continues_on(StreamScheduler()) | repeat_n(2000, bulk(2, count))
+for _ in range(4):
+    sync_wait(work)
+work_each = 1_000_000
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    sync_wait(work)
+except KeyboardInterrupt:
+    work_each, done = 1, float(a[0, 0])
+    sync_wait(work)
+    print(done < 10_000, float(a[0, 0]) - done)
+""")
+    assert python(tmp_path / "program.py").stdout == "True 2000.0\n"

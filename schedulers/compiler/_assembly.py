@@ -51,7 +51,9 @@ class Assembly(Compiler):
         return name
 
     @context_manager
-    def method(self, signature: str | None, result: str = "true", gates: Gates | None = None) -> Iterator[None]:
+    def method(
+        self, signature: str | None, result: str = "true", gates: Gates | None = None
+    ) -> Iterator[None]:
         """Write a method, or with no signature, code that is only tried for its types.
 
         Where the code cannot go on, the `with` block is left.

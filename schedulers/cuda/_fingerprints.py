@@ -12,6 +12,7 @@ import numpy as np
 from senders._bulk import Bulk
 from senders._factories import Just
 from senders._place import ContinuesOn, Schedule, StartsOn
+from senders._repeat import RepeatN
 from senders._sender import Pipeline, Step, steps_of
 from senders._then import Then
 from senders._tracebacks import Line
@@ -26,7 +27,7 @@ from ..compiler._values import is_named_tuple
 from ..plan._kernels import identity_of
 from ..plan._memory import Pending, replaced
 
-_MOST_STEPS, _MOST_ITEMS = 256, 64
+_MOST_STEPS, _MOST_ITEMS, _MOST_DEPTH = 256, 64, 4
 _MOVES = ContinuesOn, Schedule, Enter
 _BY_VALUE = int, str, NoneType, Enum, Arg, type, np.dtype, np.ufunc, BuiltinFunctionType
 
@@ -83,9 +84,18 @@ def _is_kernel(kind: Any) -> bool:
 
 
 class Description:
-    """A pipeline that is nothing but kernels on one scheduler."""
+    """A pipeline that is nothing but kernels, and counted loops of them, on one scheduler."""
 
-    __slots__ = ("arrays", "inputs", "key", "replays", "scheduler", "steps", "values")
+    __slots__ = (
+        "arrays",
+        "inputs",
+        "kernel_steps",
+        "key",
+        "replays",
+        "scheduler",
+        "steps",
+        "values",
+    )
 
     def __init__(self, pipeline: Pipeline) -> None:
         steps = pipeline.steps
@@ -98,22 +108,36 @@ class Description:
         self.steps: list[Step] = others
         if type(move) not in _MOVES or not hasattr(move.scheduler, "_replays"):
             raise NotReplayable
-        if not 0 < len(self.steps) <= _MOST_STEPS:
-            raise NotReplayable
+        self.kernel_steps: list[Step] = []  # those in loops too
         self.scheduler: Any = move.scheduler
         self.replays: dict[Hashable, Any] = {}  # by the arrays' fingerprints
         self.inputs: list[Any] = []  # every object that the pipeline was built from
         self.arrays: list[tuple[Callable[[Any], Hashable], Any]] = []
         key: list[Any] = [len(self.values)]
         self._describe(self.values, key, is_strict=False)
-        for step in self.steps:
-            if not _is_kernel(kind := type(step)):
-                raise NotReplayable
-            key.append(kind)
-            self._describe(vars(step).values(), key, is_strict=True)
+        self._describe_steps(self.steps, key)
         # Which inputs are one object matters, since a plan names each by its first position.
         ids = list(map(id, self.inputs))
         self.key = *key, *(map(ids.index, ids) if len(set(ids)) < len(ids) else ())
+
+    def positions_of(self, steps: Sequence[Step]) -> list[int]:
+        if not set(steps) <= set(self.kernel_steps):  # A loop has added a step of its own.
+            raise NotReplayable
+        return list(map(self.kernel_steps.index, steps))
+
+    def _describe_steps(self, steps: Sequence[Step], key: list[Any], depth: int = 0) -> None:
+        if not 0 < len(steps) <= _MOST_STEPS - len(self.kernel_steps) or depth > _MOST_DEPTH:
+            raise NotReplayable
+        for step in steps:
+            key.append(kind := type(step))
+            if _is_kernel(kind):
+                self.kernel_steps.append(step)
+                self._describe(vars(step).values(), key, is_strict=True)
+            elif type(step) is RepeatN:
+                key += step.n, len(step.body)
+                self._describe_steps(step.body, key, depth + 1)
+            else:
+                raise NotReplayable
 
     def _describe(self, items: Any, key: list[Any], *, is_strict: bool) -> None:
         """Kernels check what they read of other objects, but nothing checks steps' options."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import groupby
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -17,22 +17,21 @@ from senders.algorithms._arrays import View
 
 from .._counters import count_run
 from ..plan._buffers import assign_memory
-from ..plan._commands import Launch, launches_in
-from ..plan._mailbox import HEADER_BYTES, MAILBOX_BYTES, errors_in, is_quiet
+from ..plan._commands import Command, Launch, Repeat, launches_in
+from ..plan._mailbox import HEADER_BYTES, MAILBOX_BYTES, errors_in, is_quiet, request_stop
 from ..plan._memory import Buffer, Cell, Pending, pending_in, settled
 from ..plan._region import DryRegion
 from . import _driver
 from ._arrays import allocate
 from ._controls import RESULT_BYTES, Controls
 from ._device import Device, is_capturing
-from ._driver import call, is_done, launch_call
+from ._driver import call, is_done
 from ._fingerprints import Description, NotReplayable, filler, of_array
-from ._geometry import grids_of, scratch_bytes
-from ._graphs import Graph, GraphEmitter
+from ._geometry import scratch_bytes
+from ._prepared import APART, Prepared, Stretch
+from ._streams import is_replayed_by_host
 
-_GRAPH_FROM = 3  # launches
 _STATUS, _MAILBOX = 0, 1  # The first two places in memory; allocations follow.
-_APART = 1 << 44  # between the stand-ins for their addresses
 
 
 class _AnyLayout:
@@ -53,23 +52,19 @@ class _Check(NamedTuple):
     pack: Callable[..., bytes]
 
 
-class _Prepared:
-    """A launch's arguments, in memory of their own, and where they name other memory."""
-
-    def __init__(self, launch: Launch, check: int, device: Device, packed: Sequence[bytes]) -> None:
-        self.check = check
-        self.memory = ctypes.create_string_buffer(packed[0])
-        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self.memory))
-        self.parameters = ctypes.addressof(self._pointers)
-        first, second = (np.frombuffer(it, np.uint64) for it in packed)
-        self.addresses = [
-            (8 * int(k), *divmod(int(first[k]), _APART)) for k in np.flatnonzero(first != second)
-        ]
-        self.kernels = [
-            (device.functions(launch.kernel)[entry], grid) for entry, *grid in grids_of(launch)
-        ]
-        self.launch = launch = launch.twin()
-        launch.steps = launch.roots = launch.views = launch.held = launch.overwritten = ()
+def _stretches_of(commands: Sequence[Command]) -> list[tuple[list[Launch], int]]:
+    """Each loop's body and the launches between loops, with how often they run."""
+    found = []
+    for is_loop, alike in groupby(commands, lambda it: isinstance(it, Repeat)):
+        if not is_loop:
+            found.append((launches_in(list(alike)), 1))
+            continue
+        for loop in alike:
+            if not (isinstance(loop, Repeat) and is_replayed_by_host(loop)):
+                raise NotReplayable
+            loop.counter.buffer.array = True  # The host counts, so this needs no memory.
+            found.append((launches_in(loop.body), loop.times))
+    return [([it for it in launches if not it.is_empty], times) for launches, times in found]
 
 
 class Replay:
@@ -78,11 +73,12 @@ class Replay:
         self.lock = threading.Lock()
         self._device: Device = scheduler._device
         taken, tracer = DryRegion(scheduler).trace(description.steps, description.values, {})
-        launches = [it for it in launches_in(tracer.commands) if not it.is_empty]
+        stretches = _stretches_of(tracer.commands)
+        launches = [it for some, _ in stretches for it in some]
         if taken < len(description.steps) or tracer.never_returns or not launches:
             raise NotReplayable
 
-        self._steps = {it.id: list(map(description.steps.index, it.steps)) for it in launches}
+        self._steps = {it.id: description.positions_of(it.steps) for it in launches}
         self._values = filler(tracer.values, inputs)
         self._sizes = [
             (filler((shape, *values), inputs), size) for shape, values, size in tracer.sizes
@@ -98,21 +94,24 @@ class Replay:
             checks[launch] = known[same]
 
         self._allocations: list[tuple[Buffer, bool]] = []
-        self._results = self._place_memory(launches, pending_in(tracer.values))
+        self._results = self._place_memory(tracer.commands, pending_in(tracer.values))
         self._scratch = self._place_scratch(launches)
         with self._device.current():
-            self._launches = [
-                _Prepared(it, checks[it], self._device, self._packed_twice(it)) for it in launches
-            ]
+            prepared = {
+                it: Prepared(it, checks[it], self._device, self._packed_twice(it))
+                for it in launches
+            }
+        self._launches = list(prepared.values())
         # The bindings would make these of plain integers on every call.
         self._stream, self._null_stream = map(_driver.api.CUstream, (scheduler._stream.ptr, 0))
-        self._calls = [
-            launch_call(function, grid, self._stream, it.parameters)
-            for it in self._launches
-            for function, grid in it.kernels
+        self._stretches = [
+            Stretch([prepared[it] for it in some], times, self._stream)
+            for some, times in stretches
+            if some
         ]
+        self._calls: list[tuple[Any, ...]] = []
         self._state: Any = None  # the addresses and the numbers that the launches now hold
-        self._graph: Graph | None = None
+        self._is_steady = False  # whether two runs in a row have had that state
 
     def _check_of(self, launch: Launch, inputs: Sequence[Any]) -> _Check:
         kernel: Any = launch.kernel
@@ -130,16 +129,16 @@ class Replay:
 
     def _stand_in(self, buffer: Buffer, escapes: bool) -> tuple[Any, int]:
         self._allocations.append((buffer, escapes))
-        return True, (_MAILBOX + len(self._allocations)) * _APART
+        return True, (_MAILBOX + len(self._allocations)) * APART
 
     def _place_memory(
-        self, launches: Sequence[Launch], results: Sequence[Pending]
+        self, commands: Sequence[Command], results: Sequence[Pending]
     ) -> dict[Buffer, int]:
         """Numbers for the host go straight to its memory, so no kernel may read them."""
         cells = list(
             dict.fromkeys(it.buffer for it in results if isinstance(it, Cell) or it.device is None)
         )
-        read = {it.memory() for launch in launches for it in launch.views}
+        read = {it.memory() for launch in launches_in(commands) for it in launch.views}
         if (
             read.intersection(cells)
             or 16 * len(cells) > RESULT_BYTES
@@ -148,8 +147,8 @@ class Replay:
             raise NotReplayable
         offsets = {buffer: MAILBOX_BYTES + 16 * k for k, buffer in enumerate(cells)}
         for buffer, offset in offsets.items():
-            buffer.array, buffer.address = True, _MAILBOX * _APART + offset
-        assign_memory(launches, [it.buffer for it in results], self._stand_in)
+            buffer.array, buffer.address = True, _MAILBOX * APART + offset
+        assign_memory(commands, [it.buffer for it in results], self._stand_in)
         self._has_results = bool(results)
         return offsets
 
@@ -170,7 +169,7 @@ class Replay:
                 return view.buffer.address and view.buffer.address + view.address + shift
 
             launch._words = []
-            header = _STATUS + shift, _MAILBOX * _APART + shift, 0
+            header = _STATUS + shift, _MAILBOX * APART + shift, 0
             packed.append(launch.pack(header, self._scratch and self._scratch + shift, address_of))
         return packed
 
@@ -211,17 +210,18 @@ class Replay:
                 addresses.append(address)
             try:
                 if (addresses, readings) != self._state:
-                    self._fill_in(addresses, readings)
-                elif self._graph is None and len(self._calls) >= _GRAPH_FROM:
-                    self._graph = Graph(device, controls, 0, self._add_nodes)
+                    self._fill_in(addresses, readings, controls)
+                elif not self._is_steady:
+                    self._choose_calls(controls, True)
                 self._launch(stream, controls, callers)
                 # Whatever can be done while the kernels run costs nothing.
-                count_run(1 if self._graph else len(self._calls))
+                count_run(len(self._calls))
                 values = tuple(self._values(description.inputs))
                 done = partial(is_done, "cuEventQuery", controls.event)
                 if not (done() or done() or done()):
                     nap_until(done)
             except BaseException:  # Nothing may be freed, or raised, while kernels are running.
+                request_stop(controls.mailbox)
                 _driver.api.cuStreamSynchronize(stream)
                 controls.is_clean = False
                 raise
@@ -239,8 +239,8 @@ class Replay:
             if was_pushed:
                 device.leave(True)
 
-    def _fill_in(self, addresses: list[Any], readings: list[bytes]) -> None:
-        self._state, self._graph = None, None
+    def _fill_in(self, addresses: list[Any], readings: list[bytes], controls: Controls) -> None:
+        self._state = None
         for prepared in self._launches:
             numbers = readings[prepared.check]
             struct.pack_into(f"{len(numbers)}s", prepared.memory, HEADER_BYTES, numbers)
@@ -248,7 +248,16 @@ class Replay:
                 struct.pack_into(
                     "<Q", prepared.memory, offset, addresses[place] and addresses[place] + within
                 )
+        for stretch in self._stretches:
+            stretch.graph = None
+        self._choose_calls(controls, False)
         self._state = addresses, readings
+
+    def _choose_calls(self, controls: Controls, is_steady: bool) -> None:
+        calls = []
+        for stretch in self._stretches:
+            calls += stretch.calls(self._device, controls, is_steady)
+        self._calls, self._is_steady = calls, is_steady
 
     def _launch(self, stream: int, controls: Controls, callers: Sequence[int]) -> None:
         if not controls.is_clean:
@@ -257,16 +266,9 @@ class Replay:
             if theirs != stream and not is_done("cuStreamQuery", theirs or self._null_stream):
                 call("cuEventRecord", controls.event, theirs)
                 call("cuStreamWaitEvent", stream, controls.event, 0)
-        if self._graph:
-            call("cuGraphLaunch", self._graph.handle, self._stream)
-        else:
-            for arguments in self._calls:
-                call(*arguments)
+        for arguments in self._calls:
+            call(*arguments)
         call("cuEventRecord", controls.event, self._stream)
-
-    def _add_nodes(self, graph: GraphEmitter) -> None:
-        for prepared in self._launches:
-            graph.add_overlapping(prepared.launch, prepared.parameters)
 
     def _error(self, controls: Controls, description: Description) -> BaseException:
         launches = {}
@@ -274,11 +276,11 @@ class Replay:
             launches[prepared.launch.id] = launch = prepared.launch.twin()
             held = self._checks[prepared.check].held
             launch.held = tuple(held(description.inputs)) if held else ()
-            launch.steps = tuple(description.steps[it] for it in self._steps[launch.id])
+            launch.steps = tuple(description.kernel_steps[it] for it in self._steps[launch.id])
         return errors_in(controls.mailbox, launches)[0][1]
 
     def _array_of(self, memory: Sequence[Any], controls: Controls, buffer: Buffer) -> Any:
         if buffer in self._results:
             number = np.frombuffer(controls.mailbox, buffer.dtype, 1, self._results[buffer])
             return number.reshape(()).copy()
-        return memory[buffer.address // _APART - _MAILBOX - 1]
+        return memory[buffer.address // APART - _MAILBOX - 1]

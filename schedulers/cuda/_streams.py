@@ -109,7 +109,7 @@ class StreamEmitter(Emitter):
             )
             return
         times, build = 1, lambda graph: graph.conditional(command, pack)
-        if isinstance(command, Repeat) and _is_replayed_by_host(command):
+        if isinstance(command, Repeat) and is_replayed_by_host(command):
             times, build = command.times, partial(self._add_chain, launches_in(command.body), pack)
         key = tuple([self._described(it, pack) for it in flattened([command])])
         graph = self._graphs.get(key) or self.controls.graphs.pop(key, None)
@@ -146,7 +146,7 @@ class StreamEmitter(Emitter):
             self.device.give_back_stream(stream, self._priority)
 
 
-def _is_replayed_by_host(loop: Repeat) -> bool:
+def is_replayed_by_host(loop: Repeat) -> bool:
     """Small kernels follow each other sooner in a plain graph, where their launches can overlap.
 
     The replays must be few enough to be queued without waiting, and to be skipped quickly.

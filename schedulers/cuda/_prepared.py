@@ -1,0 +1,62 @@
+"""Launches kept as bytes, and the driver's calls that queue them."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..plan._commands import Launch
+from ._controls import Controls
+from ._device import Device
+from ._driver import launch_call
+from ._geometry import grids_of
+from ._graphs import Graph, GraphEmitter
+
+APART = 1 << 44  # between the stand-ins for the addresses of a run's memory
+_GRAPH_FROM = 3  # launches
+
+
+class Prepared:
+    """A launch's arguments, in memory of their own, and where they name other memory."""
+
+    def __init__(self, launch: Launch, check: int, device: Device, packed: Sequence[bytes]) -> None:
+        self.check = check
+        self.memory = ctypes.create_string_buffer(packed[0])
+        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self.memory))
+        self.parameters = ctypes.addressof(self._pointers)
+        first, second = (np.frombuffer(it, np.uint64) for it in packed)
+        self.addresses = [
+            (8 * int(k), *divmod(int(first[k]), APART)) for k in np.flatnonzero(first != second)
+        ]
+        self.kernels = [
+            (device.functions(launch.kernel)[entry], grid) for entry, *grid in grids_of(launch)
+        ]
+        self.launch = launch = launch.twin()
+        launch.steps = launch.roots = launch.views = launch.held = launch.overwritten = ()
+
+
+class Stretch:
+    """Launches that follow each other, `times` over."""
+
+    def __init__(self, launches: Sequence[Prepared], times: int, stream: Any) -> None:
+        self._launches = launches
+        self._times = times
+        self._stream = stream
+        self._one_by_one = [
+            launch_call(function, grid, stream, it.parameters)
+            for it in launches
+            for function, grid in it.kernels
+        ]
+        self.graph: Graph | None = None  # It holds a copy of the arguments.
+
+    def calls(self, device: Device, controls: Controls, is_steady: bool) -> list[tuple[Any, ...]]:
+        """A graph pays if it is launched often: by a loop, or by runs with steady arguments."""
+        if self._times == 1 and not (is_steady and len(self._one_by_one) >= _GRAPH_FROM):
+            return self._one_by_one
+        self.graph = self.graph or Graph(device, controls, 0, self._add_nodes)
+        return [("cuGraphLaunch", self.graph.handle, self._stream)] * self._times
+
+    def _add_nodes(self, graph: GraphEmitter) -> None:
+        for prepared in self._launches:
+            graph.add_overlapping(prepared.launch, prepared.parameters)
