@@ -200,6 +200,21 @@ print(attempt(mine))
     assert python("-c", program).stdout == f"{True if is_gpu(compiled) else (2,)} (2,)\n(2,)\n"
 
 
+@pytest.mark.parametrize("changing", ["number", "result", "array"])
+def test_a_loop_keeps_its_graph_while_things_around_it_change(gpu, cp, spy, changing):
+    x, arrays, k = cp.zeros(4), [cp.zeros(4), cp.zeros(4)], 0
+    adaptor = {
+        "number": bulk(4, lambda i, a: a[i] + k) | repeat_n(99, bulk(4, add_one)),
+        "result": repeat_n(99, bulk(4, add_one)) | transform(abs),
+        "array": repeat_n(99, bulk(4, lambda i, a: add_one(i, arrays[0]))),
+    }[changing]
+    for k in range(100):  # noqa: B007
+        arrays.reverse()
+        (result,) = run(gpu, adaptor, x)
+    assert (result + sum(arrays)).tolist() == [9900] * 4
+    assert spy.calls["cuGraphInstantiate"] < 12
+
+
 def test_exit_with_work_in_flight(compiled):
     program = f"""
 import time, numpy

@@ -1,6 +1,7 @@
 """A pipeline that is run again takes a quicker way on a stream. Nothing may show that."""
 
 import gc
+import traceback
 import weakref
 from types import SimpleNamespace
 
@@ -242,9 +243,10 @@ def test_a_loop_is_planned_no_more_once_it_is_replayed(gpu, cp, monkeypatch):
     assert_same(*sync_wait(work), [3000] * 2)
 
 
-def test_ctrl_c_ends_a_replayed_loop(gpu, tmp_path):
-    (tmp_path / "program.py").write_text("""
-import os, signal, threading, cupy
+@pytest.mark.parametrize("delays", [[0.2], [0.2, 0.3]], ids=["once", "twice"])
+def test_ctrl_c_ends_a_replayed_loop(gpu, tmp_path, delays):
+    (tmp_path / "program.py").write_text(f"""
+import os, signal, threading, time, cupy
 from senders import *
 from senders.schedulers import *
 
@@ -257,14 +259,49 @@ a, work_each = cupy.zeros((2, 2)), 1
 work = just(a) | continues_on(StreamScheduler()) | repeat_n(2000, bulk(2, count))
 for _ in range(4):
     sync_wait(work)
-work_each = 1_000_000
+work_each = 50_000_000
 signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+for delay in {delays}:
+    threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
-    sync_wait(work)
+    try:
+        sync_wait(work)
+    finally:
+        time.sleep({len(delays) - 1})  # until the second has come
 except KeyboardInterrupt:
     work_each, done = 1, float(a[0, 0])
     sync_wait(work)
     print(done < 10_000, float(a[0, 0]) - done)
 """)
     assert python(tmp_path / "program.py").stdout == "True 2000.0\n"
+
+
+def test_an_error_blames_its_own_step_after_a_pipeline_that_used_one_step_twice(compiled):
+    def fussy(i, x):
+        x[i] += 1
+        assert x[i] != -5
+
+    x = resident(compiled, np.zeros(1, int))
+    first = bulk(1, fussy)
+    second = bulk(1, fussy)
+    for _ in RUNS:
+        run(compiled, first | repeat_n(40, first), x)
+    x[0] = -9
+    with pytest.raises(AssertionError) as caught:
+        run(compiled, first | repeat_n(40, second), x)
+    assert "second = bulk(1, fussy)" in [it.line for it in traceback.extract_tb(caught.tb)]
+
+
+def test_a_function_may_close_the_scheduler_of_its_own_replay(gpu, cp):
+    closes = []
+
+    def size(x):
+        if closes:
+            gpu.close()
+        return 2
+
+    work = just(cp.zeros(2, int)) | continues_on(gpu) | bulk(size, add_one)
+    for _ in range(3):
+        sync_wait(work)
+    closes.append(True)
+    assert_same(*sync_wait(work), [4, 4])

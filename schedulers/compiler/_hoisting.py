@@ -39,9 +39,9 @@ class _Fate(enum.Enum):
 
 
 class _Hoister:
-    def __init__(self, last_line: str) -> None:
+    def __init__(self, gate: str) -> None:
         self.taken: list[str] = []
-        self._last_line = last_line
+        self._gate = gate  # put where the search ends
         self._assigned: set[str] = set()  # by the lines that stay
         self._mentioned: set[str] = set()
 
@@ -58,7 +58,7 @@ class _Hoister:
                 text = line if isinstance(line, str) else line()
                 fate = self._fate_of(text)
             if fate is _Fate.ENDS_SEARCH:
-                block.lines[:position] = [*staying, self._last_line]
+                block.lines[:position] = [*staying, self._gate]
                 return False
             if fate is not _Fate.STAYS:
                 self.taken.append(text)

@@ -116,8 +116,8 @@ class Description:
         key: list[Any] = [len(self.values)]
         self._describe(self.values, key, is_strict=False)
         self._describe_steps(self.steps, key)
-        # Which inputs are one object matters, since a plan names each by its first position.
-        ids = list(map(id, self.inputs))
+        # Which of these are one object matters, since a plan names each by its first position.
+        ids = list(map(id, self.inputs + self.kernel_steps))
         self.key = *key, *(map(ids.index, ids) if len(set(ids)) < len(ids) else ())
 
     def positions_of(self, steps: Sequence[Step]) -> list[int]:

@@ -15,6 +15,7 @@ from ._graphs import Graph, GraphEmitter
 
 APART = 1 << 44  # between the stand-ins for the addresses of a run's memory
 _GRAPH_FROM = 3  # launches
+_GRAPHS_KEPT = 4  # Results often take turns at a few addresses.
 
 
 class Prepared:
@@ -48,14 +49,18 @@ class Stretch:
             for it in launches
             for function, grid in it.kernels
         ]
-        self.graph: Graph | None = None  # It holds a copy of the arguments.
+        self._graphs: dict[bytes, Graph] = {}  # by the arguments that each has copied
 
     def calls(self, device: Device, controls: Controls, is_steady: bool) -> list[tuple[Any, ...]]:
         """A graph pays if it is launched often: by a loop, or by runs with steady arguments."""
         if self._times == 1 and not (is_steady and len(self._one_by_one) >= _GRAPH_FROM):
             return self._one_by_one
-        self.graph = self.graph or Graph(device, controls, 0, self._add_nodes)
-        return [("cuGraphLaunch", self.graph.handle, self._stream)] * self._times
+        arguments = b"".join([it.memory.raw for it in self._launches])
+        graph = self._graphs.pop(arguments, None) or Graph(device, controls, 0, self._add_nodes)
+        self._graphs[arguments] = graph
+        if len(self._graphs) > _GRAPHS_KEPT:
+            del self._graphs[next(iter(self._graphs))]
+        return [("cuGraphLaunch", graph.handle, self._stream)] * self._times
 
     def _add_nodes(self, graph: GraphEmitter) -> None:
         for prepared in self._launches:

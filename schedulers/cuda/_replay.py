@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import groupby
@@ -70,7 +69,6 @@ def _stretches_of(commands: Sequence[Command]) -> list[tuple[list[Launch], int]]
 class Replay:
     def __init__(self, description: Description) -> None:
         scheduler, inputs = description.scheduler, description.inputs
-        self.lock = threading.Lock()
         self._device: Device = scheduler._device
         taken, tracer = DryRegion(scheduler).trace(description.steps, description.values, {})
         stretches = _stretches_of(tracer.commands)
@@ -221,9 +219,9 @@ class Replay:
                 if not (done() or done() or done()):
                     nap_until(done)
             except BaseException:  # Nothing may be freed, or raised, while kernels are running.
+                controls.is_clean = False  # first, as another Ctrl-C may come at any point
                 request_stop(controls.mailbox)
                 _driver.api.cuStreamSynchronize(stream)
-                controls.is_clean = False
                 raise
             if not is_quiet(controls.mailbox):
                 controls.is_clean = False
@@ -248,8 +246,6 @@ class Replay:
                 struct.pack_into(
                     "<Q", prepared.memory, offset, addresses[place] and addresses[place] + within
                 )
-        for stretch in self._stretches:
-            stretch.graph = None
         self._choose_calls(controls, False)
         self._state = addresses, readings
 

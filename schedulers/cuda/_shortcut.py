@@ -8,6 +8,8 @@ fill in numbers and new memory, launch, and poll. Any doubt falls back to the or
 from __future__ import annotations
 
 import contextlib
+import math
+import threading
 from collections.abc import Hashable
 from typing import Any
 
@@ -19,16 +21,43 @@ from ._ranges import ranges
 from ._replay import Replay
 
 _MOST_SHAPES, _MOST_VARIANTS = 256, 16
-_SEEN_ONCE, _REFUSED = "seen once", "refused"
+_MOST_PATIENCE = 63  # runs
+_REFUSED = "refused"
+
+
+class _Variant:
+    """A shape of pipeline on certain arrays, which has been seen before."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # A signal's handler may close the scheduler during a run.
+        self.is_running = False
+        self.replay: Replay | None = None
+        self._runs_to_wait: float = 0
+        self._patience = 0
+
+    def prepared(self, sender: Any, description: Description) -> Replay | None:
+        if self._runs_to_wait:
+            self._runs_to_wait -= 1
+            return None
+        self._runs_to_wait = math.inf
+        with contextlib.suppress(Exception):  # The ordinary way reports it.
+            checked_steps(sender, {})
+            self.replay = Replay(description)
+        return self.replay
+
+    def outdate(self) -> None:
+        """Captures that keep changing must not cost a new plan each time."""
+        self.replay, self._runs_to_wait = None, self._patience
+        self._patience = min(2 * self._patience + 1, _MOST_PATIENCE)
 
 
 class Replays:
     """A scheduler's replays. They hold no array and no function of the user's."""
 
     def __init__(self) -> None:
-        self._by_shape: dict[Hashable, dict[Hashable, Any]] = {}
+        self._by_shape: dict[Hashable, dict[Hashable, _Variant]] = {}
 
-    def like(self, key: Hashable) -> dict[Hashable, Any]:
+    def like(self, key: Hashable) -> dict[Hashable, _Variant]:
         if len(self._by_shape) >= _MOST_SHAPES and key not in self._by_shape:
             self.forget()
         return self._by_shape.setdefault(key, {})
@@ -37,10 +66,9 @@ class Replays:
         """Waits for any that is running."""
         forgotten, self._by_shape = self._by_shape, {}
         for variants in list(forgotten.values()):
-            for replay in list(variants.values()):
-                if isinstance(replay, Replay):
-                    with replay.lock:
-                        pass
+            for variant in list(variants.values()):
+                with variant.lock:
+                    pass
             variants.clear()
 
 
@@ -63,23 +91,22 @@ def replayed(sender: Any) -> tuple[Any, ...] | None:
         where = tuple([describe(array) for describe, array in description.arrays])
     except RuntimeError:  # a tensor with no memory
         return None
-    replay = replays.get(where)
-    if replay is None:
+    variant: _Variant | None = replays.get(where)
+    if variant is None:
         if len(replays) >= _MOST_VARIANTS:
             replays.clear()
-        replays[where] = _SEEN_ONCE
+        replays[where] = _Variant()
         return None
-    if replay is _SEEN_ONCE:
-        replays[where] = _REFUSED
-        with contextlib.suppress(Exception):  # The ordinary way reports it.
-            checked_steps(sender, {})
-            replay = replays[where] = Replay(description)
-    if not isinstance(replay, Replay) or not replay.lock.acquire(False):
+    if variant.is_running or not variant.lock.acquire(False):
         return None
     try:
+        variant.is_running = True
+        if (replay := variant.replay or variant.prepared(sender, description)) is None:
+            return None
         if (readings := replay.read(description.inputs)) is None:
-            replays.pop(where, None)
+            variant.outdate()
             return None
         return replay.run(description, readings)
     finally:
-        replay.lock.release()
+        variant.is_running = False
+        variant.lock.release()
