@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._bulk import as_count
-from senders._sender import spell
-
-from ._arrays import View, kind_of, on_host, view_of
+from senders._internal import View, as_count, category_of, on_host, spell, view_of
 
 MAX_COLUMNS = 32
 MAX_DIMENSIONS = 8
@@ -76,7 +73,7 @@ def numeric_view(candidate: Any, what: str) -> View:
             view = on_host(candidate, np.asarray(candidate), "numpy", readonly=True)
         except ValueError as error:
             raise ValueError(f"{what} is not a rectangular array: {error}") from None
-    if kind_of(view.dtype) not in "biufc":
+    if category_of(view.dtype) not in "biufc":
         names = {"O": "object", "S": "string", "U": "string", "T": "string", "V": "structured"}
         held = names.get(view.dtype.kind, view.dtype.name)
         raise TypeError(

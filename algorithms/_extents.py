@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY
 from typing import Any, Literal, SupportsIndex
 
-from senders._adaptor import pipeable
-from senders._bulk import Bulk, as_count
-from senders._interrupts import interruptible
-from senders._sender import frozen_step, spell
+from senders._internal import Bulk, as_count, frozen_step, interruptible, pipeable, spell
 
 from ._columns import MAX_DIMENSIONS
 

@@ -7,16 +7,26 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._annotations import name_of, require_accepts
-from senders._completion import VALUE, Completion
-from senders._env import Env
-from senders._forecast import ANY_VALUES, Forecast, Survey
-from senders._interrupts import interruptible
-from senders._operation import Outcome
-from senders._protocol import require_callable
-from senders._sender import Step, frozen_step
+from senders._internal import (
+    ANY_VALUES,
+    VALUE,
+    Completion,
+    DType,
+    Env,
+    Inferred,
+    Outcome,
+    Step,
+    TypeChecker,
+    View,
+    category_of,
+    frozen_step,
+    interruptible,
+    name_of,
+    require_accepts,
+    require_callable,
+    view_of,
+)
 
-from ._arrays import DType, View, kind_of, view_of
 from ._columns import (
     columns_of,
     host_array,
@@ -120,7 +130,7 @@ class Fold(Step):
         require_count(self.name, "dtype", len(given), width)
         dtypes = tuple(map(np.dtype, given))
         for dtype in dtypes:
-            if kind_of(dtype) not in "biufc" or not dtype.isnative:
+            if category_of(dtype) not in "biufc" or not dtype.isnative:
                 raise TypeError(f"{self.name}: dtype must be a native type of number, not {dtype}")
         return dtypes
 
@@ -137,7 +147,7 @@ class Fold(Step):
     def _run(self, call: FoldCall, folder: "Folder") -> tuple[Any, ...]:
         raise NotImplementedError
 
-    def forecast(self, before: Forecast, env: Env, survey: Survey) -> Forecast:
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         require_accepts(self.name, self.op, [] if known_operator(self.op) else [(Any, Any)])
         values = ANY_VALUES
         if before.counted:

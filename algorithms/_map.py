@@ -8,18 +8,28 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._adaptor import pipeable
-from senders._annotations import name_of, require_accepts
-from senders._bulk import as_count
-from senders._completion import VALUE, Completion, Values
-from senders._env import Env
-from senders._forecast import ANY_VALUES, Forecast, Survey
-from senders._interrupts import interruptible
-from senders._operation import Outcome
-from senders._protocol import require_callable
-from senders._sender import Step, frozen_step, spell
+from senders import Values
+from senders._internal import (
+    ANY_VALUES,
+    VALUE,
+    Completion,
+    Env,
+    Inferred,
+    Outcome,
+    Step,
+    TypeChecker,
+    View,
+    as_count,
+    frozen_step,
+    in_library,
+    interruptible,
+    name_of,
+    pipeable,
+    require_accepts,
+    require_callable,
+    spell,
+)
 
-from ._arrays import View, in_library
 from ._columns import (
     MAX_COLUMNS,
     columns_of,
@@ -105,7 +115,7 @@ class Map(Step):
                 f"{self.result_name} has {width} items; 1 to {MAX_COLUMNS} are allowed"
             )
 
-    def _require_accepts_rows(self, before: Forecast, *arguments: Any) -> None:
+    def _require_accepts_rows(self, before: Inferred, *arguments: Any) -> None:
         if before.counted:
             widths = {len(split_values(self.name, types, arguments)) for types in before.values}
             require_accepts(self.name, self.fn, [(Any,) * width for width in widths])
@@ -123,7 +133,7 @@ class ForEach(Map):
             require_writable(f"{self.name}: with inplace=True, a column", columns)
         return MapCall(columns, columns if self.inplace else (), values, columns[0].size)
 
-    def forecast(self, before: Forecast, env: Env, survey: Survey) -> Forecast:
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before)
         return before.may_raise()
 
@@ -159,7 +169,7 @@ class Transform(Map):
             columns, outputs, tuple([output.source for output in outputs]), columns[0].size
         )
 
-    def forecast(self, before: Forecast, env: Env, survey: Survey) -> Forecast:
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before, self.out)
         return before._replace(values=ANY_VALUES, counted=False, samples=None).may_raise()
 

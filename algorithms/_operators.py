@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._annotations import name_of
+from senders._internal import DType, category_of, name_of
 
-from ._arrays import DType, kind_of
 from ._promotion import promoted
 
 _AS_UFUNC: dict[object, np.ufunc] = {
@@ -69,7 +68,7 @@ class Accumulator(NamedTuple):
 
 
 def _gathering(stored: DType, *, fixed: bool) -> Accumulator:
-    is_half = kind_of(stored) == "f" and stored.itemsize == 2
+    is_half = category_of(stored) == "f" and stored.itemsize == 2
     return Accumulator(_FLOAT32 if is_half else stored, stored, fixed)
 
 

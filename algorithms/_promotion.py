@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from senders._sender import spell
-
-from ._arrays import DType, kind_of
+from senders._internal import DType, category_of, spell
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -26,7 +24,7 @@ def promoted(*kinds: DType | type) -> DType:
 def kind_of_number(number: Any, what: str) -> DType | type:
     """What `number` brings to a promotion."""
     if isinstance(number, np.generic | np.ndarray):
-        if number.ndim == 0 and kind_of(number.dtype) in "biufc":
+        if number.ndim == 0 and category_of(number.dtype) in "biufc":
             return number.dtype
     else:
         for kind in _PYTHON_NUMBERS:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._adaptor import pipeable
+from senders._internal import in_library, pipeable
 
-from ._arrays import in_library
 from ._columns import host_array
 from ._fold import Fold, FoldCall, Folder
 from ._segments import WHOLE, BoundSegments, segments_from

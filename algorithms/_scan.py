@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from senders._adaptor import pipeable
-from senders._bulk import Policy, par, require_policy
-from senders._sender import frozen_step
+from senders import par
+from senders._internal import Policy, frozen_step, in_library, pipeable, require_policy
 
-from ._arrays import in_library
 from ._columns import host_array
 from ._fold import Fold, FoldCall, Folder
 from ._segments import WHOLE, BoundSegments, Positions, misplaced, segments_from

@@ -6,10 +6,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._bulk import as_count
-from senders._sender import spell
+from senders._internal import View, as_count, on_host, spell
 
-from ._arrays import View, on_host
 from ._columns import host_array, numeric_view, substituted
 
 Spelling: TypeAlias = Literal["offsets", "begins", "length", "keys", "heads", "tails", "whole"]

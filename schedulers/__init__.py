@@ -1,18 +1,15 @@
 """Places where work runs: as plain Python, or as compiled kernels on CPU threads or on a GPU."""
 
-from senders._asyncio import AsyncioScheduler
-from senders._run_loop import RunLoop
+from senders._internal import AsyncioScheduler, RunLoop
 
-from ._counters import counters
 from ._defaults import default_scheduler, scheduler_for
-from ._executor import ExecutorScheduler
 from ._explain import explain
-from ._inline import InlineScheduler
 from ._remote import remote
 from ._submit import submit
-from ._thread_pool import ThreadPoolScheduler
-from .cuda._scheduler import StreamScheduler
-from .native._scheduler import NativeScheduler
+from .cuda._internal import StreamScheduler
+from .host._internal import ExecutorScheduler, InlineScheduler, ThreadPoolScheduler
+from .native._internal import NativeScheduler
+from .plan._internal import counters
 
 __all__ = [
     "AsyncioScheduler",

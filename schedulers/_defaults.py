@@ -5,14 +5,11 @@ import sys
 import threading
 from typing import Any
 
-from senders._errors import CudaError
-from senders._forking import after_fork
-from senders._protocol import Scheduler
-from senders.algorithms._arrays import view_of
+from senders import CudaError, Scheduler
+from senders._internal import after_fork, view_of
 
-from .cuda._device import device_numbered, torch_stream
-from .cuda._scheduler import PER_THREAD_STREAM, StreamScheduler
-from .native._scheduler import NativeScheduler
+from .cuda._internal import PER_THREAD_STREAM, StreamScheduler, device_numbered, torch_stream
+from .native._internal import NativeScheduler
 
 
 class _Shared:

@@ -8,28 +8,43 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby, islice
 from typing import Any
 
-from senders._bulk import Bulk
-from senders._completion import VALUE, Completion
-from senders._errors import CompileError
-from senders._forecast import Forecast, InferringSurvey
-from senders._join import Join
-from senders._outline import Node, Outliner, Pending, as_text
-from senders._picture import for_notebook
-from senders._sender import AnySender, Step, checked_steps, require_sender, spell
-from senders._then import Enqueue, Then
-from senders.algorithms._fold import Fold
-from senders.algorithms._map import Map
+from senders import CompileError
+from senders._internal import (
+    VALUE,
+    AnySender,
+    Bulk,
+    Completion,
+    Enqueue,
+    Inferred,
+    Join,
+    KernelTypeChecker,
+    Node,
+    Outliner,
+    Step,
+    StepQueue,
+    Then,
+    as_text,
+    checked_steps,
+    for_notebook,
+    require_sender,
+    spell,
+)
+from senders.algorithms._internal import Fold, Map
 
-from .compiler._program import NoSource
-from .cuda import _geometry, _nvrtc
-from .cuda._scheduler import StreamScheduler
-from .native import _toolchain
-from .native._scheduler import NativeScheduler
-from .plan import _memory
-from .plan._commands import Launch, launches_in
-from .plan._inference import samples_for
-from .plan._region import HANDLERS, DryRegion
-from .plan._tracer import Tracer
+from .compiler._internal import NoSource
+from .cuda._internal import StreamScheduler, compiled, cuda_source, require_arch
+from .native._internal import NativeScheduler, cpu_source
+from .plan._internal import (
+    HANDLERS,
+    Deferred,
+    DryRegion,
+    Launch,
+    PendingArray,
+    Tracer,
+    launches_in,
+    pending_in,
+    samples_for,
+)
 
 _KERNEL_STEPS = Then, Bulk, Map, Fold
 
@@ -54,14 +69,14 @@ class Plan:
         return for_notebook(self._nodes, repr(self))
 
 
-class _Explainer(Outliner, InferringSurvey):
+class _Explainer(Outliner, KernelTypeChecker):
     def __init__(self, arch: str | None) -> None:
         super().__init__()
         self._arch = arch
         self.kernels: dict[str, PlannedKernel] = {}  # by source
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
 
-    def next_nodes(self, steps: Pending, before: Forecast, nodes: list[Node]) -> Forecast:
+    def next_nodes(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         if self._launches is not None:
             return self._within_region(steps, before, nodes)
         step, place = steps[0][0], before.place
@@ -80,7 +95,7 @@ class _Explainer(Outliner, InferringSurvey):
             nodes += _wait(steps, after)
         return after
 
-    def _region(self, steps: Pending, before: Forecast, nodes: list[Node]) -> Forecast | None:
+    def _region(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred | None:
         step, env = steps[0]
         place, samples = before.place, samples_for(before)
         if isinstance(step, Join) and samples is not None:
@@ -98,7 +113,7 @@ class _Explainer(Outliner, InferringSurvey):
         except CompileError:
             raise
         except Exception:
-            if not _memory.pending_in(samples):
+            if not pending_in(samples):
                 raise
             return None  # It needs a value that an earlier kernel computes.
         if not taken:
@@ -111,7 +126,7 @@ class _Explainer(Outliner, InferringSurvey):
             self._launches.setdefault(id(launch.steps[0]), deque()).append(launch)
         inner, after = self.walk(deque(steps.popleft() for _ in range(taken)), before)
         self._launches = None
-        is_known = not any(isinstance(it, _memory.Deferred) for it in tracer.values)
+        is_known = not any(isinstance(it, Deferred) for it in tracer.values)
         after = after._replace(
             samples=tracer.values if is_known and not tracer.never_returns else None
         )
@@ -121,7 +136,7 @@ class _Explainer(Outliner, InferringSurvey):
         nodes += inner
         return after
 
-    def _within_region(self, steps: Pending, before: Forecast, nodes: list[Node]) -> Forecast:
+    def _within_region(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         assert self._launches is not None
         step = steps[0][0]
         if not self._launches.get(id(step)):
@@ -146,20 +161,20 @@ class _Explainer(Outliner, InferringSurvey):
 
     def _kernel_number(self, launch: Launch, place: Any) -> int:
         is_cuda = self._arch or isinstance(place, StreamScheduler)
-        source = (_geometry if is_cuda else _toolchain).source_of(launch.kernel)
+        source = (cuda_source if is_cuda else cpu_source)(launch.kernel)
         if source not in self.kernels:
-            ptx = self._arch and _nvrtc.compiled(source, self._arch, "PTX").rstrip(b"\0").decode()
+            ptx = self._arch and compiled(source, self._arch, "PTX").rstrip(b"\0").decode()
             self.kernels[source] = PlannedKernel(source, ptx)
         return list(self.kernels).index(source) + 1
 
 
-def _wait(steps: Pending, forecast: Forecast) -> list[Node]:
+def _wait(steps: StepQueue, inferred: Inferred) -> list[Node]:
     """None if the next step is queued on the stream too."""
     following: Step | None = steps[0][0] if steps else None
     stays = isinstance(following, Enqueue) or (
-        isinstance(following, _KERNEL_STEPS) and forecast.samples is None
+        isinstance(following, _KERNEL_STEPS) and inferred.samples is None
     )
-    return [] if stays else [Node("wait", "host wait", forecast.place)]
+    return [] if stays else [Node("wait", "host wait", inferred.place)]
 
 
 def _copies(
@@ -170,7 +185,7 @@ def _copies(
     for launch in launches:
         for slot, view in enumerate(launch.views):
             is_earlier = (
-                isinstance(view, _memory.Pending) and view.buffer not in made and bool(view.shape)
+                isinstance(view, PendingArray) and view.buffer not in made and bool(view.shape)
             )
             if view.device is None and (view.host is not None or is_earlier):
                 key = view.memory(), view.address, view.shape
@@ -180,7 +195,7 @@ def _copies(
                     up[key] = view
                 if slot in launch.kernel.written:
                     down[key] = view
-    results = [it for it in _memory.pending_in(values) if it.device is None and it.buffer in made]
+    results = [it for it in pending_in(values) if it.device is None and it.buffer in made]
 
     def nodes(verb: str, views: Sequence[Any]) -> list[Node]:
         names = (spell(it) if it.shape else "a number" for it in views)
@@ -203,7 +218,7 @@ def explain(sender: AnySender, *, arch: str | None = None) -> Plan:
     """
     require_sender(sender, "explain(sender)")
     if arch is not None:
-        _nvrtc.require_arch(arch)
+        require_arch(arch)
     checked_steps(sender, {})
     explainer = _Explainer(arch)
     return Plan(explainer.outline(sender), list(explainer.kernels.values()))

@@ -4,17 +4,33 @@ import traceback
 import uuid
 from concurrent import futures
 
-from senders import _shipping
-from senders._completion import STOPPED, VALUE, Completion, failure
-from senders._env import Env, get_env, get_scheduler, get_stop_token
-from senders._errors import Stopped
-from senders._operation import Startable
-from senders._place import deliver_at, starts_on
-from senders._protocol import OperationState, Receiver, Scheduler
-from senders._sender import AnySender, Sender, require_sender
-from senders._signatures import CompletionSignatures
-from senders._sync_wait import sync_wait
-from senders._tracebacks import add_note
+from senders import (
+    CompletionSignatures,
+    OperationState,
+    Receiver,
+    Scheduler,
+    Sender,
+    Stopped,
+    get_env,
+    get_scheduler,
+    get_stop_token,
+    starts_on,
+    sync_wait,
+)
+from senders._internal import (
+    STOPPED,
+    VALUE,
+    AnySender,
+    Completion,
+    Env,
+    Startable,
+    add_note,
+    deliver_at,
+    dump_with_source,
+    failure,
+    load_with_source,
+    require_sender,
+)
 
 from ._defaults import default_scheduler
 
@@ -22,19 +38,19 @@ from ._defaults import default_scheduler
 def _run_shipped(shipped: bytes, unique: str) -> bytes:
     """Runs on the worker. `unique` keeps Dask from taking two runs for one."""
     try:
-        values = sync_wait(starts_on(default_scheduler(), _shipping.loads(shipped)))
-        return _shipping.dumps(Completion(VALUE, values))
+        values = sync_wait(starts_on(default_scheduler(), load_with_source(shipped)))
+        return dump_with_source(Completion(VALUE, values))
     except Stopped:
-        return _shipping.dumps(Completion(STOPPED, ()))
+        return dump_with_source(Completion(STOPPED, ()))
     except Exception as error:
         where = "on the worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
         add_note(error, where)
         try:
-            _shipping.loads(pickled := _shipping.dumps(failure(error)))
+            load_with_source(pickled := dump_with_source(failure(error)))
         except Exception:
             stand_in = RuntimeError(f"{type(error).__name__}, which cannot be pickled: {error}")
             stand_in.__notes__ = error.__notes__
-            return _shipping.dumps(failure(stand_in))
+            return dump_with_source(failure(stand_in))
         return pickled
 
 
@@ -52,14 +68,14 @@ class _Remote(Sender):
         future: futures.Future[bytes] = futures.Future()
         if not token.stop_requested():
             future = self._executor.submit(
-                _run_shipped, _shipping.dumps(self._sender), uuid.uuid4().hex
+                _run_shipped, dump_with_source(self._sender), uuid.uuid4().hex
             )
         unlink = token.on_stop(future.cancel)
 
         def finish(done: futures.Future[bytes]) -> None:
             unlink()
             try:
-                completion = _shipping.loads(done.result())
+                completion = load_with_source(done.result())
             except futures.CancelledError:
                 completion = Completion(STOPPED, ())
             except BaseException as error:  # The worker has died, or its answer cannot be read.

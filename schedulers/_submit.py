@@ -3,15 +3,19 @@
 import warnings
 from typing import Any
 
-from senders._completion import ERROR, STOPPED, VALUE, Completion, failure
-from senders._errors import Stopped
-from senders._place import starts_on
-from senders._protocol import Scheduler, require_scheduler
-from senders._sender import AnySender, require_sender
-from senders._sync_wait import sync_wait
+from senders import Scheduler, Stopped, starts_on, sync_wait
+from senders._internal import (
+    ERROR,
+    STOPPED,
+    VALUE,
+    AnySender,
+    Completion,
+    failure,
+    require_scheduler,
+    require_sender,
+)
 
-from .cuda._scheduler import StreamScheduler
-from .cuda._submitted import Submitted
+from .cuda._internal import StreamScheduler, Submitted
 
 
 class _Outcome:

@@ -4,30 +4,66 @@
 (42,)
 """
 
-from ._adaptor import adaptor
-from ._bulk import bulk, bulk_chunked, bulk_unchunked, par, seq
-from ._channels import stopped_as_error, stopped_as_optional, unstoppable, write_env
-from ._completion import Values
-from ._control import conditional, finally_, sequence
-from ._env import get_env, get_scheduler, get_stop_token, get_stream
-from ._errors import CompileError, CudaError, Stopped
-from ._factories import just, just_error, just_stopped, read_env
-from ._future import to_future
+from ._adaptors import (
+    bulk,
+    bulk_chunked,
+    bulk_unchunked,
+    conditional,
+    continues_on,
+    enqueue,
+    finally_,
+    fork_join,
+    just,
+    just_error,
+    just_stopped,
+    let_error,
+    let_stopped,
+    let_value,
+    on,
+    par,
+    read_env,
+    repeat_n,
+    repeat_until,
+    schedule,
+    schedule_after,
+    seq,
+    sequence,
+    split,
+    starts_on,
+    stopped_as_error,
+    stopped_as_optional,
+    then,
+    unstoppable,
+    upon_error,
+    upon_stopped,
+    when_all,
+    when_any,
+    write_env,
+)
+from ._consumers import Scope, sync_wait, to_future
+from ._core import (
+    CompileError,
+    CompletionSignatures,
+    CudaError,
+    OperationState,
+    Receiver,
+    Scheduler,
+    Sender,
+    Stopped,
+    StopSource,
+    StopToken,
+    Values,
+    adaptor,
+    completion_signatures,
+    connect,
+    get_completion_scheduler,
+    get_env,
+    get_scheduler,
+    get_stop_token,
+    get_stream,
+)
+from ._inspecting import trace
 from ._intrinsics import atomic_add, atomic_max, atomic_min, on_device
-from ._join import fork_join, when_all, when_any
-from ._let import let_error, let_stopped, let_value
-from ._place import continues_on, on, schedule, starts_on
-from ._protocol import OperationState, Receiver, Scheduler
-from ._repeat import repeat_n, repeat_until
-from ._scope import Scope
-from ._sender import Sender, completion_signatures, connect, get_completion_scheduler
-from ._signatures import CompletionSignatures
-from ._split import split
-from ._stop import StopSource, StopToken
-from ._sync_wait import sync_wait
-from ._then import enqueue, then, upon_error, upon_stopped
-from ._timer import schedule_after
-from ._trace import trace
 
 __all__ = [
     "CompileError",

@@ -5,19 +5,42 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from ._bulk import bulk
-from ._completion import ERROR, STOPPED, VALUE, Completion, deliver, failure
-from ._env import Env, get_scheduler, get_stop_token
-from ._factories import just, just_error, just_stopped, require_exception
-from ._join import when_all
-from ._operation import Startable
-from ._place import continues_on, starts_on
-from ._protocol import OperationState, Receiver, Scheduler, require_scheduler
-from ._queued import QueueScheduler, Ticket
-from ._sender import AnySender, Sender, completion_signatures, connect, require_sender
-from ._signatures import CompletionSignatures
-from ._stop import StopSource
-from ._then import then
+from ._adaptors import (
+    bulk,
+    continues_on,
+    just,
+    just_error,
+    just_stopped,
+    require_exception,
+    starts_on,
+    then,
+    when_all,
+)
+from ._core import (
+    ERROR,
+    STOPPED,
+    VALUE,
+    AnySender,
+    Completion,
+    CompletionSignatures,
+    Env,
+    OperationState,
+    QueueScheduler,
+    Receiver,
+    Scheduler,
+    Sender,
+    Startable,
+    StopSource,
+    Ticket,
+    completion_signatures,
+    connect,
+    deliver,
+    failure,
+    get_scheduler,
+    get_stop_token,
+    require_scheduler,
+    require_sender,
+)
 
 __all__ = [
     "CheckingReceiver",

@@ -77,7 +77,7 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
-            _nvrtc.compiled(_geometry.source_of(kernel), "sm_90")
+            _nvrtc.compiled(_geometry.cuda_source(kernel), "sm_90")
         return load(kernel)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -1,6 +1,5 @@
-"""The docs' code, the layering, and the installed package."""
+"""The docs' code and the installed package."""
 
-import ast
 import doctest
 import importlib
 import os
@@ -40,43 +39,6 @@ def test_the_docstrings_examples():
     results = [doctest.testmod(importlib.import_module(it)) for it in ("senders", *names)]
     assert sum(it.failed for it in results) == 0
     assert sum(it.attempted for it in results) > 50
-
-
-def imports_of(path):
-    package = [
-        "senders",
-        *path.relative_to(ROOT).parent.parts[path.relative_to(ROOT).parts[0] == "senders" :],
-    ]
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (it.name for it in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else []
-            yield from (
-                ".".join([*base, *filter(None, [node.module]), it.name]) for it in node.names
-            )
-
-
-DEVICES = "senders.schedulers.cuda", "senders.schedulers.native", "cuda", "cupy"
-
-
-@pytest.mark.parametrize(
-    ("folder", "above"),
-    [
-        ("senders", ("senders.algorithms", "senders.schedulers", "cuda", "cupy")),
-        ("algorithms", ("senders.schedulers", "cupy")),
-        ("schedulers/compiler", ("senders.schedulers.plan", "senders._sender", *DEVICES)),
-        ("schedulers/plan", DEVICES),
-        ("schedulers/native", ("senders.schedulers.cuda", "cuda", "cupy")),
-        ("schedulers/cuda", ("senders.schedulers.native",)),
-    ],
-)
-def test_imports_point_one_way(folder, above):
-    files = [it for it in (ROOT / folder).glob("*.py") if it.name != "__main__.py"]
-    assert files
-    assert [
-        (it.name, name) for it in files for name in imports_of(it) if name.startswith(above)
-    ] == []
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._conversions import ask_python, cast, constructed, sample
-from ._kinds import FLOAT, FLOAT32, INT, UINT64, Kind, kind_of_value, promotion
+from ._kinds import FLOAT, FLOAT32, INT, UINT64, NumberType, kind_of_value, promotion
 from ._program import Program
 from ._values import Group, Known, Number, Value, as_tuple, constant, literal
 
@@ -71,7 +71,7 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         )
 
     common = promotion(kinds[0], *(it.kind for it in operands))
-    common = Kind(common.dtype, weak=True)
+    common = NumberType(common.dtype, weak=True)
     if common == INT and op not in _WRAPPING and any(map(_is_huge, operands)):
         if op is operator.mod and operands[1].constant == 2**64:
             return cast(operands[0], INT)
@@ -105,7 +105,7 @@ def _is_foldable(op: Callable[..., Any], operands: Sequence[Number]) -> bool:
     return bool(operands[1].constant <= _LARGEST_FOLDED_SHIFT)
 
 
-def _kinds_of(example: Any) -> list[Kind]:
+def _kinds_of(example: Any) -> list[NumberType]:
     kinds = [kind_of_value(it) for it in (example if isinstance(example, tuple) else (example,))]
     return [kind for kind in kinds if kind is not None]
 
@@ -168,7 +168,7 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     return _call(program, name, converted, kinds)
 
 
-def _loop(ufunc: np.ufunc, operands: Sequence[Number], result: Kind) -> list[Kind]:
+def _loop(ufunc: np.ufunc, operands: Sequence[Number], result: NumberType) -> list[NumberType]:
     """The types to which NumPy converts the operands."""
     if any(it.kind.cpp == "bf16" for it in operands):
         common = promotion(*(it.kind for it in operands)) if result.category == "b" else result
@@ -179,10 +179,12 @@ def _loop(ufunc: np.ufunc, operands: Sequence[Number], result: Kind) -> list[Kin
         for it in operands
     ]
     resolved = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
-    return [Kind(dtype) for dtype in resolved[: ufunc.nin]]
+    return [NumberType(dtype) for dtype in resolved[: ufunc.nin]]
 
 
-def _call(program: Program, name: str, operands: Sequence[Number], kinds: Sequence[Kind]) -> Value:
+def _call(
+    program: Program, name: str, operands: Sequence[Number], kinds: Sequence[NumberType]
+) -> Value:
     if name in _TWO_RESULTS:
         operands = [program.named(it) for it in operands]
         parts = zip(_TWO_RESULTS[name], kinds, strict=True)
@@ -199,7 +201,9 @@ def _call(program: Program, name: str, operands: Sequence[Number], kinds: Sequen
     return program.named(result) if len(code) > _LONGEST_EXPRESSION else result
 
 
-def _compared(name: str, operands: Sequence[Number], common: Kind, result: Kind) -> Number:
+def _compared(
+    name: str, operands: Sequence[Number], common: NumberType, result: NumberType
+) -> Number:
     """Integers are compared exactly, whatever their types."""
     if common.category == "c":
         codes = ", ".join(cast(it, common).code for it in operands)
@@ -215,7 +219,7 @@ def _compared(name: str, operands: Sequence[Number], common: Kind, result: Kind)
     return Number(result, f"(order({left.code}, {right.code}) {_COMPARISONS[name]} 0)")
 
 
-def _comparable(number: Number, other: Kind) -> Number:
+def _comparable(number: Number, other: NumberType) -> Number:
     """A constant integer takes the other side's type where that loses nothing."""
     value = number.constant
     if number.kind != INT or value is None:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from senders._managers import context_manager
+from senders._internal import context_manager
 
 from ._captures import Reader
 from ._code import Block

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from senders.algorithms._arrays import view_of
+from senders._internal import view_of
 
 from . import _library
 from ._arithmetic import apply_ufunc
@@ -17,7 +17,7 @@ from ._builtins import kind_named
 from ._conversions import cast
 from ._elementwise import elementwise
 from ._indexing import number_of
-from ._kinds import BOOL, COMPLEX, FLOAT, INT, Kind
+from ._kinds import BOOL, COMPLEX, FLOAT, INT, NumberType
 from ._operators import apply, own_method
 from ._program import Program
 from ._values import (
@@ -158,7 +158,7 @@ def _part(name: str, number: Number) -> Number:
     if number.constant is not None:
         return literal(getattr(number.constant, name))
     if number.kind.category == "c":
-        kind = Kind(np.finfo(number.kind.dtype).dtype, number.kind.weak)
+        kind = NumberType(np.finfo(number.kind.dtype).dtype, number.kind.weak)
         return Number(kind, f"{number.code}.{name}")
     number = cast(number, INT) if number.kind == BOOL else number
     return number if name == "real" else literal(number.kind.python_type(0))

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from senders._completion import Values
-from senders._intrinsics import atomic_add, atomic_max, atomic_min, on_device
+from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
 from . import _library
 from ._arithmetic import UFUNCS, apply_ufunc
@@ -19,7 +18,7 @@ from ._conversions import ask_python, cast, constructed, python_float, python_in
 from ._elementwise import elementwise, is_whole
 from ._indexing import address_of, integer, locate, number_of, subscript, writable
 from ._iteration import unpacked
-from ._kinds import BOOL, COMPLEX, FLOAT, Kind, is_supported, promotion
+from ._kinds import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
 from ._math import MATH
 from ._operators import apply, length, negation, truth_of
 from ._program import Program
@@ -140,11 +139,11 @@ def _result_type(program: Program, *args: Value) -> Known:
     return Known(promotion(*kinds).dtype)
 
 
-def kind_named(program: Program, value: Value) -> Kind:
+def kind_named(program: Program, value: Value) -> NumberType:
     dtype = ask_python(program, np.dtype, fixed(program, value))
     if not is_supported(dtype):
         raise program.refusal(f"kernels have no type {dtype}")
-    return Kind(dtype)
+    return NumberType(dtype)
 
 
 def _on_the_host(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
@@ -178,7 +177,7 @@ def _ufunc(ufunc: np.ufunc, program: Program, /, *args: Value, **keywords: Value
     )
 
 
-def _scalar_type(kind: Kind, program: Program, value: Value = literal(0), /) -> Value:  # noqa: B008
+def _scalar_type(kind: NumberType, program: Program, value: Value = literal(0), /) -> Value:  # noqa: B008
     return elementwise(
         program, lambda it: constructed(program, number_of(program, it), kind), [value]
     )
@@ -238,7 +237,7 @@ def builtin(function: Any) -> Callable[..., Value] | None:
         return partial(_on_the_host, function)
     if isinstance(function, type) and function in np.sctypeDict.values():
         dtype = np.dtype(function)
-        return partial(_scalar_type, Kind(dtype)) if is_supported(dtype) else None
+        return partial(_scalar_type, NumberType(dtype)) if is_supported(dtype) else None
     if isinstance(getattr(function, "__self__", None), str):
         return partial(_on_the_host, function)
     return _BY_IDENTITY.get(function)

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from senders.algorithms._arrays import View, on_host, view_of
+from senders._internal import View, on_host, view_of
 
-from ._kinds import Kind, kind_of_value
+from ._kinds import NumberType, kind_of_value
 from ._values import Captured
 
 # The numbers and the arrays for the kernel, and the objects that its results or errors need.
@@ -20,14 +20,14 @@ Arguments: TypeAlias = tuple[tuple[Any, ...], tuple[View, ...], tuple[Any, ...]]
 Reader: TypeAlias = Callable[[Sequence[Any]], Arguments | None]
 
 
-class Boxed(View):
+class StoredNumber(View):
     """A number that an earlier kernel leaves in memory."""
 
     __slots__ = ()
-    kind: Kind
+    kind: NumberType
 
 
-def table_of(items: Sequence[Any]) -> tuple[Kind, View] | None:
+def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
     """A list or a tuple of numbers of one type, as an array."""
     if len(set(map(type, items))) != 1 or (kind := kind_of_value(items[0])) is None:
         return None
@@ -49,7 +49,7 @@ def layout_of(view: View) -> tuple[Any, ...]:
 class Captures:
     def __init__(self, roots: Sequence[Any]) -> None:
         self._constants: dict[str, Any] = {
-            it.__name__: it for it in (view_of, table_of, layout_of, Boxed)
+            it.__name__: it for it in (view_of, table_of, layout_of, StoredNumber)
         }
         self._values: dict[str, Any] = {"roots": roots}
         self._followed: dict[str, Captured] = {}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 # A line may be decided after later ones are written; it is left out if it turns out empty.
-Line: TypeAlias = "str | Block | Callable[[], str]"
+CodeLine: TypeAlias = "str | Block | Callable[[], str]"
 
 
 class Block:
@@ -16,7 +16,7 @@ class Block:
 
     def __init__(self, header: str | None = None) -> None:
         self.header = header
-        self.lines: list[Line] = []
+        self.lines: list[CodeLine] = []
 
     def render(self, indent: str = "") -> Iterator[str]:
         inner = indent

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from senders._managers import context_manager
+from senders._internal import context_manager
 
 from ._attributes import Method
 from ._builtins import builtin

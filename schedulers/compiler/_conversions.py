@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from senders._managers import context_manager
-from senders.algorithms._arrays import DType
+from senders._internal import DType, context_manager
 
-from ._kinds import BOOL, FLOAT, INT, Kind
+from ._kinds import BOOL, FLOAT, INT, NumberType
 from ._program import Program
 from ._values import Number, literal
 
@@ -36,7 +35,7 @@ def sample(number: Number) -> Any:
     return number.kind.python_type(1)
 
 
-def cast(number: Number, kind: Kind) -> Number:
+def cast(number: Number, kind: NumberType) -> Number:
     """As `astype` does it, with no check."""
     if number.kind == kind:
         return number
@@ -58,7 +57,7 @@ def truth(number: Number) -> Number:
     return cast(number, BOOL)
 
 
-def constructed(program: Program, number: Number, kind: Kind) -> Number:
+def constructed(program: Program, number: Number, kind: NumberType) -> Number:
     """As `np.int8(number)` does it: only Python's own numbers are checked."""
     if number.kind.weak and not kind.weak:
         return _checked(program, number, kind, kind.dtype.type)
@@ -67,7 +66,7 @@ def constructed(program: Program, number: Number, kind: Kind) -> Number:
 
 def stored(program: Program, number: Number, dtype: DType) -> Number:
     """As `array[i] = number` does it, which also checks what goes into signed integers."""
-    kind = Kind(dtype)
+    kind = NumberType(dtype)
     if number.kind.weak or (kind.category == "i" and number.kind.category != "c"):
         return _checked(program, number, kind, partial(_assigned, dtype))
     return cast(number, kind)
@@ -79,7 +78,9 @@ def _assigned(dtype: DType, value: Any) -> Any:
     return array[0]
 
 
-def _checked(program: Program, number: Number, kind: Kind, convert: Callable[[Any], Any]) -> Number:
+def _checked(
+    program: Program, number: Number, kind: NumberType, convert: Callable[[Any], Any]
+) -> Number:
     if number.constant is not None:
         return literal(ask_python(program, convert, number.constant))
     ask_python(program, convert, sample(number))
@@ -89,7 +90,7 @@ def _checked(program: Program, number: Number, kind: Kind, convert: Callable[[An
     return cast(number, kind)
 
 
-def _out_of_range(number: Number, kind: Kind) -> str:
+def _out_of_range(number: Number, kind: NumberType) -> str:
     low, high = int(np.iinfo(kind.dtype).min), int(np.iinfo(kind.dtype).max)
     if number.kind.category == "f":
         whole = f"np::trunc({cast(number, FLOAT).code})"

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from senders._errors import CompileError
-from senders.algorithms._arrays import view_of
+from senders import CompileError
+from senders._internal import view_of
 
 from ._conversions import cast
 from ._indexing import fixed_key, locate, number_of, store
-from ._kinds import Kind
+from ._kinds import NumberType
 from ._program import Program
 from ._values import Array, Captured, Elements, Group, Known, Number, Value, as_tuple
 
@@ -69,7 +69,7 @@ def _address(program: Program, array: Array) -> str:
     return program.element_of(array)
 
 
-def require_castable(program: Program, number: Number, kind: Kind, casting: Any) -> None:
+def require_castable(program: Program, number: Number, kind: NumberType, casting: Any) -> None:
     if not np.can_cast(number.kind.dtype, kind.dtype, casting):
         problem = f"Cannot cast the output from {number.kind.dtype!r} to {kind.dtype!r}"
         program.fail(TypeError, Known(f"{problem} with casting rule {casting!r}"))

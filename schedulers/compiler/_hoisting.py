@@ -8,7 +8,7 @@ import enum
 import re
 from typing import NamedTuple
 
-from ._code import Block, Line
+from ._code import Block, CodeLine
 
 _ASSIGNMENT = re.compile(r"(?:const \S+ )?(\w+_) = [^;]*;")
 _CHECK = re.compile(r"if \([^;]*\) return fault\.raise\([^;]*\);")
@@ -24,7 +24,7 @@ class Gates(NamedTuple):
     before_acting: str  # on what was read: a store, a branch or a check
 
 
-def gated(body: Block, gates: Gates) -> list[Line]:
+def gated(body: Block, gates: Gates) -> list[CodeLine]:
     """`body` with its gates. Lines move ahead of them only if no result and no error changes."""
     hoister = _Hoister(gates.before_acting)
     hoister.take_from(body)
@@ -47,7 +47,7 @@ class _Hoister:
 
     def take_from(self, block: Block) -> bool:
         """Whether the search goes on after this block."""
-        staying: list[Line] = []
+        staying: list[CodeLine] = []
         for position, line in enumerate(block.lines):
             if isinstance(line, Block):
                 if not line.header and not self.take_from(line):

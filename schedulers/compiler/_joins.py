@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ._conversions import constructed
-from ._kinds import INT, Kind, promotion
+from ._kinds import INT, NumberType, promotion
 from ._program import Program
 from ._values import Array, Conflict, Elements, Group, Known, Number, Value, describe
 
@@ -25,7 +25,7 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
         kind = promotion(*(it.kind for it in numbers))
         fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
         if roomy and kind.is_integer and not all(map(kind.holds, fixed)):
-            kind = Kind(INT.dtype, kind.weak)
+            kind = NumberType(INT.dtype, kind.weak)
         return Number(kind, "")
     if any(isinstance(it, Elements) for it in values) and (merged := _elements(program, values)):
         return merged

@@ -4,20 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders.algorithms._arrays import DType, kind_of
-from senders.algorithms._promotion import promoted
+from senders._internal import DType, category_of
+from senders.algorithms._internal import promoted
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 
-class Kind(NamedTuple):
+class NumberType(NamedTuple):
     dtype: DType
     weak: bool = False  # one of Python's own numbers, which takes a NumPy operand's type
 
     @property
     def category(self) -> str:
         """One of "biufc", as `dtype.kind`."""
-        return kind_of(self.dtype)
+        return category_of(self.dtype)
 
     @property
     def is_integer(self) -> bool:
@@ -55,23 +55,23 @@ class Kind(NamedTuple):
         return number.item() if self.weak else number
 
 
-BOOL, INT, FLOAT, COMPLEX = (Kind(np.dtype(it), weak=True) for it in _PYTHON_TYPES.values())
-UINT64, FLOAT32 = Kind(np.dtype(np.uint64)), Kind(np.dtype(np.float32))
+BOOL, INT, FLOAT, COMPLEX = (NumberType(np.dtype(it), weak=True) for it in _PYTHON_TYPES.values())
+UINT64, FLOAT32 = NumberType(np.dtype(np.uint64)), NumberType(np.dtype(np.float32))
 
 
 def is_supported(dtype: DType) -> bool:
-    category = kind_of(dtype)
+    category = category_of(dtype)
     return category in "biufc" and dtype.isnative and dtype.itemsize <= (8, 16)[category == "c"]
 
 
-def kind_of_value(value: object) -> Kind | None:
+def kind_of_value(value: object) -> NumberType | None:
     """`None` if `value` is no number that a kernel can hold."""
     if isinstance(value, np.generic):
-        return Kind(value.dtype) if is_supported(value.dtype) else None
+        return NumberType(value.dtype) if is_supported(value.dtype) else None
     return next(
         (it for it in (BOOL, INT, FLOAT, COMPLEX) if isinstance(value, it.python_type)), None
     )
 
 
-def promotion(*kinds: Kind) -> Kind:
-    return Kind(promoted(*(it.promotable for it in kinds)), all(it.weak for it in kinds))
+def promotion(*kinds: NumberType) -> NumberType:
+    return NumberType(promoted(*(it.promotable for it in kinds)), all(it.weak for it in kinds))

@@ -13,15 +13,13 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from senders._completion import Values
-from senders._errors import CompileError
-from senders._managers import context_manager
-from senders.algorithms._arrays import View, view_of
-from senders.algorithms._columns import MAX_DIMENSIONS, numeric_view
+from senders import CompileError, Values
+from senders._internal import View, context_manager, view_of
+from senders.algorithms._internal import MAX_DIMENSIONS, numeric_view
 
-from ._captures import Boxed, Captures, layout_of, table_of
-from ._code import Block, Label, Line, Names
-from ._kinds import FLOAT32, INT, Kind, is_supported, kind_of_value
+from ._captures import Captures, StoredNumber, layout_of, table_of
+from ._code import Block, CodeLine, Label, Names
+from ._kinds import FLOAT32, INT, NumberType, is_supported, kind_of_value
 from ._values import (
     Array,
     Captured,
@@ -60,7 +58,7 @@ class Site(NamedTuple):
     """A place where a kernel raises or prints."""
 
     location: Location | None
-    kinds: tuple[Kind, ...]
+    kinds: tuple[NumberType, ...]
     recipe: Recipe
     step: int  # which of the kernel's fused steps it is in
 
@@ -113,7 +111,7 @@ class Program(ABC):
 
     # Writing code
 
-    def emit(self, line: Line) -> None:
+    def emit(self, line: CodeLine) -> None:
         self.block.lines.append(line)
 
     def open(self, header: str | None = None) -> Block:
@@ -136,7 +134,7 @@ class Program(ABC):
         self.declarations.lines.append(f"{cpp_type} {name}{{}};")
         return name
 
-    def evaluated(self, kind: Kind, code: str) -> Number:
+    def evaluated(self, kind: NumberType, code: str) -> Number:
         """The value that `code` has at this point."""
         name = self.names.fresh("t")
         self.emit(f"const {kind.cpp} {name} = {code};")
@@ -251,8 +249,8 @@ class Program(ABC):
 
     def _resolve(self, captured: Captured) -> Value:
         value, captures = captured.value, self.captures
-        if isinstance(value, Boxed):
-            captures.guard(f"isinstance({captured.variable}, Boxed)")
+        if isinstance(value, StoredNumber):
+            captures.guard(f"isinstance({captured.variable}, StoredNumber)")
             captures.guard_value(captures.attribute(captured, "kind"))
             box = self._array_argument(captured, value.kind, 0)
             return Number(value.kind, f"load<{value.kind.cpp}>({box.code}.data)")
@@ -277,7 +275,7 @@ class Program(ABC):
             return Group(make, captures.items(captured))
         return captured
 
-    def _number_argument(self, captured: Captured, kind: Kind) -> Number:
+    def _number_argument(self, captured: Captured, kind: NumberType) -> Number:
         variable = captured.variable
         self.captures.guard_type(captured)
         if not _fits(captured.value):  # Such an integer is of use only as an exact constant.
@@ -308,12 +306,12 @@ class Program(ABC):
                 problem = str(error)
             raise self.refusal(problem, f"convert the array, or {ON_THE_HOST}")
         layout = dtype, ndim, aligned, readonly = layout_of(view)
-        self.captures.guard(f"not isinstance({described.variable}, Boxed)")
+        self.captures.guard(f"not isinstance({described.variable}, StoredNumber)")
         self.captures.guard(f"layout_of({described.variable}) == {self.captures.constant(layout)}")
-        array = self._array_argument(described, Kind(dtype), ndim)
+        array = self._array_argument(described, NumberType(dtype), ndim)
         return replace(array, aligned=aligned, readonly=readonly)
 
-    def _array_argument(self, view: Captured, element: Kind, ndim: int) -> Array:
+    def _array_argument(self, view: Captured, element: NumberType, ndim: int) -> Array:
         slots = frozenset({len(self.arrays)})
         array = Array(element, ndim, self.names.fresh(view.label), slots, is_argument=True)
         self.arrays.append((array, view.variable))

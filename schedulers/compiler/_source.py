@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from senders._shipping import texts_of
+from senders._internal import texts_of
 
 _KEPT_FLAGS = __future__.annotations.compiler_flag
 

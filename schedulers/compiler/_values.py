@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from senders._completion import Values
+from senders import Values
 
-from ._kinds import FLOAT32, INT, Kind, kind_of_value
+from ._kinds import FLOAT32, INT, NumberType, kind_of_value
 
 if TYPE_CHECKING:
     from ._frames import Frame
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Number:
-    kind: Kind
+    kind: NumberType
     code: str  # a C++ expression with no side effect
     constant: Any = field(default=None, compare=False)  # the value, where the source fixes it
     origin: str = ""  # the kernel's index or input of which it is an unchanged copy
@@ -26,7 +26,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Array:
-    element: Kind
+    element: NumberType
     ndim: int
     code: str
     slots: frozenset[int]  # the kernel's array arguments that it may be part of
@@ -144,7 +144,7 @@ def literal(value: Any) -> Number:
     return Number(kind, _spelled(value, kind), value)
 
 
-def _spelled(value: Any, kind: Kind) -> str:
+def _spelled(value: Any, kind: NumberType) -> str:
     if kind.category == "b":
         return "true" if value else "false"
     if kind.is_integer:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from senders._managers import context_manager
-from senders.algorithms._arrays import Library
+from senders._internal import Library, context_manager
 
-from ..plan._memory import Buffer
+from ..plan._internal import Buffer
 from . import _driver
 from ._device import Device, Stream, torch_stream
 

@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Callable
 
-from senders._forking import after_fork
-from senders._queued import Job
-from senders._run_loop import RunLoop
-from senders._waiters import Waiter
+from senders._internal import Job, RunLoop, Waiter, after_fork
 
-from .._workers import Workers
+from ..host._internal import Workers
 from ._driver import beside_captures
 
 _MOST_THREADS = 32

@@ -7,17 +7,16 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from senders._env import Query, thread_probes
-from senders._errors import CudaError
-from senders._managers import context_manager
+from senders import CudaError
+from senders._internal import Query, context_manager, thread_probes
 
-from ..plan._kernels import Kernel
+from ..plan._internal import Kernel
 from . import _driver
-from ._controls import Controls
 from ._driver import call
-from ._geometry import ENTRIES, source_of
+from ._geometry import ENTRIES, cuda_source
 from ._nvrtc import compiled, compiles_for
 from ._ranges import ranges
+from ._state import RunState
 
 _NON_BLOCKING = 1
 
@@ -74,7 +73,7 @@ class Device:
         self._context_address = int(self.context)
         self._functions: dict[str, tuple[Any, ...]] = {}
         self._loading = threading.Lock()
-        self._spare_controls: list[Controls] = []
+        self._spare_states: list[RunState] = []
         self._spare_streams: dict[int, list[int]] = {}  # by priority
         self.get_starting_streams: Query[tuple[Stream, ...]] = Query("get_starting_streams", ())
         thread_probes[self.get_starting_streams] = self.current_streams
@@ -113,7 +112,7 @@ class Device:
     def functions(self, kernel: Kernel) -> tuple[Any, ...]:
         """The kernel's entries, compiled and loaded."""
         if self not in kernel.loaded:
-            kernel.loaded[self] = self.load(source_of(kernel), ENTRIES[kernel.family])
+            kernel.loaded[self] = self.load(cuda_source(kernel), ENTRIES[kernel.family])
         functions: tuple[Any, ...] = kernel.loaded[self]
         return functions
 
@@ -133,14 +132,14 @@ class Device:
                 self._functions[source] = functions
         return self._functions[source]
 
-    def borrow_controls(self) -> Controls:
+    def borrow_state(self) -> RunState:
         try:
-            return self._spare_controls.pop()
+            return self._spare_states.pop()
         except IndexError:
-            return Controls()
+            return RunState()
 
-    def give_back_controls(self, controls: Controls) -> None:
-        self._spare_controls.append(controls)
+    def give_back_state(self, state: RunState) -> None:
+        self._spare_states.append(state)
 
     # Streams are reused and never destroyed, since CuPy and torch file their memory by stream.
 

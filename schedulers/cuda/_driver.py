@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from senders._errors import CudaError
-from senders._managers import context_manager
+from senders import CudaError
+from senders._internal import context_manager
 
 from ._nvrtc import INSTALL, require_nvrtc
 

@@ -6,26 +6,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..plan._commands import Choose, Command, Fork, Join, Launch, Repeat
-from ._controls import Controls
+from ..plan._internal import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat
 from ._device import Device
 from ._geometry import grids_of
+from ._state import RunState
 
 
 class Emitter(ABC):
-    def __init__(self, device: Device, controls: Controls) -> None:
+    def __init__(self, device: Device, state: RunState) -> None:
         self.device = device
-        self.controls = controls
+        self.state = state
 
     def emit(self, commands: Sequence[Command], pack: Callable[[Launch], bytes]) -> None:
         for command in commands:
             if isinstance(command, Launch):
                 if command.is_empty:
                     continue
-                self.launch(command, self.controls.parameters(pack(command)))
-            elif isinstance(command, Fork):
+                self.launch(command, self.state.parameters(pack(command)))
+            elif isinstance(command, ForkBranches):
                 self.fork(command)
-            elif isinstance(command, Join):
+            elif isinstance(command, JoinBranches):
                 self.join(command)
             else:
                 self.conditional(command, pack)
@@ -41,10 +41,10 @@ class Emitter(ABC):
     ) -> None: ...
 
     @abstractmethod
-    def fork(self, fork: Fork) -> None: ...
+    def fork(self, fork: ForkBranches) -> None: ...
 
     @abstractmethod
-    def join(self, join: Join) -> None: ...
+    def join(self, join: JoinBranches) -> None: ...
 
     @abstractmethod
     def conditional(self, command: Repeat | Choose, pack: Callable[[Launch], bytes]) -> None: ...

@@ -9,23 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from senders._bulk import Bulk
-from senders._factories import Just
-from senders._place import ContinuesOn, Schedule, StartsOn
-from senders._repeat import RepeatN
-from senders._sender import Pipeline, Step, steps_of
-from senders._then import Then
-from senders._tracebacks import Line
-from senders.algorithms._arrays import View
-from senders.algorithms._columns import Arg
-from senders.algorithms._fold import Fold
-from senders.algorithms._map import Map
-from senders.algorithms._segments import Segments
+from senders._internal import (
+    Bulk,
+    ContinuesOn,
+    Just,
+    Pipeline,
+    RepeatN,
+    Schedule,
+    SourceLine,
+    StartsOn,
+    Step,
+    Then,
+    View,
+    steps_of,
+)
+from senders.algorithms._internal import Arg, Fold, Map, Segments
 
-from .._inline import Enter
-from ..compiler._values import is_named_tuple
-from ..plan._kernels import identity_of
-from ..plan._memory import Pending, replaced
+from ..compiler._internal import is_named_tuple
+from ..host._internal import Enter
+from ..plan._internal import PendingArray, code_key, replaced
 
 _MOST_STEPS, _MOST_ITEMS, _MOST_DEPTH = 256, 64, 4
 _MOVES = ContinuesOn, Schedule, Enter
@@ -50,7 +52,7 @@ def _of_torch(tensor: Any) -> Hashable:
 
 
 def _of_view(view: View) -> Hashable:
-    if isinstance(view, Pending):
+    if isinstance(view, PendingArray):
         return view.buffer, view.address, view.shape, view.strides
     return of_array(view.source)
 
@@ -143,7 +145,7 @@ class Description:
         """Kernels check what they read of other objects, but nothing checks steps' options."""
         for item in items:
             kind = type(item)
-            if kind is Line:
+            if kind is SourceLine:
                 continue
             if kind is int or (kind is not FunctionType and isinstance(item, _BY_VALUE)):
                 key += kind, item
@@ -165,13 +167,13 @@ class Description:
             elif callable(item) or not (
                 is_strict or hasattr(item, "__len__") or hasattr(item, "shape")
             ):
-                key += kind, identity_of(item)
+                key += kind, code_key(item)
             else:
                 raise NotReplayable
 
 
 def _is_constant(value: Any) -> bool:
-    return isinstance(value, (Pending, *_BY_VALUE))
+    return isinstance(value, (PendingArray, *_BY_VALUE))
 
 
 class _Input:

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ..plan._commands import Launch
-from ..plan._kernels import Kernel
+from ..plan._internal import Kernel, Launch
 
 _THREADS = 256  # of a map
 _MOST_THREADS = 512  # of a short one, whose time goes in starting its blocks
@@ -49,7 +48,7 @@ def _most_threads(kernel: Kernel) -> int:
     return _MOST_THREADS if kernel.is_short else _THREADS
 
 
-def source_of(kernel: Kernel) -> str:
+def cuda_source(kernel: Kernel) -> str:
     most, batch = _most_threads(kernel), _batch_of(kernel)
     tuning = f"THREADS = {_THREADS}, MOST_THREADS = {most}, BATCH = {batch}"
     if kernel.family == "fold":

@@ -6,13 +6,12 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ..plan._commands import Choose, Fork, Join, Launch, Repeat
-from ..plan._mailbox import HEADER
+from ..plan._internal import HEADER, Choose, ForkBranches, JoinBranches, Launch, Repeat
 from . import _driver
-from ._controls import Controls
 from ._device import Device
 from ._driver import call, with_edges
 from ._emitter import Emitter
+from ._state import RunState
 
 _DECISION = struct.Struct(HEADER + "QQQ")
 _PROGRAMMATIC = 1  # both the port and the type of an edge
@@ -28,9 +27,9 @@ class GraphEmitter(Emitter):
     """Adds nodes one by one. Capturing a stream would be undone by other threads' CUDA calls."""
 
     def __init__(
-        self, device: Device, controls: Controls, graph: Any, branch: int, after: list[Any]
+        self, device: Device, state: RunState, graph: Any, branch: int, after: list[Any]
     ) -> None:
-        super().__init__(device, controls)
+        super().__init__(device, state)
         self._graph = graph
         self.last = {branch: after}  # the nodes for which each branch's next one waits
         self._last_map: Any = None
@@ -62,10 +61,10 @@ class GraphEmitter(Emitter):
         after = self.last[branch]
         self.last[branch] = [call("cuGraphAddKernelNode", self._graph, after, len(after), node)]
 
-    def fork(self, fork: Fork) -> None:
+    def fork(self, fork: ForkBranches) -> None:
         self.last |= dict.fromkeys(fork.children, self.last[fork.parent])
 
-    def join(self, join: Join) -> None:
+    def join(self, join: JoinBranches) -> None:
         nodes = {int(node): node for child in join.children for node in self.last.pop(child)}
         self.last[join.parent] = list(nodes.values())
 
@@ -89,13 +88,13 @@ class GraphEmitter(Emitter):
         ]
 
         for graph, body in zip(node.conditional.phGraph_out, command.bodies, strict=True):
-            inner = GraphEmitter(self.device, self.controls, graph, branch, [])
+            inner = GraphEmitter(self.device, self.state, graph, branch, [])
             inner.emit(body, pack)
             if is_loop:
                 inner._decide(repeat_loop, command, handle)
 
     def _decide(self, function: Any, command: Repeat | Choose, handle: Any) -> None:
-        parameters = self.controls.parameters(decision_of(command, self.controls, int(handle)))
+        parameters = self.state.parameters(decision_of(command, self.state, int(handle)))
         self.kernel(command.branch.number, function, (1, 1), parameters)
 
 
@@ -107,13 +106,13 @@ class Graph:
     def __init__(
         self,
         device: Device,
-        controls: Controls,
+        state: RunState,
         branch: int,
         build: Callable[[GraphEmitter], object],
     ) -> None:
         graph = call("cuGraphCreate", 0)
         try:
-            build(GraphEmitter(device, controls, graph, branch, []))
+            build(GraphEmitter(device, state, graph, branch, []))
             self.handle = call("cuGraphInstantiate", graph, 0)
         finally:
             _driver.api.cuGraphDestroy(graph)
@@ -123,12 +122,12 @@ class Graph:
             _driver.api.cuGraphExecDestroy(self.handle)  # The driver lets a running one finish.
 
 
-def decision_of(command: Repeat | Choose, controls: Controls, handle: int) -> bytes:
+def decision_of(command: Repeat | Choose, state: RunState, handle: int) -> bytes:
     if isinstance(command, Repeat):
         times, flag, counter = command.times, command.until, command.counter.buffer.address
     else:
         times, flag, counter = 0, command.condition, 0
     number, watched = command.branch
-    memory = controls.status, controls.mailbox_on_device, 0, 0  # It has no log and no scratch.
+    memory = state.status, state.mailbox_on_device, 0, 0  # It has no log and no scratch.
     header = *memory, watched, times, _NO_LAUNCH, number % 64, False, False
     return _DECISION.pack(*header, handle, 0 if flag is None else flag.buffer.address, counter)

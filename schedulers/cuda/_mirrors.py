@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders.algorithms._arrays import View
+from senders._internal import View
 
 from . import _driver
 from ._device import Device

@@ -4,10 +4,9 @@ import functools
 import re
 from typing import Any
 
-from senders._errors import CompileError, CudaError
+from senders import CompileError, CudaError
 
-from .._cache import cached
-from .._headers import headers
+from ..plan._internal import cached, headers
 
 INSTALL = 'install the extra that fits your driver: pip install "senders[cu13]", or "senders[cu12]"'
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..plan._commands import Launch
-from ._controls import Controls
+from ..plan._internal import Launch
 from ._device import Device
 from ._driver import launch_call
 from ._geometry import grids_of
 from ._graphs import Graph, GraphEmitter
+from ._state import RunState
 
 APART = 1 << 44  # between the stand-ins for the addresses of a run's memory
 _GRAPH_FROM = 3  # launches
@@ -51,12 +51,12 @@ class Stretch:
         ]
         self._graphs: dict[bytes, Graph] = {}  # by the arguments that each has copied
 
-    def calls(self, device: Device, controls: Controls, is_steady: bool) -> list[tuple[Any, ...]]:
+    def calls(self, device: Device, state: RunState, is_steady: bool) -> list[tuple[Any, ...]]:
         """A graph pays if it is launched often: by a loop, or by runs with steady arguments."""
         if self._times == 1 and not (is_steady and len(self._one_by_one) >= _GRAPH_FROM):
             return self._one_by_one
         arguments = b"".join([it.memory.raw for it in self._launches])
-        graph = self._graphs.pop(arguments, None) or Graph(device, controls, 0, self._add_nodes)
+        graph = self._graphs.pop(arguments, None) or Graph(device, state, 0, self._add_nodes)
         self._graphs[arguments] = graph
         if len(self._graphs) > _GRAPHS_KEPT:
             del self._graphs[next(iter(self._graphs))]

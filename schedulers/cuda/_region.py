@@ -9,33 +9,54 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from senders._completion import VALUE, Completion, deliver, failure, values_of
-from senders._env import Env, get_stop_token
-from senders._errors import CudaError
-from senders._interrupts import interruptible
-from senders._protocol import Receiver
-from senders._sender import spell
-from senders._then import Enqueue
-from senders._tracebacks import blame
-from senders._waiters import get_waiter
-from senders.algorithms._arrays import ForeignView, View, in_library, view_of
+from senders import CudaError, Receiver, get_stop_token
+from senders._internal import (
+    VALUE,
+    Completion,
+    Enqueue,
+    Env,
+    ForeignView,
+    View,
+    blame,
+    deliver,
+    failure,
+    get_waiter,
+    in_library,
+    interruptible,
+    spell,
+    values_of,
+    view_of,
+)
 
-from .._counters import count
-from ..plan._buffers import assign_memory
-from ..plan._commands import Command, Launch, launches_in
-from ..plan._mailbox import LOG_BYTES, is_quiet, request_stop
-from ..plan._memory import Buffer, Pending, leaves, pending_in, replaced, settled
-from ..plan._region import Region, failure_of
-from ..plan._tracer import Failed, Tracer
+from ..plan._internal import (
+    LOG_BYTES,
+    Buffer,
+    Command,
+    Failed,
+    Launch,
+    PendingArray,
+    Region,
+    Tracer,
+    assign_memory,
+    count,
+    failure_of,
+    is_quiet,
+    launches_in,
+    leaves,
+    pending_in,
+    replaced,
+    request_stop,
+    settled,
+)
 from . import _driver
 from ._arrays import allocate, allocate_bytes, made_current
 from ._completions import when_ready
-from ._controls import Controls, bytes_at
 from ._device import Device, is_capturing
 from ._driver import call, is_done
 from ._geometry import scratch_bytes
 from ._mirrors import Mirrors, Use
 from ._ranges import ranges
+from ._state import RunState, bytes_at
 from ._streams import StreamEmitter
 from ._transfers import Download, pinned
 
@@ -53,7 +74,7 @@ class StreamRegion(Region):
         self.waiter = get_waiter(env)
         self.launches = {}
         self._env = env
-        self._controls: Controls | None = None  # These come with the first work.
+        self._state: RunState | None = None  # These come with the first work.
         self._mirrors: Mirrors | None = None
         self._log: Any = None
         self._kept: list[Any] = []  # memory that queued work uses
@@ -104,18 +125,18 @@ class StreamRegion(Region):
         self._first_undone, self._has_begun_well = math.inf, True
 
     def _open(self) -> StreamEmitter:
-        if self._controls is None:
+        if self._state is None:
             self._require_no_capture()
-            controls = self._borrow_controls()
+            state = self._borrow_state()
             self.scheduler._in_flight.add(self)
-            if not controls.is_clean:
-                controls.clean(self.stream)
+            if not state.is_clean:
+                state.clean(self.stream)
         return self._emitter
 
-    def _borrow_controls(self) -> Controls:
-        self._controls = controls = self.device.borrow_controls()
-        self._emitter = StreamEmitter(self.device, controls, self.stream, self.scheduler._priority)
-        return controls
+    def _borrow_state(self) -> RunState:
+        self._state = state = self.device.borrow_state()
+        self._emitter = StreamEmitter(self.device, state, self.stream, self.scheduler._priority)
+        return state
 
     def _require_no_capture(self) -> None:
         if any(map(is_capturing, (self.stream, *self.device.current_handles()))):
@@ -157,8 +178,8 @@ class StreamRegion(Region):
 
     def request_stop(self) -> None:
         with self.scheduler._changed:  # The controls may be passing to another run.
-            if self._controls is not None:
-                request_stop(self._controls.mailbox)
+            if self._state is not None:
+                request_stop(self._state.mailbox)
 
     def _callers_streams(self) -> set[int]:
         streams = *self.device.current_streams(), *self.device.get_starting_streams(self._env)
@@ -179,7 +200,7 @@ class StreamRegion(Region):
                 self._kept.append(view.exported_to(stream or _LEGACY_STREAM))
 
     def _address_of(self, view: View) -> int:
-        if isinstance(view, Pending):
+        if isinstance(view, PendingArray):
             return view.address + view.buffer.address
         return (
             view.address
@@ -188,15 +209,15 @@ class StreamRegion(Region):
         )
 
     def _pack(self, launch: Launch) -> bytes:
-        controls = self._emitter.controls
-        header = controls.status, controls.mailbox_on_device, self._log.ptr if self._log else 0
+        state = self._emitter.state
+        header = state.status, state.mailbox_on_device, self._log.ptr if self._log else 0
         return launch.pack(header, self._scratch.get(launch.branch.number, 0), self._address_of)  # type: ignore[arg-type]
 
     def enqueue(self, step: Enqueue[Any], tracer: Tracer) -> tuple[Any, ...]:
         views = {
             id(it): view
             for it in leaves(tracer.values)
-            if not isinstance(it, Pending) and (view := view_of(it)) is not None
+            if not isinstance(it, PendingArray) and (view := view_of(it)) is not None
         }
         for view in views.values():
             self.require_reachable(view, step.name)
@@ -204,7 +225,7 @@ class StreamRegion(Region):
         given: dict[int, tuple[Any, Any]] = {}
 
         def on_device(value: Any) -> Any:
-            if isinstance(value, Pending):
+            if isinstance(value, PendingArray):
                 array = value.within(value.buffer.array)
             elif id(value) in views and views[id(value)].host is not None:
                 assert self._mirrors is not None
@@ -232,7 +253,7 @@ class StreamRegion(Region):
     # Ending it
 
     def run(self, receiver: Receiver) -> None:
-        if not self.commands and self._controls is None and not pending_in(self.values):
+        if not self.commands and self._state is None and not pending_in(self.values):
             if self.errors:
                 deliver(receiver, failure_of(self.errors))
             else:
@@ -269,20 +290,20 @@ class StreamRegion(Region):
         for value in () if self.errors else pending_in(self.values):
             if (buffer := value.buffer).device is None and buffer not in self._downloads:
                 self._downloads[buffer] = Download(buffer.address, buffer.nbytes, self.stream)
-        call("cuEventRecord", emitter.controls.event, self.stream)
+        call("cuEventRecord", emitter.state.event, self.stream)
 
     def _give_up(self, error: Exception) -> None:
         """With no event to wait for, wait here, so that nothing is freed while it is in use."""
         self.errors.append(error)
         self._is_sound = False
-        if self._controls is not None:
+        if self._state is not None:
             self.request_stop()
             for stream in self._emitter.streams.values():
                 _driver.api.cuStreamSynchronize(stream)
 
     def is_ready(self) -> bool:
         try:
-            return not self._is_sound or is_done("cuEventQuery", self._emitter.controls.event)
+            return not self._is_sound or is_done("cuEventQuery", self._emitter.state.event)
         except CudaError as error:
             self._give_up(error)
             return True
@@ -302,9 +323,9 @@ class StreamRegion(Region):
             self.release()
 
     def _settle(self) -> Completion:
-        if self._controls is None:
+        if self._state is None:
             return failure_of(self.errors)
-        mailbox = self._controls.mailbox
+        mailbox = self._state.mailbox
         failures = self.failures(mailbox, self._log and bytes_at(self._log.ptr, LOG_BYTES).data)
         if self._mirrors and self._is_sound:
             self._mirrors.write_back(
@@ -323,11 +344,11 @@ class StreamRegion(Region):
         if self._unlink:
             self._unlink()
         with self.scheduler._changed:
-            controls, self._controls = self._controls, None
-        if controls is not None:
+            state, self._state = self._state, None
+        if state is not None:
             self._emitter.release()
-            controls.is_clean &= self._log is None and is_quiet(controls.mailbox) and self._is_sound
-            self.device.give_back_controls(controls)
+            state.is_clean &= self._log is None and is_quiet(state.mailbox) and self._is_sound
+            self.device.give_back_state(state)
         self.commands, self.values, self.errors, self.launches = [], (), [], {}
         self._kept, self._downloads, self._mirrors, self._log = [], {}, None, None
 

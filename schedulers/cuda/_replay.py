@@ -11,23 +11,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._run_loop import nap_until
-from senders.algorithms._arrays import View
+from senders._internal import View, nap_until
 
-from .._counters import count_run
-from ..plan._buffers import assign_memory
-from ..plan._commands import Command, Launch, Repeat, launches_in
-from ..plan._mailbox import HEADER_BYTES, MAILBOX_BYTES, errors_in, is_quiet, request_stop
-from ..plan._memory import Buffer, Cell, Pending, pending_in, settled
-from ..plan._region import DryRegion
+from ..plan._internal import (
+    HEADER_BYTES,
+    MAILBOX_BYTES,
+    Buffer,
+    Command,
+    DryRegion,
+    Launch,
+    PendingArray,
+    PendingNumber,
+    Repeat,
+    assign_memory,
+    count_run,
+    errors_in,
+    is_quiet,
+    launches_in,
+    pending_in,
+    request_stop,
+    settled,
+)
 from . import _driver
 from ._arrays import allocate
-from ._controls import RESULT_BYTES, Controls
 from ._device import Device, is_capturing
 from ._driver import call, is_done
 from ._fingerprints import Description, NotReplayable, filler, of_array
 from ._geometry import scratch_bytes
 from ._prepared import APART, Prepared, Stretch
+from ._state import RESULT_BYTES, RunState
 from ._streams import is_replayed_by_host
 
 _STATUS, _MAILBOX = 0, 1  # The first two places in memory; allocations follow.
@@ -114,7 +126,7 @@ class Replay:
     def _check_of(self, launch: Launch, inputs: Sequence[Any]) -> _Check:
         kernel: Any = launch.kernel
         for view in launch.views:
-            if not isinstance(view, Pending) and (
+            if not isinstance(view, PendingArray) and (
                 view.device != self._device.ordinal or of_array(view) is None
             ):
                 raise NotReplayable
@@ -130,11 +142,13 @@ class Replay:
         return True, (_MAILBOX + len(self._allocations)) * APART
 
     def _place_memory(
-        self, commands: Sequence[Command], results: Sequence[Pending]
+        self, commands: Sequence[Command], results: Sequence[PendingArray]
     ) -> dict[Buffer, int]:
         """Numbers for the host go straight to its memory, so no kernel may read them."""
         cells = list(
-            dict.fromkeys(it.buffer for it in results if isinstance(it, Cell) or it.device is None)
+            dict.fromkeys(
+                it.buffer for it in results if isinstance(it, PendingNumber) or it.device is None
+            )
         )
         read = {it.memory() for launch in launches_in(commands) for it in launch.views}
         if (
@@ -162,7 +176,7 @@ class Replay:
         for shift in (0, 1):
 
             def address_of(view: View, shift: int = shift) -> int:
-                if not isinstance(view, Pending):
+                if not isinstance(view, PendingArray):
                     return view.address
                 return view.buffer.address and view.buffer.address + view.address + shift
 
@@ -193,51 +207,51 @@ class Replay:
 
     def run(self, description: Description, readings: list[bytes]) -> tuple[Any, ...] | None:
         device, scheduler = self._device, description.scheduler
-        stream, controls = scheduler._stream.ptr, None
+        stream, state = scheduler._stream.ptr, None
         was_pushed = device.enter()
         try:
             callers = device.current_handles()
             for handle in callers if scheduler._give_back else (stream, *callers):
                 if handle and is_capturing(handle):
                     return None
-            controls = device.borrow_controls()
-            memory, addresses = [], [controls.status, controls.mailbox_on_device]
+            state = device.borrow_state()
+            memory, addresses = [], [state.status, state.mailbox_on_device]
             for buffer, escapes in self._allocations:
                 owner, address = allocate(device, buffer, escapes)
                 memory.append(owner)
                 addresses.append(address)
             try:
                 if (addresses, readings) != self._state:
-                    self._fill_in(addresses, readings, controls)
+                    self._fill_in(addresses, readings, state)
                 elif not self._is_steady:
-                    self._choose_calls(controls, True)
-                self._launch(stream, controls, callers)
+                    self._choose_calls(state, True)
+                self._launch(stream, state, callers)
                 # Whatever can be done while the kernels run costs nothing.
                 count_run(len(self._calls))
                 values = tuple(self._values(description.inputs))
-                done = partial(is_done, "cuEventQuery", controls.event)
+                done = partial(is_done, "cuEventQuery", state.event)
                 if not (done() or done() or done()):
                     nap_until(done)
             except BaseException:  # Nothing may be freed, or raised, while kernels are running.
-                controls.is_clean = False  # first, as another Ctrl-C may come at any point
-                request_stop(controls.mailbox)
+                state.is_clean = False  # first, as another Ctrl-C may come at any point
+                request_stop(state.mailbox)
                 _driver.api.cuStreamSynchronize(stream)
                 raise
-            if not is_quiet(controls.mailbox):
-                controls.is_clean = False
-                raise self._error(controls, description)
+            if not is_quiet(state.mailbox):
+                state.is_clean = False
+                raise self._error(state, description)
             return (
-                settled(values, partial(self._array_of, memory, controls))
+                settled(values, partial(self._array_of, memory, state))
                 if self._has_results
                 else values
             )
         finally:
-            if controls:
-                device.give_back_controls(controls)
+            if state:
+                device.give_back_state(state)
             if was_pushed:
                 device.leave(True)
 
-    def _fill_in(self, addresses: list[Any], readings: list[bytes], controls: Controls) -> None:
+    def _fill_in(self, addresses: list[Any], readings: list[bytes], state: RunState) -> None:
         self._state = None
         for prepared in self._launches:
             numbers = readings[prepared.check]
@@ -246,37 +260,37 @@ class Replay:
                 struct.pack_into(
                     "<Q", prepared.memory, offset, addresses[place] and addresses[place] + within
                 )
-        self._choose_calls(controls, False)
+        self._choose_calls(state, False)
         self._state = addresses, readings
 
-    def _choose_calls(self, controls: Controls, is_steady: bool) -> None:
+    def _choose_calls(self, state: RunState, is_steady: bool) -> None:
         calls = []
         for stretch in self._stretches:
-            calls += stretch.calls(self._device, controls, is_steady)
+            calls += stretch.calls(self._device, state, is_steady)
         self._calls, self._is_steady = calls, is_steady
 
-    def _launch(self, stream: int, controls: Controls, callers: Sequence[int]) -> None:
-        if not controls.is_clean:
-            controls.clean(stream)
+    def _launch(self, stream: int, state: RunState, callers: Sequence[int]) -> None:
+        if not state.is_clean:
+            state.clean(stream)
         for theirs in callers:
             if theirs != stream and not is_done("cuStreamQuery", theirs or self._null_stream):
-                call("cuEventRecord", controls.event, theirs)
-                call("cuStreamWaitEvent", stream, controls.event, 0)
+                call("cuEventRecord", state.event, theirs)
+                call("cuStreamWaitEvent", stream, state.event, 0)
         for arguments in self._calls:
             call(*arguments)
-        call("cuEventRecord", controls.event, self._stream)
+        call("cuEventRecord", state.event, self._stream)
 
-    def _error(self, controls: Controls, description: Description) -> BaseException:
+    def _error(self, state: RunState, description: Description) -> BaseException:
         launches = {}
         for prepared in self._launches:
             launches[prepared.launch.id] = launch = prepared.launch.twin()
             held = self._checks[prepared.check].held
             launch.held = tuple(held(description.inputs)) if held else ()
             launch.steps = tuple(description.kernel_steps[it] for it in self._steps[launch.id])
-        return errors_in(controls.mailbox, launches)[0][1]
+        return errors_in(state.mailbox, launches)[0][1]
 
-    def _array_of(self, memory: Sequence[Any], controls: Controls, buffer: Buffer) -> Any:
+    def _array_of(self, memory: Sequence[Any], state: RunState, buffer: Buffer) -> Any:
         if buffer in self._results:
-            number = np.frombuffer(controls.mailbox, buffer.dtype, 1, self._results[buffer])
+            number = np.frombuffer(state.mailbox, buffer.dtype, 1, self._results[buffer])
             return number.reshape(()).copy()
         return memory[buffer.address // APART - _MAILBOX - 1]

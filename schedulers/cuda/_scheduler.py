@@ -9,19 +9,23 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from senders._closing import Closing, closed_error
-from senders._env import Env, thread_probes
-from senders._errors import CudaError
-from senders._forecast import Forecast
-from senders._forking import after_fork
-from senders._managers import context_manager
-from senders._sender import AnySender, Step, spell
-from senders._sync_wait import shortcuts
+from senders import CudaError
+from senders._internal import (
+    AnySender,
+    Closing,
+    Env,
+    Inferred,
+    Step,
+    after_fork,
+    closed_error,
+    context_manager,
+    shortcuts,
+    spell,
+    thread_probes,
+)
 
-from .._inline import ImmediateScheduler
-from ..plan._inference import infer
-from ..plan._region import HANDLERS
-from ..plan._tracer import is_never_taken
+from ..host._internal import ImmediateScheduler
+from ..plan._internal import HANDLERS, infer_kernel, is_never_taken
 from . import _driver
 from ._device import Device, Stream, device_numbered
 from ._driver import call
@@ -89,8 +93,8 @@ class StreamScheduler(ImmediateScheduler, Closing):
         if self._closed:
             raise closed_error(self)
 
-    def _infer(self, step: Step, before: Forecast, after: Forecast, env: Env) -> Forecast:
-        return infer(self, step, before, after, env)
+    def _infer(self, step: Step, before: Inferred, after: Inferred, env: Env) -> Inferred:
+        return infer_kernel(self, step, before, after, env)
 
     @context_manager
     def _delivering(self, region: StreamRegion) -> Iterator[None]:

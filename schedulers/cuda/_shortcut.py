@@ -13,8 +13,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any
 
-from senders import _trace
-from senders._sender import Pipeline, checked_steps
+from senders._internal import Pipeline, checked_steps, recorders
 
 from ._fingerprints import Description, NotReplayable
 from ._ranges import ranges
@@ -73,7 +72,7 @@ class Replays:
 
 
 def replayed(sender: Any) -> tuple[Any, ...] | None:
-    if type(sender) is not Pipeline or _trace.active or ranges.are_shown:
+    if type(sender) is not Pipeline or recorders or ranges.are_shown:
         return None
     description: Any = sender.__dict__.get("_description")
     if description is None:

@@ -5,10 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from senders import _trace
-from senders._errors import CudaError
-from senders._managers import context_manager
-from senders._sender import Step
+from senders import CudaError
+from senders._internal import Step, context_manager, record_event
 
 from . import _driver
 from ._device import is_capturing
@@ -42,6 +40,6 @@ class Stopwatch:
             first = time.perf_counter() - max(since_first.values(), default=0)
             for name, stream, *ends in self._spans:
                 began, ended = (first + since_first[int(it)] for it in ends)
-                _trace.record("kernel", name, began=began, ended=ended, where=f"stream {stream:#x}")
+                record_event("kernel", name, began=began, ended=ended, where=f"stream {stream:#x}")
         for event in self._events:
             _driver.api.cuEventDestroy(event)

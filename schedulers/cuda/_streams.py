@@ -7,28 +7,26 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-from senders import _trace
-from senders._sender import Step
+from senders._internal import Step, recorders
 
-from .._counters import count
-from ..plan._commands import (
+from ..plan._internal import (
     FEW_TIMES,
     Choose,
     Command,
-    Fork,
-    Join,
+    ForkBranches,
+    JoinBranches,
     Launch,
     Repeat,
-    flattened,
+    count,
     launches_in,
 )
-from ._controls import Controls
 from ._device import Device
 from ._driver import call, call_for_all, launch_call, with_edges
 from ._emitter import Emitter
 from ._geometry import BATCHED_FROM
 from ._graphs import Graph, GraphEmitter, decision_of
 from ._ranges import ranges
+from ._state import RunState
 from ._stopwatch import Stopwatch
 
 _MOST_SIDE_STREAMS = 32
@@ -39,8 +37,8 @@ _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 class StreamEmitter(Emitter):
     """Each branch has a stream. They are forked and joined by events."""
 
-    def __init__(self, device: Device, controls: Controls, stream: int, priority: int) -> None:
-        super().__init__(device, controls)
+    def __init__(self, device: Device, state: RunState, stream: int, priority: int) -> None:
+        super().__init__(device, state)
         self.streams = {0: stream}  # of the branches that have not been joined
         self._priority = priority
         self._borrowed: list[int] = []
@@ -49,16 +47,16 @@ class StreamEmitter(Emitter):
         self._graphs: dict[Hashable, Graph] = {}
 
     def _timing(self, steps: Sequence[Step], branch: int) -> AbstractContextManager[None]:
-        if not _trace.active:
+        if not recorders:
             return nullcontext()
         self._stopwatch = self._stopwatch or Stopwatch()
         return self._stopwatch.timing(steps, self.streams[branch])
 
     def order(self, earlier: int, *later: int) -> None:
         """Have the `later` streams wait for what is now on `earlier`."""
-        call("cuEventRecord", self.controls.event, earlier)
+        call("cuEventRecord", self.state.event, earlier)
         for stream in later:
-            call("cuStreamWaitEvent", stream, self.controls.event, 0)
+            call("cuStreamWaitEvent", stream, self.state.event, 0)
 
     def launch(self, launch: Launch, parameters: int) -> None:
         with ranges.named(launch.name), self._timing(launch.steps, launch.branch.number):
@@ -68,7 +66,7 @@ class StreamEmitter(Emitter):
         call(*launch_call(function, grid, self.streams[branch], parameters))
         count("launches")
 
-    def fork(self, fork: Fork) -> None:
+    def fork(self, fork: ForkBranches) -> None:
         for child in fork.children:
             self.streams[child] = self._side_stream(fork.parent)
         self.order(self.streams[fork.parent], *(self.streams[child] for child in fork.children))
@@ -83,7 +81,7 @@ class StreamEmitter(Emitter):
             self._borrowed.append(self.device.borrow_stream(self._priority))
         return self._borrowed[-1]
 
-    def join(self, join: Join) -> None:
+    def join(self, join: JoinBranches) -> None:
         for child in join.children:
             self.order(self.streams[child], self.streams[join.parent])
             del self.streams[child]
@@ -91,7 +89,7 @@ class StreamEmitter(Emitter):
             self._idle = list(self._borrowed)
 
     def join_all(self) -> None:
-        self.join(Join(0, tuple(branch for branch in self.streams if branch)))
+        self.join(JoinBranches(0, tuple(branch for branch in self.streams if branch)))
 
     def conditional(self, command: Repeat | Choose, pack: Callable[[Launch], bytes]) -> None:
         branch = command.branch.number
@@ -99,7 +97,7 @@ class StreamEmitter(Emitter):
             "cuStreamGetCaptureInfo", self.streams[branch]
         )
         if is_capturing:  # A graph with a conditional node cannot be the child of another.
-            nodes = GraphEmitter(self.device, self.controls, graph, branch, list(after))
+            nodes = GraphEmitter(self.device, self.state, graph, branch, list(after))
             nodes.conditional(command, pack)
             call(
                 "cuStreamUpdateCaptureDependencies",
@@ -112,8 +110,8 @@ class StreamEmitter(Emitter):
         if isinstance(command, Repeat) and is_replayed_by_host(command):
             times, build = command.times, partial(self._add_chain, launches_in(command.body), pack)
         key = tuple([self._described(it, pack) for it in flattened([command])])
-        graph = self._graphs.get(key) or self.controls.graphs.pop(key, None)
-        self._graphs[key] = graph = graph or Graph(self.device, self.controls, branch, build)
+        graph = self._graphs.get(key) or self.state.graphs.pop(key, None)
+        self._graphs[key] = graph = graph or Graph(self.device, self.state, branch, build)
         with ranges.named(command.step.name), self._timing([command.step], branch):
             for _ in range(times):
                 call("cuGraphLaunch", graph.handle, self.streams[branch])
@@ -124,21 +122,21 @@ class StreamEmitter(Emitter):
     ) -> None:
         for launch in launches:
             if not launch.is_empty:
-                graph.add_overlapping(launch, self.controls.parameters(pack(launch)))
+                graph.add_overlapping(launch, self.state.parameters(pack(launch)))
 
     def _described(self, command: Command, pack: Callable[[Launch], bytes]) -> Hashable:
         """All that a command puts into a graph."""
         if isinstance(command, Launch):
             return command.kernel, command.segments, pack(command)
-        if isinstance(command, Fork | Join):
-            return isinstance(command, Fork), command
-        return decision_of(command, self.controls, 0), *map(len, command.bodies)
+        if isinstance(command, ForkBranches | JoinBranches):
+            return isinstance(command, ForkBranches), command
+        return decision_of(command, self.state, 0), *map(len, command.bodies)
 
     def release(self) -> None:
         """Once the work is done."""
         if self._stopwatch:
             self._stopwatch.report()
-        kept = self.controls.graphs  # Building one costs as much as a hundred launches.
+        kept = self.state.graphs  # Building one costs as much as a hundred launches.
         kept |= self._graphs
         for key in list(kept)[:-_GRAPHS_KEPT]:
             del kept[key]

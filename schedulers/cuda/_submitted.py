@@ -6,19 +6,29 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from senders._completion import VALUE, Completion, deliver
-from senders._env import get_env, get_scheduler, get_stop_token
-from senders._errors import CudaError
-from senders._protocol import Receiver
-from senders._sender import AnySender, checked_steps, spell
-from senders._stop import StopSource
-from senders._waiters import get_waiter
-from senders.algorithms._arrays import View, view_of
+from senders import CudaError, Receiver, StopSource, get_env, get_scheduler, get_stop_token
+from senders._internal import (
+    VALUE,
+    AnySender,
+    Completion,
+    View,
+    checked_steps,
+    deliver,
+    get_waiter,
+    spell,
+    view_of,
+)
 
-from .._counters import count
-from ..plan._memory import Cell, Deferred, Pending, leaves, replaced
-from ..plan._region import failure_of
-from ..plan._tracer import EndOfRegion
+from ..plan._internal import (
+    Deferred,
+    EndOfRegion,
+    PendingArray,
+    PendingNumber,
+    count,
+    failure_of,
+    leaves,
+    replaced,
+)
 from ._completions import when_ready
 from ._device import is_capturing
 from ._driver import beside_captures, call
@@ -105,12 +115,12 @@ class Submitted(StreamRegion):
         pass
 
     def _open(self) -> StreamEmitter:
-        if self._controls is None and self._captured:
+        if self._state is None and self._captured:
             # Waiting for a captured stream joins its capture. Each replay then clears the status.
-            controls = self._borrow_controls()
+            state = self._borrow_state()
             self._follow_caller(())
-            controls.clean(self.stream)
-            controls.is_clean = False
+            state.clean(self.stream)
+            state.is_clean = False
         return super()._open()
 
     def _callers_streams(self) -> set[int]:
@@ -122,7 +132,7 @@ class Submitted(StreamRegion):
     def _close(self) -> None:
         super()._close()
         for theirs in self._callers_streams():
-            call("cuStreamWaitEvent", theirs, self._emitter.controls.event, 0)
+            call("cuStreamWaitEvent", theirs, self._emitter.state.event, 0)
 
     def is_ready(self) -> bool:
         return self._is_finished or super().is_ready()
@@ -160,7 +170,7 @@ class Submitted(StreamRegion):
                 raise CudaError("wait() was called during the capture; call it after a replay")
             call("cuCtxSynchronize")  # The graph may have been launched on any stream.
             completion = self._settle()
-            self._emitter.controls.forget_messages()
+            self._emitter.state.forget_messages()
             return completion
 
     def __del__(self) -> None:
@@ -180,9 +190,9 @@ def _explained(obstacle: Exception) -> Exception:
 
 
 def _needs_host(value: Any) -> bool:
-    is_array = isinstance(value, Pending) and not isinstance(value, Cell)
+    is_array = isinstance(value, PendingArray) and not isinstance(value, PendingNumber)
     return isinstance(value, Deferred) or (is_array and value.device is None)
 
 
 def _unsettled(value: Any) -> Any:
-    return value.within(value.buffer.array) if isinstance(value, Pending) else value
+    return value.within(value.buffer.array) if isinstance(value, PendingArray) else value

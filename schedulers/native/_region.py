@@ -7,26 +7,36 @@ from typing import Any
 
 import numpy as np
 
-from senders import _trace
-from senders._completion import deliver
-from senders._protocol import Receiver
-from senders.algorithms._arrays import View, in_library
-from senders.algorithms._columns import host_array
+from senders import Receiver
+from senders._internal import View, deliver, in_library, record_event, recorders
+from senders.algorithms._internal import host_array
 
-from .._counters import count
-from .._workers import Workers
-from ..plan._buffers import assign_memory
-from ..plan._commands import Choose, Command, Launch, Repeat, launches_in
-from ..plan._mailbox import LOG_BYTES, MAILBOX_BYTES, STATUS_BYTES, has_failed, mark_halted
-from ..plan._memory import Buffer, Pending, pending_in
-from ..plan._region import Region
+from ..host._internal import Workers
+from ..plan._internal import (
+    LOG_BYTES,
+    MAILBOX_BYTES,
+    STATUS_BYTES,
+    Buffer,
+    Choose,
+    Command,
+    Launch,
+    PendingArray,
+    Region,
+    Repeat,
+    assign_memory,
+    count,
+    has_failed,
+    launches_in,
+    mark_halted,
+    pending_in,
+)
 from ._toolchain import CHUNK, entry_of
 
 _SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking one.
 
 
 def _address_of(view: View) -> int:
-    return view.address + view.buffer.address if isinstance(view, Pending) else view.address
+    return view.address + view.buffer.address if isinstance(view, PendingArray) else view.address
 
 
 def _allocate(buffer: Buffer, escapes: bool) -> tuple[Any, int]:
@@ -39,7 +49,7 @@ def _scratch_bytes(launch: Launch) -> int:
     return is_fold * (launch.size // CHUNK + 1) * (2 * launch.kernel.row_bytes + 32)
 
 
-def _is_set(cell: Pending) -> bool:
+def _is_set(cell: PendingArray) -> bool:
     return ctypes.c_bool.from_address(cell.buffer.address).value
 
 
@@ -114,8 +124,8 @@ class NativeRegion(Region):
             entry, program = self._prepared[launch.id]
             threads, began = self._threads_for(launch), time.perf_counter()
             entry(program, threads)
-            if _trace.active:
-                _trace.record("kernel", " | ".join(map(repr, launch.steps)), began=began)
+            if recorders:
+                record_event("kernel", " | ".join(map(repr, launch.steps)), began=began)
             launch.kernel.seconds_each = (
                 (time.perf_counter() - began) * threads / (launch.size or 1)
             )

@@ -4,13 +4,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from senders._env import Env
-from senders._forecast import Forecast
-from senders._sender import AnySender, Step
+from senders._internal import AnySender, Env, Inferred, Step
 
-from .._thread_pool import ThreadPoolScheduler
-from ..compiler._program import NoSource
-from ..plan._inference import infer
+from ..compiler._internal import NoSource
+from ..host._internal import ThreadPoolScheduler
+from ..plan._internal import infer_kernel
 from ._region import NativeRegion
 from ._toolchain import compiler
 
@@ -41,8 +39,8 @@ class NativeScheduler(ThreadPoolScheduler):
             self._warn_once(str(error))
             return super().lower(steps, values, env)
 
-    def _infer(self, step: Step, before: Forecast, after: Forecast, env: Env) -> Forecast:
-        return infer(self, step, before, after, env)
+    def _infer(self, step: Step, before: Inferred, after: Inferred, env: Env) -> Inferred:
+        return infer_kernel(self, step, before, after, env)
 
     def _warn_once(self, reason: str) -> None:
         if reason not in self._warned:

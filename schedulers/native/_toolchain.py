@@ -12,12 +12,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from senders._errors import CompileError
-from senders._forking import after_fork
+from senders import CompileError
+from senders._internal import after_fork
 
-from .._cache import cached
-from .._headers import headers
-from ..plan._kernels import Kernel
+from ..plan._internal import Kernel, cached, headers
 
 CHUNK = 1 << 14  # positions of a fold that one task takes
 
@@ -46,7 +44,7 @@ def _compiler(chosen: str | None, path: str | None) -> tuple[str, ...] | None:
     return None
 
 
-def source_of(kernel: Kernel) -> str:
+def cpu_source(kernel: Kernel) -> str:
     body = "map.h" if kernel.family == "map" else "fold.h"
     return f'{kernel.source}\nconstexpr i64 CHUNK = {CHUNK};\n#include "{body}"\n'
 
@@ -54,7 +52,7 @@ def source_of(kernel: Kernel) -> str:
 def entry_of(kernel: Kernel) -> Any:
     """The kernel as a function that releases the GIL."""
     if "native" not in kernel.loaded:
-        source = source_of(kernel)
+        source = cpu_source(kernel)
         with _lock:
             if source not in _loaded:
                 _loaded[source] = _load(_binary(source))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from ._commands import Choose, Command, Fork, Join, Launch, Repeat, flattened
+from ._commands import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat, flattened
 from ._memory import Buffer
 
 # Returns what owns the memory, and its address. It is told whether the array leaves the region.
@@ -49,7 +49,11 @@ def assign_memory(
     for position, command in enumerate(commands if last_use else ()):
         if type(command) is Launch and not (command.reads or command.outputs or position in ending):
             continue
-        branch = command.parent if isinstance(command, Fork | Join) else command.branch.number
+        branch = (
+            command.parent
+            if isinstance(command, ForkBranches | JoinBranches)
+            else command.branch.number
+        )
         for buffer in (*_made_by(command), *_used_by(command)):
             if buffer.array is None and buffer in last_use:
                 if donors := spare.get((branch, buffer.nbytes)):

@@ -4,16 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from senders._control import Conditional, Test
-from senders._env import Env
-from senders._sender import Step
-from senders._then import Call
-from senders.algorithms._map import Transform
+from senders._internal import Call, Conditional, Env, Step, Test
+from senders.algorithms._internal import Transform
 
-from ..compiler._kinds import kind_of_value
+from ..compiler._internal import kind_of_value
 from ._commands import Choose, Command, launches_in
 from ._fusion import plan_algorithm
-from ._memory import Buffer, Cell, Deferred, Pending, leaves, replaced
+from ._memory import Buffer, Deferred, PendingArray, PendingNumber, leaves, replaced
 from ._nesting import all_or_nothing, recording
 from ._tracer import EndOfRegion, Handlers, NeverReturns, Tracer
 
@@ -51,13 +48,13 @@ def _same(*row: Any) -> Any:
     return row
 
 
-def copy_into(tracer: Tracer, pairs: Sequence[tuple[Pending, Any]]) -> None:
+def copy_into(tracer: Tracer, pairs: Sequence[tuple[PendingArray, Any]]) -> None:
     """Copy the second of each pair into the first."""
-    if numbers := [pair for pair in pairs if isinstance(pair[0], Cell)]:
-        targets = tuple(Pending(target.buffer) for target, _ in numbers)
+    if numbers := [pair for pair in pairs if isinstance(pair[0], PendingNumber)]:
+        targets = tuple(PendingArray(target.buffer) for target, _ in numbers)
         tracer.call([_Copy(_put)], (targets, *(source for _, source in numbers)))
     for target, source in pairs:
-        if not isinstance(target, Cell):
+        if not isinstance(target, PendingNumber):
             planned, _ = plan_algorithm(_CopyArrays(_same, out=target), (source,), None)
             tracer.add(*planned.launches)
 
@@ -75,11 +72,11 @@ def paired(one: tuple[Any, ...], other: tuple[Any, ...]) -> list[tuple[Any, Any]
 
 def is_interchangeable(one: Any, other: Any) -> bool:
     """Whether both are whole new arrays, or numbers, that differ only in their contents."""
-    if isinstance(one, Cell) or isinstance(other, Cell):
+    if isinstance(one, PendingNumber) or isinstance(other, PendingNumber):
         return _kind_of(one) is not None and _kind_of(one) == _kind_of(other)
     return (
-        isinstance(one, Pending)
-        and isinstance(other, Pending)
+        isinstance(one, PendingArray)
+        and isinstance(other, PendingArray)
         and not (one.slices or other.slices)
         and (one.dtype, one.shape, one.library, one.device)
         == (other.dtype, other.shape, other.library, other.device)
@@ -87,11 +84,14 @@ def is_interchangeable(one: Any, other: Any) -> bool:
 
 
 def _kind_of(number: Any) -> Any:
-    return number.kind if isinstance(number, Cell) else kind_of_value(number)
+    return number.kind if isinstance(number, PendingNumber) else kind_of_value(number)
 
 
 def one_of(
-    step: Step, options: Sequence[tuple[Any, ...]], selector: Cell, choose: Callable[[Any], int]
+    step: Step,
+    options: Sequence[tuple[Any, ...]],
+    selector: PendingNumber,
+    choose: Callable[[Any], int],
 ) -> tuple[Any, ...]:
     """Values that are known only once the host has `selector`, and asks `choose` which."""
     if len(set(map(len, options))) > 1:
@@ -146,7 +146,7 @@ def _merge(tracer: Tracer, arms: list[list[Command]], results: list[tuple[Any, .
         if one is other:
             merged.append(one)
         elif kind := _kind_of(one):
-            merged.append(cell := Cell(kind))
+            merged.append(cell := PendingNumber(kind))
             copies[0].append((cell, one))
             copies[1].append((cell, other))
         elif one.buffer in made[0] - seen and other.buffer in made[1] - seen:

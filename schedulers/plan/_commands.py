@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from senders._sender import Step
-from senders._then import Call
-from senders.algorithms._arrays import View, packed_strides
+from senders._internal import Call, Step, View, packed_strides
 
 from ._kernels import Bound
-from ._memory import Cell, Pending
+from ._memory import PendingArray, PendingNumber
 
 _SMALL = 1 << 31
 FEW_TIMES = 128  # A back end may queue a `Repeat` of so many by itself, body after body.
@@ -35,12 +33,12 @@ class Launch:
         steps: tuple[Step, ...],
         bound: Bound,
         size: int,
-        outputs: Sequence[Pending] = (),
+        outputs: Sequence[PendingArray] = (),
         overwritten: Sequence[View] = (),
     ) -> None:
         self.steps = steps
         self.kernel, self.roots, self.numbers, self.views, self.held = bound
-        self.reads = [view.buffer for view in self.views if isinstance(view, Pending)]
+        self.reads = [view.buffer for view in self.views if isinstance(view, PendingArray)]
         self.size = size
         self.outputs = outputs  # the new arrays and numbers that it makes
         self.overwritten = overwritten  # of `views`: those that it writes wholly, and never reads
@@ -93,12 +91,12 @@ class Launch:
         return self.size < _SMALL
 
 
-class Fork(NamedTuple):
+class ForkBranches(NamedTuple):
     parent: int
     children: tuple[int, ...]
 
 
-class Join(NamedTuple):
+class JoinBranches(NamedTuple):
     parent: int
     children: tuple[int, ...]
 
@@ -109,8 +107,8 @@ class Repeat(NamedTuple):
     branch: Branch
     body: list[Command]
     times: int
-    until: Cell | None
-    counter: Cell  # room to count them
+    until: PendingNumber | None
+    counter: PendingNumber  # room to count them
     step: Step
 
     @property
@@ -120,7 +118,7 @@ class Repeat(NamedTuple):
 
 class Choose(NamedTuple):
     branch: Branch
-    condition: Cell
+    condition: PendingNumber
     if_true: list[Command]
     if_false: list[Command]
     step: Step
@@ -130,7 +128,7 @@ class Choose(NamedTuple):
         return self.if_true, self.if_false
 
 
-Command: TypeAlias = Launch | Fork | Join | Repeat | Choose
+Command: TypeAlias = Launch | ForkBranches | JoinBranches | Repeat | Choose
 
 
 def flattened(commands: Sequence[Command]) -> list[Command]:

@@ -9,25 +9,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._annotations import name_of
-from senders._bulk import seq
-from senders.algorithms._arrays import View
-from senders.algorithms._columns import require_count
-from senders.algorithms._fold import Fold, FoldCall
-from senders.algorithms._map import Map
-from senders.algorithms._operators import Accumulator, accumulators_for, identity_of, known_operator
-from senders.algorithms._promotion import kind_of_number
-from senders.algorithms._reduce import SegmentedReduce
-from senders.algorithms._scan import Scan
+from senders import seq
+from senders._internal import View, name_of
+from senders.algorithms._internal import (
+    Accumulator,
+    Fold,
+    FoldCall,
+    Map,
+    Scan,
+    SegmentedReduce,
+    accumulators_for,
+    identity_of,
+    kind_of_number,
+    known_operator,
+    require_count,
+)
 
-from ..compiler._assembly import Assembly
-from ..compiler._conversions import cast, constructed, truth
-from ..compiler._indexing import number_of
-from ..compiler._kinds import INT, Kind
-from ..compiler._operators import apply
-from ..compiler._values import Array, Group, Known, Number, Value, as_tuple, literal
-from . import _kernels, _segment_checks
-from ._kernels import Bound, Kernel, kernel_for
+from ..compiler._internal import (
+    INT,
+    Array,
+    Assembly,
+    Group,
+    Known,
+    Number,
+    NumberType,
+    Value,
+    apply,
+    as_tuple,
+    cast,
+    constructed,
+    literal,
+    number_of,
+    truth,
+)
+from . import _segment_checks
+from ._kernels import Bound, Kernel, code_key, kernel_for
 from ._map_kernel import (
     ColumnDetails,
     array_root,
@@ -74,7 +90,7 @@ def fold_kernel(chain: Chain, running_lengths: View | None) -> Bound:
     options = (step.exclusive, step.reverse, step.policy) if isinstance(step, Scan) else ()
     counts = len(chain.columns), len(outputs), len(inits), len(chain.before)
     form = type(step), segments.spelling, *arrays, *options, *counts, call.dtypes
-    key = form, known_operator(step.op), *map(_kernels.identity_of, functions)
+    key = form, known_operator(step.op), *map(code_key, functions)
     return kernel_for(key, roots, lambda: _Builder(chain, step, call, roots, list(arrays)).build())
 
 
@@ -110,7 +126,7 @@ class _Builder:
         program, scan, spelling = self._program, self._scan, self._call.segments.spelling
         inputs = declare_inputs(program, self._columns)
         self._accumulators = self._find_accumulators()
-        self._kinds = kinds = [Kind(it.gathered) for it in self._accumulators]
+        self._kinds = kinds = [NumberType(it.gathered) for it in self._accumulators]
         declare_row(program, "Row", kinds)
         has_init = bool(self._inits) or bool(scan and scan.exclusive)
 
@@ -172,14 +188,14 @@ class _Builder:
         while True:
             admitted = accumulators
             with program.method(None):
-                row = self._combined([Kind(it.gathered) for it in accumulators])
+                row = self._combined([NumberType(it.gathered) for it in accumulators])
                 pairs = zip(accumulators, row, strict=True)
                 admitted = tuple(it.admitting(number.kind.promotable) for it, number in pairs)
             if admitted == accumulators:
                 return accumulators
             accumulators = admitted
 
-    def _combined(self, kinds: Sequence[Kind]) -> list[Number]:
+    def _combined(self, kinds: Sequence[NumberType]) -> list[Number]:
         program, step = self._program, self._step
         program.step = len(self._before)
         left, right = row_in("left", kinds), row_in("right", kinds)
@@ -220,7 +236,7 @@ class _Builder:
             it.stored for it in self._accumulators
         ]
         row = [
-            cast(it, Kind(dtype))
+            cast(it, NumberType(dtype))
             for it, dtype in zip(row_in("row", self._kinds), stored, strict=True)
         ]
         details = None

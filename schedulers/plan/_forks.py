@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from senders._completion import VALUE, Completion
-from senders._env import Env
-from senders._join import Child, ForkJoin, Joining, WhenAll, WhenAny
+from senders._internal import VALUE, Child, Completion, Env, ForkJoin, Joining, WhenAll, WhenAny
 
-from ._commands import Branch, Fork, Join
+from ._commands import Branch, ForkBranches, JoinBranches
 from ._nesting import all_or_nothing, stays_in_region
 from ._tracer import EndOfRegion, Handlers, Tracer
 
@@ -24,7 +22,7 @@ def _fork(tracer: Tracer, step: Joining | WhenAll | ForkJoin, env: Env) -> None:
     if (
         isinstance(join, WhenAny)
         or not getattr(scheduler, "_forks", False)
-        or not (first.place is scheduler or any(it.has_a_say for it in children))
+        or not (first.place is scheduler or any(it.decides_place for it in children))
     ):
         raise EndOfRegion(join)
     tracer.is_straight = False
@@ -33,7 +31,7 @@ def _fork(tracer: Tracer, step: Joining | WhenAll | ForkJoin, env: Env) -> None:
     numbers = tuple(next(tracer.branch_numbers) for _ in children)
     watched = parent.watched
     sent: list[tuple[Any, ...]] = [()] * len(children)
-    tracer.commands.append(fork := Fork(parent.number, numbers))
+    tracer.commands.append(fork := ForkBranches(parent.number, numbers))
     try:
         # An enqueue cannot be taken back, so children that may not fit are tried before any is.
         for stays, k in sorted(
@@ -48,7 +46,7 @@ def _fork(tracer: Tracer, step: Joining | WhenAll | ForkJoin, env: Env) -> None:
         if tracer.commands and tracer.commands[-1] is fork:  # No child has any work.
             tracer.commands.pop()
         else:
-            tracer.commands.append(Join(parent.number, numbers))
+            tracer.commands.append(JoinBranches(parent.number, numbers))
     tracer.branch, tracer.is_here = Branch(parent.number, watched), True
     tracer.values = tuple(value for values in sent for value in values)
 
@@ -56,7 +54,7 @@ def _fork(tracer: Tracer, step: Joining | WhenAll | ForkJoin, env: Env) -> None:
 def _child(tracer: Tracer, child: Child, first: Completion) -> tuple[Any, ...]:
     tracer.values, tracer.is_here = first.values, first.place is tracer.target.scheduler
     tracer.follow(child.steps, child.env)
-    if child.has_a_say:
+    if child.decides_place:
         tracer.require_here(child.steps[-1])
     return tracer.values
 

@@ -5,18 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders.algorithms._arrays import View
-from senders.algorithms._fold import Fold, FoldCall
-from senders.algorithms._map import Map, MapCall, Transform
-from senders.algorithms._reduce import Reduce
-from senders.algorithms._scan import Scan
-from senders.algorithms._segments import WHOLE
+from senders._internal import View
+from senders.algorithms._internal import (
+    WHOLE,
+    Fold,
+    FoldCall,
+    Map,
+    MapCall,
+    Reduce,
+    Scan,
+    Transform,
+)
 
-from ..compiler._kinds import Kind
+from ..compiler._internal import NumberType
 from ._commands import Launch
 from ._fold_kernel import Chain, fold_kernel
 from ._map_kernel import maps_kernel
-from ._memory import Cell, Pending, new_array
+from ._memory import PendingArray, PendingNumber, new_array
 from ._segment_checks import length_of
 
 _MAX_FUSED = 16
@@ -116,8 +121,10 @@ def _plan(chain: Chain, last_call: MapCall | FoldCall) -> Planned:
         shape = chain.fold.result_shape(segments)
         covers_outputs = _covers_outputs(chain, chain.call)
 
-    made: list[Pending] = [
-        Cell(Kind(dtype)) if isinstance(chain.fold, Reduce) else new_array(dtype, shape, first)
+    made: list[PendingArray] = [
+        PendingNumber(NumberType(dtype))
+        if isinstance(chain.fold, Reduce)
+        else new_array(dtype, shape, first)
         for dtype in bound.kernel.details.dtypes
     ]
     overwritten = (chain.outputs or ()) if covers_outputs and size else ()

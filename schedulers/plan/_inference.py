@@ -5,30 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from senders._env import Env
-from senders._forecast import Forecast
-from senders._sender import Step
-from senders._then import Then
-from senders.algorithms._fold import Fold
-from senders.algorithms._map import Map
+from senders._internal import Env, Inferred, Step, Then
+from senders.algorithms._internal import Fold, Map
 
-from ..compiler._kinds import kind_of_value
-from ._memory import Cell, Deferred, Pending
+from ..compiler._internal import kind_of_value
+from ._memory import Deferred, PendingArray, PendingNumber
 from ._region import DryRegion
 
 
-def samples_for(forecast: Forecast) -> tuple[Any, ...] | None:
-    """Values of the forecast's types. Annotations are enough for numbers, though not for arrays."""
-    if forecast.samples is not None or len(forecast.values) != 1 or not forecast.counted:
-        return forecast.samples
-    (types,) = forecast.values
+def samples_for(inferred: Inferred) -> tuple[Any, ...] | None:
+    """Values of the inferred types. Annotations are enough for numbers, though not for arrays."""
+    if inferred.samples is not None or len(inferred.values) != 1 or not inferred.counted:
+        return inferred.samples
+    (types,) = inferred.values
     if not all(it in (bool, int, float, complex) or it in np.sctypeDict.values() for it in types):
         return None
     kinds = [kind_of_value(it(1)) for it in types]
-    return None if None in kinds else tuple(Cell(kind) for kind in kinds if kind)
+    return None if None in kinds else tuple(PendingNumber(kind) for kind in kinds if kind)
 
 
-def infer(scheduler: Any, step: Step, before: Forecast, after: Forecast, env: Env) -> Forecast:
+def infer_kernel(
+    scheduler: Any, step: Step, before: Inferred, after: Inferred, env: Env
+) -> Inferred:
     if not isinstance(step, Then | Map | Fold) or (samples := samples_for(before)) is None:
         return after
     try:
@@ -42,9 +40,9 @@ def infer(scheduler: Any, step: Step, before: Forecast, after: Forecast, env: En
 
 
 def _type_of(value: Any) -> Any:
-    if isinstance(value, Cell):
+    if isinstance(value, PendingNumber):
         return value.kind.python_type
-    if isinstance(value, Pending):
+    if isinstance(value, PendingArray):
         return getattr(
             sys.modules.get(value.library), "Tensor" if value.library == "torch" else "ndarray", Any
         )

@@ -6,11 +6,10 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from senders._errors import CompileError
-from senders._forking import after_fork
-from senders.algorithms._arrays import View
+from senders import CompileError
+from senders._internal import View, after_fork
 
-from ..compiler._assembly import Assembly
+from ..compiler._internal import Assembly
 from ._mailbox import HEADER
 
 Family: TypeAlias = Literal["map", "fold", "serial"]
@@ -58,10 +57,10 @@ _kernels: dict[Hashable, tuple[Kernel, ...]] = {}
 _lock = threading.RLock()
 
 
-def identity_of(function: Any) -> Hashable:
+def code_key(function: Any) -> Hashable:
     """What tells functions apart, though not closures of one. A kernel's guards check the rest."""
     if type(function) is partial:
-        return tuple(map(identity_of, filter(callable, (function.func, *function.args))))
+        return tuple(map(code_key, filter(callable, (function.func, *function.args))))
     return id(getattr(function, "__code__", None) or type(function))
 
 

@@ -9,13 +9,12 @@ import operator
 from functools import partial
 from typing import Any
 
-from senders._env import Env
-from senders._repeat import RepeatN, RepeatUntil, too_many_rounds
+from senders._internal import Env, RepeatN, RepeatUntil, too_many_rounds
 
-from ..compiler._kinds import BOOL, INT
+from ..compiler._internal import BOOL, INT
 from ._choices import Bookkeeping, copy_into, is_interchangeable, made_by, one_of, paired
 from ._commands import FEW_TIMES, Choose, Command, Launch, Repeat, launches_in
-from ._memory import Cell, Pending, pending_in
+from ._memory import PendingArray, PendingNumber, pending_in
 from ._nesting import all_or_nothing, recording
 from ._tracer import EndOfRegion, Handlers, Tracer
 
@@ -94,7 +93,7 @@ class _Rounds:
             raise EndOfRegion(self._step)
         return None
 
-    def _carried(self, begin: int) -> list[tuple[Pending, Any]] | None:
+    def _carried(self, begin: int) -> list[tuple[PendingArray, Any]] | None:
         pairs = paired(self.states[begin], self.states[-1])
         if pairs is None:
             return None
@@ -104,8 +103,8 @@ class _Rounds:
         carried = {(id(old), id(new)): (old, new) for old, new in pairs if old is not new}
         for old, new in carried.values():
             if not (
-                isinstance(old, Pending)
-                and isinstance(new, Pending)
+                isinstance(old, PendingArray)
+                and isinstance(new, PendingArray)
                 and is_interchangeable(old, new)
             ):
                 return None
@@ -126,8 +125,8 @@ def _written_numbers(commands: list[Command]) -> set[Any]:
     return {it.views[slot].memory() for it in launches for slot in it.kernel.written}
 
 
-def _shares(value: Any, array: Pending) -> bool:
-    return isinstance(value, Pending) and value.buffer is array.buffer
+def _shares(value: Any, array: PendingArray) -> bool:
+    return isinstance(value, PendingArray) and value.buffer is array.buffer
 
 
 class _EndOfRound(Bookkeeping):
@@ -150,7 +149,9 @@ def _repeat_n(tracer: Tracer, step: RepeatN, env: Env) -> None:
     times, rest = divmod(step.n - begin, len(rounds.commands) - begin)
     tracer.commands += rounds.between(0, begin)
     if body := rounds.between(begin):
-        tracer.commands.append(Repeat(tracer.branch, body + copies, times, None, Cell(INT), step))
+        tracer.commands.append(
+            Repeat(tracer.branch, body + copies, times, None, PendingNumber(INT), step)
+        )
     tracer.values = rounds.states[begin]
     for left in range(rest, 0, -1):
         tracer.commands += rounds.trace(is_last=left == 1)
@@ -174,7 +175,7 @@ class _Reset(Bookkeeping):
 
 @all_or_nothing()
 def _repeat_until(tracer: Tracer, step: RepeatUntil, env: Env) -> None:
-    rounds, finished, count = _Rounds(tracer, step, env), Cell(BOOL), Cell(INT)
+    rounds, finished, count = _Rounds(tracer, step, env), PendingNumber(BOOL), PendingNumber(INT)
     state = finished.as_array(), count.as_array()
     tracer.call([_Reset(_reset)], state)
     while not (cycle := rounds.cycle(0)):
@@ -193,7 +194,9 @@ def _repeat_until(tracer: Tracer, step: RepeatUntil, env: Env) -> None:
     if begin:
         tracer.commands += until_finished(rounds.commands[:begin])
     body = until_finished([*rounds.commands[begin:-1], rounds.commands[-1] + copies])
-    tracer.commands.append(Repeat(tracer.branch, body, 2**63 - 1, finished, Cell(INT), step))
+    tracer.commands.append(
+        Repeat(tracer.branch, body, 2**63 - 1, finished, PendingNumber(INT), step)
+    )
 
     skipped = min(begin, 1)  # No loop ends before its first round.
 

@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from senders._tracebacks import Line, add_note, blame, entry_at
+from senders._internal import SourceLine, add_note, blame, entry_at
 
-from ..compiler._program import Site
+from ..compiler._internal import Site
 
 if TYPE_CHECKING:
     from ._commands import Launch
@@ -71,7 +71,7 @@ def _located(error: BaseException, site: Site, launch: Launch, index: int) -> Ba
     step, entry = launch.steps[site.step], None
     if site.location:
         file, line, function, text = site.location
-        entry = entry_at(Line(file, line, function))
+        entry = entry_at(SourceLine(file, line, function))
         where = f", at index {index}" * launch.has_index
         note = (
             f'raised in a kernel{where}:\n  File "{file}", line {line}, in {function}\n    {text}'

@@ -3,20 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from senders._bulk import Bulk, BulkChunked, BulkUnchunked, seq
-from senders._completion import Values
-from senders.algorithms._arrays import DType, View
-from senders.algorithms._extents import ForEachInExtents
-from senders.algorithms._map import ForEach, Map
+from senders import Values, seq
+from senders._internal import Bulk, BulkChunked, BulkUnchunked, DType, View
+from senders.algorithms._internal import ForEach, ForEachInExtents, Map
 
-from ..compiler._assembly import Assembly
-from ..compiler._conversions import constructed
-from ..compiler._hoisting import Gates
-from ..compiler._indexing import number_of, store
-from ..compiler._kinds import INT, Kind
-from ..compiler._values import Array, Group, Number, Value, describe
+from ..compiler._internal import (
+    INT,
+    Array,
+    Assembly,
+    Gates,
+    Group,
+    Number,
+    NumberType,
+    Value,
+    constructed,
+    describe,
+    number_of,
+    store,
+)
 from ._commands import Launch
-from ._kernels import Bound, Kernel, identity_of, kernel_for
+from ._kernels import Bound, Kernel, code_key, kernel_for
 
 APPLY = (
     "bool apply(const i64 index, const Inputs& inputs, Fault& fault, "
@@ -52,7 +58,7 @@ def plan_bulk(step: Bulk, size: int, values: tuple[Any, ...], threads: int) -> L
     elif isinstance(step, ForEachInExtents):
         extras, variant = step.extents, step.order
     roots = [step.fn, *extras, *values]
-    key = type(step), variant, len(extras), len(values), identity_of(step.fn)
+    key = type(step), variant, len(extras), len(values), code_key(step.fn)
     bound = kernel_for(key, roots, lambda: _build_bulk(step, roots, len(extras)))
     return Launch((step,), bound, size)
 
@@ -104,12 +110,12 @@ def array_root(program: Assembly, position: int, label: str) -> Array:
     return array
 
 
-def declare_row(program: Assembly, name: str, kinds: Sequence[Kind]) -> None:
+def declare_row(program: Assembly, name: str, kinds: Sequence[NumberType]) -> None:
     fields = " ".join(f"{kind.cpp} c{k};" for k, kind in enumerate(kinds))
     program.declare(f"struct {name} {{ {fields} }};")
 
 
-def row_in(variable: str, kinds: Sequence[Kind]) -> list[Number]:
+def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
     return [
         Number(kind, f"{variable}.c{k}", origin=f"{variable}.c{k}") for k, kind in enumerate(kinds)
     ]
@@ -117,7 +123,7 @@ def row_in(variable: str, kinds: Sequence[Kind]) -> list[Number]:
 
 def declare_inputs(program: Assembly, columns: Sequence[Array]) -> list[Number]:
     """Write `fetch`, which loads a row. Returns that row, as the next method sees it."""
-    kinds = [Kind(column.element.dtype) for column in columns]
+    kinds = [NumberType(column.element.dtype) for column in columns]
     declare_row(program, "Inputs", kinds)
     with program.method(FETCH, ""):
         row = [program.load(column, f"row_of({column.code}, index)").code for column in columns]
@@ -155,7 +161,7 @@ def transformed(
 
 
 def as_stored(program: Assembly, number: Number) -> Number:
-    return constructed(program, number, Kind(number.kind.dtype))
+    return constructed(program, number, NumberType(number.kind.dtype))
 
 
 def store_row(
@@ -179,7 +185,7 @@ def maps_kernel(
     functions = [step.fn for step in steps]
     roots = [*columns, *(outputs or ()), *functions]
     width = None if outputs is None else len(outputs)
-    key = type(steps[-1]), len(columns), width, *map(identity_of, functions)
+    key = type(steps[-1]), len(columns), width, *map(code_key, functions)
     return kernel_for(key, roots, lambda: _build_maps(steps, roots, len(columns), width))
 
 

@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from senders.algorithms._arrays import DType, Library, View, packed_strides
+from senders._internal import DType, Library, View, packed_strides
 
-from ..compiler._captures import Boxed
-from ..compiler._kinds import Kind
-from ..compiler._program import Recipe
-from ..compiler._values import is_named_tuple
+from ..compiler._internal import NumberType, Recipe, StoredNumber, is_named_tuple
 
 
 class Buffer:
@@ -34,7 +31,7 @@ class Buffer:
         self.array: Any = None  # what owns the memory
 
 
-class Pending(View):
+class PendingArray(View):
     """A new array, or a slice of one. Its `address` counts from the start of its buffer."""
 
     __slots__ = ("buffer", "slices")
@@ -48,7 +45,7 @@ class Pending(View):
         self.address, self.readonly, self.host = 0, False, None
 
     @property
-    def source(self) -> Pending:
+    def source(self) -> PendingArray:
         return self
 
     @property
@@ -64,34 +61,34 @@ class Pending(View):
             array = array[key]
         return array
 
-    def __getitem__(self, key: Any) -> Pending:
+    def __getitem__(self, key: Any) -> PendingArray:
         parts = key if isinstance(key, tuple) else (key,)
         if all(isinstance(it, int) for it in parts):
             raise TypeError("the elements of this array are not computed yet")
         layout = self._layout()[key]
-        part = Pending(self.buffer)
+        part = PendingArray(self.buffer)
         part.slices = (*self.slices, key)
         part.shape, part.strides = layout.shape, layout.strides
         part.address = layout.__array_interface__["data"][0] - 1
         return part
 
 
-def new_array(dtype: DType, shape: tuple[int, ...], like: View) -> Pending:
-    return Pending(Buffer(dtype, shape, like.library, like.device))
+def new_array(dtype: DType, shape: tuple[int, ...], like: View) -> PendingArray:
+    return PendingArray(Buffer(dtype, shape, like.library, like.device))
 
 
-class Cell(Pending, Boxed):
+class PendingNumber(PendingArray, StoredNumber):
     """A number that a kernel computes."""
 
     __slots__ = ("kind",)
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: NumberType) -> None:
         super().__init__(Buffer(kind.dtype, (), "numpy", None))
         self.kind = kind
 
-    def as_array(self) -> Pending:
+    def as_array(self) -> PendingArray:
         """The same memory, for a kernel to write."""
-        return Pending(self.buffer)
+        return PendingArray(self.buffer)
 
     def __repr__(self) -> str:
         return f"<{self.kind.python_type.__name__}, computed by a kernel>"
@@ -114,10 +111,10 @@ def leaves(values: Sequence[Any]) -> Iterator[Any]:
             yield value
 
 
-def pending_in(values: Sequence[Any]) -> list[Pending]:
+def pending_in(values: Sequence[Any]) -> list[PendingArray]:
     found = []
     for value in leaves(values):
-        if isinstance(value, Pending):
+        if isinstance(value, PendingArray):
             found.append(value)
         elif isinstance(value, Deferred):
             found += pending_in((value.parts, value.held))
@@ -144,11 +141,11 @@ def _settle(array_of: Callable[[Buffer], Any], arrays: dict[Buffer, Any], value:
         return value.recipe(
             *replaced((value.parts, value.held), partial(_settle, array_of, arrays))
         )
-    if not isinstance(value, Pending):
+    if not isinstance(value, PendingArray):
         return value
     if value.buffer not in arrays:
         arrays[value.buffer] = array_of(value.buffer)
     array = arrays[value.buffer]
-    if isinstance(value, Cell):
+    if isinstance(value, PendingNumber):
         return array.item() if value.kind.weak else array[()]
     return value.within(array)

@@ -3,13 +3,20 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from senders._channels import Under
-from senders._control import Restart
-from senders._control import Sequence as InSequence
-from senders._env import Env, get_scheduler
-from senders._managers import context_manager
-from senders._place import ContinuesOn, Next, OnAdaptor, Part, StartsOn
-from senders._sender import Step
+from senders import get_scheduler
+from senders._internal import (
+    ContinuesOn,
+    Env,
+    Next,
+    OnAdaptor,
+    Part,
+    Restart,
+    StartsOn,
+    Step,
+    Under,
+    context_manager,
+)
+from senders._internal import Sequence as InSequence
 
 from ._commands import Command
 from ._tracer import EndOfRegion, Failed, Handler, Handlers, NeverReturns, Tracer

@@ -7,13 +7,21 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from senders._completion import STOPPED, VALUE, Completion, failure, first_of
-from senders._env import Env
-from senders._operation import Route, Startable
-from senders._protocol import OperationState, Receiver
-from senders._sender import AnySender, Sender, Step
-from senders._then import Enqueue
-from senders.algorithms._arrays import View
+from senders import OperationState, Receiver, Sender
+from senders._internal import (
+    STOPPED,
+    VALUE,
+    AnySender,
+    Completion,
+    Enqueue,
+    Env,
+    Route,
+    Startable,
+    Step,
+    View,
+    failure,
+    first_of,
+)
 
 from ._choices import CHOICE_STEPS
 from ._commands import Launch

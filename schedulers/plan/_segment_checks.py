@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from senders.algorithms._segments import decreasing, misplaced, out_of_range
+from senders.algorithms._internal import decreasing, misplaced, out_of_range
 
 
 def check_offset(adaptor: str, k: int, rows: int, offsets: Any) -> int:

@@ -7,20 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._annotations import name_of
-from senders._completion import Values
-from senders._errors import CompileError
-from senders._then import Call
+from senders import CompileError, Values
+from senders._internal import Call, name_of
 
-from ..compiler._assembly import Assembly
-from ..compiler._elementwise import WholeArrays
-from ..compiler._kinds import Kind
-from ..compiler._program import Recipe
-from ..compiler._values import NONE, Array, Captured, Elements, Group, Number, Value, as_list
+from ..compiler._internal import (
+    NONE,
+    Array,
+    Assembly,
+    Captured,
+    Elements,
+    Group,
+    Number,
+    NumberType,
+    Recipe,
+    Value,
+    WholeArrays,
+    as_list,
+)
 from ._commands import Launch
-from ._kernels import Kernel, identity_of, kernel_for
+from ._kernels import Kernel, code_key, kernel_for
 from ._map_kernel import APPLY, declare_no_inputs
-from ._memory import Cell, Deferred, Pending, new_array
+from ._memory import Deferred, PendingArray, PendingNumber, new_array
 
 MAX_FUSED = 32
 
@@ -28,7 +35,9 @@ MAX_FUSED = 32
 class _Details(NamedTuple):
     taken: int  # how many of the offered steps are in the kernel
     results: tuple[tuple[Recipe, bool], ...] | None  # each with whether it must be deferred
-    outputs: tuple[tuple[Kind, frozenset[int]], ...]  # each with the arrays that give its shape
+    outputs: tuple[
+        tuple[NumberType, frozenset[int]], ...
+    ]  # each with the arrays that give its shape
     whole: tuple[int, ...]  # the arrays that are used as wholes
     indexed: frozenset[int]
     does_work: bool
@@ -42,14 +51,14 @@ def plan_thens(
     """How many of the steps are taken, their launch, and what they send if they can return."""
     functions = [step.fn for step in steps]
     roots = [*functions, *values]
-    key = "then", len(values), *map(identity_of, functions)
+    key = "then", len(values), *map(code_key, functions)
     bound = kernel_for(key, roots, lambda: _longest_run(roots, len(steps)))
     kernel, _, _, views, held = bound
     details: _Details = kernel.details
 
     shape = _common_shape(steps[0], kernel, views) if details.whole else ()
-    outputs: list[Pending] = [
-        new_array(kind.dtype, shape, views[min(slots)]) if slots else Cell(kind)
+    outputs: list[PendingArray] = [
+        new_array(kind.dtype, shape, views[min(slots)]) if slots else PendingNumber(kind)
         for kind, slots in details.outputs
     ]
     size = max(math.prod(shape), details.runs_when_empty)
@@ -119,7 +128,7 @@ def _build(
     values: Sequence[Value] = [
         program.captures.root(k, "value") for k in range(offered, len(roots))
     ]
-    outputs: list[tuple[Kind, frozenset[int]]] = []
+    outputs: list[tuple[NumberType, frozenset[int]]] = []
     wholes: dict[int, str] = {}
     sent: dict[int, int] = {}
     results = None

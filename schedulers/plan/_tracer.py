@@ -7,22 +7,27 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice, repeat, takewhile
 from typing import Any, Protocol, TypeAlias
 
-from senders._bulk import Bulk
-from senders._completion import VALUE, Completion
-from senders._env import Env, get_scheduler, get_stop_token
-from senders._factories import Just, ReadEnv
-from senders._place import ContinuesOn
-from senders._sender import Step
-from senders._then import Enqueue, Then
-from senders.algorithms._arrays import View
-from senders.algorithms._fold import Fold
-from senders.algorithms._map import Map
+from senders import get_scheduler, get_stop_token
+from senders._internal import (
+    VALUE,
+    Bulk,
+    Completion,
+    ContinuesOn,
+    Enqueue,
+    Env,
+    Just,
+    ReadEnv,
+    Step,
+    Then,
+    View,
+)
+from senders.algorithms._internal import Fold, Map
 
-from .._inline import Enter
+from ..host._internal import Enter
 from ._commands import Branch, Command, Launch
 from ._fusion import Planned, plan_algorithm
 from ._map_kernel import plan_bulk
-from ._memory import Deferred, Pending
+from ._memory import Deferred, PendingArray
 from ._then_kernel import MAX_FUSED, plan_thens
 
 Handler: TypeAlias = Callable[["Tracer", Any, Env], None]
@@ -170,7 +175,7 @@ class Tracer:
 
     def add(self, launch: Launch, *, is_known: bool = False) -> None:
         for view in () if is_known else launch.views:
-            if not isinstance(view, Pending):
+            if not isinstance(view, PendingArray):
                 self.target.require_reachable(view, launch.name)
                 self.uses_host_arrays |= view.host is not None
         launch.id, launch.branch = next(self._launch_ids), self.branch

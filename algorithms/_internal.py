@@ -1,0 +1,40 @@
+"""What the other packages may use of this one. None of it is public."""
+
+from ._columns import MAX_DIMENSIONS, Arg, host_array, numeric_view, require_count
+from ._extents import ForEachInExtents
+from ._fold import Fold, FoldCall
+from ._map import ForEach, Map, MapCall, Transform
+from ._operators import Accumulator, accumulators_for, identity_of, known_operator
+from ._promotion import kind_of_number, promoted
+from ._reduce import Reduce, SegmentedReduce
+from ._scan import Scan
+from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range
+
+__all__ = [
+    "MAX_DIMENSIONS",
+    "WHOLE",
+    "Accumulator",
+    "Arg",
+    "Fold",
+    "FoldCall",
+    "ForEach",
+    "ForEachInExtents",
+    "Map",
+    "MapCall",
+    "Reduce",
+    "Scan",
+    "SegmentedReduce",
+    "Segments",
+    "Transform",
+    "accumulators_for",
+    "decreasing",
+    "host_array",
+    "identity_of",
+    "kind_of_number",
+    "known_operator",
+    "misplaced",
+    "numeric_view",
+    "out_of_range",
+    "promoted",
+    "require_count",
+]

@@ -1,0 +1,1 @@
+"""Schedulers that run plain Python."""

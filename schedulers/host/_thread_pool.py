@@ -1,0 +1,97 @@
+"""`ThreadPoolScheduler`: plain Python on a pool of threads."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from senders import OperationState, Receiver, Sender, par
+from senders._internal import (
+    VALUE,
+    AnySender,
+    Bulk,
+    Closing,
+    Completion,
+    Env,
+    Job,
+    QueueScheduler,
+    Startable,
+    Step,
+    blame,
+    closed_error,
+    deliver,
+    failure,
+)
+
+from ._workers import Workers, thread_count
+
+
+class ThreadPoolScheduler(QueueScheduler, Closing):
+    """Runs plain Python on up to `threads` threads, by default one for each core.
+
+    A parallel `bulk` is shared among them.
+    """
+
+    _name = "ThreadPoolScheduler"
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._workers = Workers(self, thread_count(threads, self._name))
+
+    def close(self) -> None:
+        """Wait for the pool's work, then end its threads."""
+        self._workers.close()
+
+    def lower(
+        self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
+    ) -> tuple[int, AnySender] | None:
+        """Take a parallel `bulk`."""
+        step = next(iter(steps))
+        if isinstance(step, Bulk) and step.policy is par and self._workers.limit > 1:
+            return 1, _SharedBulk(self, step, values)
+        return None
+
+    def _post(self, job: Job) -> None:
+        if not self._workers.post(job):
+            raise closed_error(self)
+
+    def _owns(self, thread: int) -> bool:
+        return self._workers.owns(thread)
+
+    def __repr__(self) -> str:
+        return f"{self._name}({self._workers.limit})"
+
+
+class _SharedBulk(Sender):
+    def __init__(self, pool: ThreadPoolScheduler, step: Bulk, values: tuple[Any, ...]) -> None:
+        self._pool = pool
+        self._step = step
+        self._values = values
+
+    def connect(self, receiver: Receiver) -> OperationState:
+        return Startable(lambda: self._begin(receiver), receiver)
+
+    def _begin(self, receiver: Receiver) -> None:
+        size = self._step.size(self._values)
+        tasks = max(1, min(size, self._pool._workers.limit))
+        grain = self._step.grain(size, tasks)
+        unclaimed = iter(range(0, size, grain))
+        errors: list[BaseException] = []
+        lock = threading.Lock()
+        running = tasks
+
+        def work() -> None:
+            nonlocal running
+            try:
+                for begin in unclaimed:
+                    if errors:
+                        break
+                    self._step.run(begin, min(begin + grain, size), self._values)
+            except BaseException as error:
+                errors.append(blame(error, self._step))
+            with lock:
+                running -= 1
+                if running:
+                    return
+            deliver(receiver, failure(errors[0]) if errors else Completion(VALUE, self._values))
+
+        for _ in range(tasks):
+            self._pool._post_for(receiver, work)

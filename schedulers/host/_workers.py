@@ -1,0 +1,96 @@
+"""Threads that run jobs from one queue."""
+
+import os
+import threading
+import weakref
+from queue import SimpleQueue
+from typing import Any
+
+from senders._internal import Job, after_fork, as_count, report_undeliverable
+
+
+def thread_count(threads: Any, scheduler: str) -> int:
+    if threads is None:
+        usable = getattr(os, "sched_getaffinity", None)
+        return len(usable(0)) if usable else os.cpu_count() or 1
+    if (count := as_count(threads, f"{scheduler}: threads")) == 0:
+        raise ValueError(f"{scheduler}: threads must be at least 1")
+    return count
+
+
+class Workers:
+    """Starts its threads as they are needed, and ends them when closed, or with its owner.
+
+    Unlike an executor, it takes the jobs that its own jobs post while it is closing.
+    """
+
+    def __init__(self, owner: object, limit: int) -> None:
+        self.limit = limit
+        self._name = type(owner).__name__
+        self._closing = False
+        self._forget_threads()
+        _all_workers.add(self)
+        weakref.finalize(owner, self._dismiss).atexit = False
+
+    def _forget_threads(self) -> None:
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._lock = threading.RLock()  # The owner may be collected while this is held.
+        self._threads: list[threading.Thread] = []
+        self._unfinished = 0
+
+    def owns(self, thread: int) -> bool:
+        return any(worker.ident == thread for worker in self._threads)
+
+    def post(self, job: Job) -> bool:
+        """Queue `job`. False if it is too late."""
+        with self._lock:
+            if self._closing and not self._unfinished:
+                return False
+            if len(self._threads) < min(self._unfinished + 1, self.limit):
+                name = f"{self._name}-{len(self._threads)}"
+                thread = threading.Thread(target=self._serve, name=name, daemon=True)
+                thread.start()
+                self._threads.append(thread)
+            self._unfinished += 1
+            self._jobs.put(job)
+            return True
+
+    def spare(self) -> int:
+        """How many of the threads allowed have no job, not counting the caller's."""
+        return max(0, self.limit - max(self._unfinished, 1))
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            try:
+                job()
+            except BaseException as error:
+                report_undeliverable(error, f"a job on {self._name}")
+            del job  # An idle thread must not keep the last job's arrays alive.
+            with self._lock:
+                self._unfinished -= 1
+                if self._closing:
+                    self._dismiss()
+
+    def _dismiss(self) -> None:
+        with self._lock:
+            self._closing = True
+            if not self._unfinished:
+                for _ in self._threads:
+                    self._jobs.put(None)
+
+    def close(self) -> None:
+        self._dismiss()
+        if not self.owns(threading.get_ident()):  # A job cannot wait for itself.
+            for thread in self._threads:
+                thread.join()
+
+
+_all_workers: weakref.WeakSet[Workers] = weakref.WeakSet()
+
+
+def _reset_in_child() -> None:
+    for workers in _all_workers:
+        workers._forget_threads()
+
+
+after_fork(_reset_in_child)

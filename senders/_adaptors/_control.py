@@ -1,0 +1,215 @@
+"""One thing after another: `sequence`, `conditional` and `finally_`."""
+
+from collections.abc import Callable
+from dataclasses import field
+
+from .._core import (
+    ERROR,
+    EVERY_CHANNEL,
+    NO_VALUES,
+    VALUE,
+    Adaptor,
+    AnySender,
+    Completion,
+    Detour,
+    Env,
+    Inferred,
+    Outcome,
+    Pipeline,
+    Step,
+    TypeChecker,
+    body_of,
+    failure,
+    first_of,
+    flattened,
+    frozen_step,
+    get_scheduler,
+    interruptible,
+    never_stopped,
+    pipeable,
+    require_accepts,
+    require_callable,
+    require_sender,
+    sending,
+    spell,
+    steps_of,
+)
+from ._factories import just
+from ._place import ContinuesOn, Part, Shorthand
+
+
+@frozen_step
+class Restart(Step):
+    """Drops the values and goes back to the environment's scheduler, where a sender may start."""
+
+    name = "restart"
+    is_shown = False
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        fresh, home = Completion(VALUE, (), completion.place), get_scheduler(env)
+        return fresh if home == completion.place else ContinuesOn(home).receive(fresh, env)
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        fresh = before._replace(values=NO_VALUES, counted=True, samples=())
+        home = get_scheduler(env)
+        return fresh if home == before.place else ContinuesOn(home).infer(fresh, env, checker)
+
+
+@frozen_step
+class Sequence(Shorthand):
+    name = "sequence"
+    senders: tuple[AnySender, ...]
+
+    def steps(self, env: Env) -> tuple[Step, ...]:
+        return tuple(step for it in self.senders for step in (Restart(), Part(it)))[1:]
+
+    def __repr__(self) -> str:
+        return f"sequence({', '.join(map(repr, self.senders))})"
+
+
+@frozen_step
+class Test(Step):
+    """Sends the values on, and after them whether `predicate` holds of them."""
+
+    name = "predicate"
+    predicate: Callable[..., object]
+
+    @interruptible
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        values = completion.values
+        return Completion(VALUE, (*values, bool(self.predicate(*values))), completion.place)
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        if before.counted:
+            require_accepts("the predicate", self.predicate, before.values)
+        return before.may_raise()
+
+
+class Internal(Step):
+    """A step that is made while a pipeline runs, and so is never type-checked."""
+
+    is_shown = False
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return before
+
+
+@frozen_step
+class Conditional(Step):
+    name = "conditional"
+    predicate: Callable[..., object]
+    if_true: Adaptor
+    if_false: Adaptor
+    arms: tuple[tuple[Step, ...], tuple[Step, ...]] = field(repr=False)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        return Detour(completion, (Test(self.predicate), _Choose(self.arms)), env)
+
+    def heading(self) -> str:
+        return f"conditional({spell(self.predicate)})"
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        tested = Test(self.predicate).infer(before, env, checker)
+        start = before._replace(errors=frozenset(), stopped=False)
+        one, other = checker.branches(self.arms, start, [env, env])
+        return tested.without(VALUE).merged(one.merged(other))
+
+
+@frozen_step
+class _Choose(Internal):
+    name = "choose"
+    arms: tuple[tuple[Step, ...], tuple[Step, ...]]
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        *values, holds = completion.values
+        return Detour(Completion(VALUE, tuple(values), completion.place), self.arms[not holds], env)
+
+
+@frozen_step
+class Finally(Step):
+    name = "finally_"
+    channels = EVERY_CHANNEL
+    cleanup: AnySender
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        steps = Restart(), Part(self.cleanup), _Resume(completion)
+        return Detour(Completion(VALUE, (), completion.place), steps, never_stopped(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        start = sending((), get_scheduler(env))
+        (cleanup,) = checker.branches([steps_of(self.cleanup)], start, [never_stopped(env)])
+        errors = before.errors | cleanup.errors
+        if not get_scheduler(env) == cleanup.place == before.place:
+            for place in (get_scheduler(env), before.place):
+                errors |= ContinuesOn(place).infer(before, env, checker).errors
+        kept = before if cleanup.values else before.without(VALUE)
+        return kept._replace(errors=errors, stopped=before.stopped or cleanup.stopped)
+
+
+@frozen_step
+class _Resume(Internal):
+    """After a cleanup: sends on what the predecessor sent, where it sent it."""
+
+    name = "resume"
+    channels = EVERY_CHANNEL
+    carried: Completion
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        both = self.carried, completion
+        if errors := [it.values[0] for it in both[::-1] if it.channel is ERROR]:
+            result = failure(first_of(errors, "the work before finally_"))
+        else:
+            result = self.carried if completion.channel is VALUE else completion
+        if completion.place == self.carried.place:
+            return result.at(completion.place)
+        return ContinuesOn(self.carried.place).receive(result, env)
+
+
+def sequence(*senders: AnySender) -> AnySender:
+    """Run the senders one after another, and send the last one's values.
+
+    Each starts on the environment's scheduler. An error or a stop skips the rest.
+
+    >>> from senders import sync_wait
+    >>> sync_wait(sequence(just(1), just(2)))
+    (2,)
+    """
+    for sender in senders:
+        require_sender(sender, "sequence(*senders)")
+    return Pipeline(Sequence(flattened(Sequence, senders))) if senders else just()
+
+
+@pipeable
+def conditional(
+    predicate: Callable[..., object], if_true: Adaptor, if_false: Adaptor
+) -> Conditional:
+    """Pass the values to one of two adaptors, as `predicate(*values)` decides.
+
+    On a stream, the device decides.
+
+    >>> from senders import sync_wait, then
+    >>> halved = conditional(lambda n: n % 2 == 0, then(lambda n: n // 2), then(lambda n: n))
+    >>> sync_wait(just(10) | halved)
+    (5,)
+    """
+    call = "conditional(predicate, if_true, if_false)"
+    require_callable(predicate, call)
+    return Conditional(
+        predicate, if_true, if_false, (body_of(if_true, call), body_of(if_false, call))
+    )
+
+
+@pipeable
+def finally_(cleanup_sender: AnySender) -> Finally:
+    """Run a cleanup however the predecessor completes, then complete as and where that did.
+
+    The cleanup starts on the environment's scheduler, and sees no stop request. If it fails, its
+    error is sent, with a note of any error before it.
+
+    >>> from senders import sync_wait, then
+    >>> sync_wait(just(1) | finally_(just() | then(lambda: print("tidied"))))
+    tidied
+    (1,)
+    """
+    require_sender(cleanup_sender, "finally_(cleanup_sender)")
+    return Finally(cleanup_sender)

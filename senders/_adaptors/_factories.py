@@ -1,0 +1,125 @@
+"""Senders that complete at once: `just`, `just_error`, `just_stopped` and `read_env`."""
+
+from typing import Any, TypeVarTuple
+
+from .._core import (
+    ANY_VALUES,
+    STOPPED,
+    VALUE,
+    AnySender,
+    Completion,
+    Env,
+    Inferred,
+    Pipeline,
+    Query,
+    Sender,
+    Step,
+    TypeChecker,
+    failure,
+    frozen_step,
+    get_scheduler,
+    sending,
+    spell,
+)
+
+Ts = TypeVarTuple("Ts")
+
+
+@frozen_step
+class Just(Step):
+    name = "just"
+    values: tuple[Any, ...]
+
+    def receive(self, completion: Completion, env: Env) -> Completion:
+        return Completion(VALUE, self.values, get_scheduler(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return sending(self.values, get_scheduler(env))
+
+    def __repr__(self) -> str:
+        return f"just({', '.join(map(spell, self.values))})"
+
+
+@frozen_step
+class JustError(Step):
+    name = "just_error"
+    error: BaseException
+
+    def receive(self, completion: Completion, env: Env) -> Completion:
+        return failure(self.error, get_scheduler(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return Inferred(errors=frozenset({type(self.error)}), place=get_scheduler(env))
+
+
+@frozen_step
+class JustStopped(Step):
+    name = "just_stopped"
+
+    def receive(self, completion: Completion, env: Env) -> Completion:
+        return Completion(STOPPED, (), get_scheduler(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return Inferred(stopped=True, place=get_scheduler(env))
+
+
+@frozen_step
+class ReadEnv(Step):
+    name = "read_env"
+    query: Any
+
+    def receive(self, completion: Completion, env: Env) -> Completion:
+        if self.query in env:
+            return Completion(VALUE, (env[self.query],), get_scheduler(env))
+        if not callable(self.query):
+            raise KeyError(f"the environment has no answer to {self.query!r}; write_env gives one")
+        return Completion(VALUE, (self.query(env),), get_scheduler(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        if self.query in env or isinstance(self.query, Query):
+            answer = env[self.query] if self.query in env else self.query(env)
+            return sending((answer,), get_scheduler(env))
+        return Inferred(ANY_VALUES, place=get_scheduler(env)).may_raise()
+
+
+FACTORIES = (Just, JustError, JustStopped, ReadEnv)
+
+
+def just(*values: *Ts) -> Sender[*Ts]:
+    """Send `values`, on the environment's scheduler.
+
+    >>> from senders import sync_wait
+    >>> sync_wait(just(1, "a"))
+    (1, 'a')
+    """
+    return Pipeline(Just(values))
+
+
+def just_error(exception: BaseException) -> AnySender:
+    """Send `exception` on the error channel."""
+    require_exception(exception, "just_error")
+    return Pipeline(JustError(exception))
+
+
+def just_stopped() -> AnySender:
+    """Complete on the stopped channel."""
+    return Pipeline(JustStopped())
+
+
+def read_env(query: Any) -> Sender[Any]:
+    """Send the environment's answer to `query`, such as `get_scheduler`.
+
+    >>> from senders import get_stop_token, sync_wait
+    >>> (token,) = sync_wait(read_env(get_stop_token))
+    >>> token.stop_requested()
+    False
+    """
+    return Pipeline(ReadEnv(query))
+
+
+def require_exception(candidate: object, adaptor: str) -> None:
+    if not isinstance(candidate, BaseException):
+        raise TypeError(
+            f"{adaptor} needs an exception instance, as in {adaptor}(ValueError('why')), "
+            f"not {candidate!r}"
+        )

@@ -1,0 +1,99 @@
+"""`let_*`: call a function on one channel, and run the sender that it returns."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, TypeVarTuple, overload
+
+from .._core import (
+    ERROR,
+    STOPPED,
+    UNDECIDED,
+    VALUE,
+    Adaptor,
+    Completion,
+    Detour,
+    Env,
+    Inferred,
+    Outcome,
+    Sender,
+    anything,
+    checked_steps,
+    interruptible,
+    name_of,
+    pipeable,
+    scheduled_on,
+    spell,
+)
+from ._then import Reaction
+
+Ts = TypeVarTuple("Ts")
+Us = TypeVarTuple("Us")
+F = TypeVar("F", bound=Callable[..., Any])
+F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
+
+
+class Let(Reaction[F_co]):
+    @interruptible
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        inner = self.fn(*completion.values)
+        if not isinstance(inner, Sender):
+            plain = "then" if self.channels == (VALUE,) else self.name.replace("let", "upon")
+            raise TypeError(
+                f"{self.name}: {name_of(self.fn)} must return a sender, such as just(value), but "
+                f"returned {spell(inner)}; to send a plain result, write "
+                f"{plain}({name_of(self.fn)})"
+            )
+        env = scheduled_on(completion.place, env)
+        return Detour(Completion(VALUE, (), completion.place), checked_steps(inner, env), env)
+
+    def _after_call(self, place: Any) -> Inferred:
+        return anything(UNDECIDED)
+
+
+class LetValue(Let[F_co]):
+    name = "let_value"
+    _checks_values: Literal[True]  # type: ignore[assignment]
+
+
+class LetError(Let[F_co]):
+    name = "let_error"
+    channels = (ERROR,)
+
+
+class LetStopped(Let[F_co]):
+    name = "let_stopped"
+    channels = (STOPPED,)
+
+
+@overload
+def let_value(fn: F) -> LetValue[F]: ...
+@overload
+def let_value(sender: Sender[*Ts], fn: Callable[[*Ts], Sender[*Us]], /) -> Sender[*Us]: ...
+@pipeable
+def let_value(fn: Callable[..., Any]) -> Adaptor:
+    """Run the sender that `fn(*values)` returns, and complete as and where it does.
+
+    `fn` is plain Python on every scheduler. The inner sender starts where the predecessor
+    completed.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just(2) | let_value(lambda n: just(*range(n))))
+    (0, 1)
+    """
+    return LetValue(fn)
+
+
+@pipeable
+def let_error(fn: Callable[..., Any]) -> Adaptor:
+    """On an error, run the sender that `fn(exception)` returns. Values and stops go past.
+
+    >>> from senders import just, just_error, sync_wait
+    >>> sync_wait(just_error(KeyError()) | let_error(lambda error: just("a default")))
+    ('a default',)
+    """
+    return LetError(fn)
+
+
+@pipeable
+def let_stopped(fn: Callable[..., Any]) -> Adaptor:
+    """On a stop, run the sender that `fn()` returns. Values and errors go past."""
+    return LetStopped(fn)

@@ -1,0 +1,253 @@
+"""Where work runs: `schedule`, `continues_on`, `starts_on` and `on`."""
+
+from abc import abstractmethod
+from dataclasses import field
+from typing import Any, TypeVarTuple, overload
+
+from .._core import (
+    ERROR,
+    EVERY_CHANNEL,
+    STOPPED,
+    UNDECIDED,
+    VALUE,
+    Adaptor,
+    AnySender,
+    Completion,
+    CompletionReceiver,
+    Detour,
+    Env,
+    Inferred,
+    Operation,
+    Outcome,
+    Pipeline,
+    Receiver,
+    Scheduler,
+    Sender,
+    Step,
+    TypeChecker,
+    add_note,
+    body_of,
+    deliver,
+    frozen_step,
+    get_env,
+    get_scheduler,
+    never_stopped,
+    pipeable,
+    require_scheduler,
+    require_sender,
+    scheduled_on,
+    steps_of,
+)
+
+Ts = TypeVarTuple("Ts")
+
+
+@frozen_step
+class ContinuesOn(Step):
+    name = "continues_on"
+    channels = EVERY_CHANNEL
+    scheduler: Scheduler | None  # None leaves a compiled scheduler for plain Python
+
+    def _hop(self) -> tuple[Step, ...]:
+        assert self.scheduler is not None
+        sender = self.scheduler.schedule()
+        require_sender(sender, f"the result of {type(self.scheduler).__name__}.schedule()")
+        return steps_of(sender)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        if self.scheduler is None:
+            return completion.at(None)
+        arrival = _Arrive(self.scheduler, completion)
+        return Detour(Completion(VALUE, ()), self._hop(), env, (arrival,))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        if self.scheduler is None or self.scheduler is UNDECIDED:
+            return before._replace(place=self.scheduler)
+        hop = TypeChecker().sender(self._hop(), env)
+        return before._replace(
+            errors=before.errors | hop.errors,
+            stopped=before.stopped or hop.stopped,
+            place=self.scheduler,
+        )
+
+
+class Schedule(ContinuesOn):
+    name = "schedule"
+
+
+@frozen_step
+class _Arrive(Step):
+    """Sends on the completion that was carried to a scheduler."""
+
+    name = "arrive"
+    is_shown = False
+    channels = EVERY_CHANNEL
+    scheduler: Scheduler
+    carried: Completion
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        if completion.channel is ERROR:
+            if self.carried.channel is ERROR:
+                lost = self.carried.values[0]
+                add_note(completion.values[0], f"while sending on the error {lost!r}")
+            return completion.at(None)
+        if completion.channel is STOPPED and self.carried.channel is not ERROR:
+            return completion.at(self.scheduler)
+        return self.carried.at(self.scheduler)
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return before
+
+
+def deliver_at(place: Scheduler | None, receiver: Receiver, completion: Completion) -> None:
+    """Complete `receiver` on `place`, or here, as plain Python, if that takes no more work."""
+    env = never_stopped(get_env(receiver))
+    Operation(
+        (ContinuesOn(place),), env, _Courier(receiver, completion), Completion(VALUE, ())
+    ).start()
+
+
+class _Courier(CompletionReceiver):
+    def __init__(self, receiver: Receiver, carried: Completion) -> None:
+        self._receiver = receiver
+        self._carried = carried
+
+    def complete(self, completion: Completion) -> None:
+        deliver(self._receiver, self._carried.at(completion.place))
+
+
+class Shorthand(Step):
+    """A step that is no more than a list of others."""
+
+    @abstractmethod
+    def steps(self, env: Env) -> tuple[Step, ...]: ...
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        return Detour(completion, self.steps(env), env)
+
+    def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]]:
+        return [(step, env) for step in self.steps(env)]
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return checker.follow(self.steps(env), before, env)
+
+
+@frozen_step
+class StartsOn(Shorthand):
+    name = "starts_on"
+    scheduler: Scheduler
+    sender: AnySender
+
+    def steps(self, env: Env) -> tuple[Step, ...]:
+        return Schedule(self.scheduler), Next(self.sender)
+
+
+class OnSender(StartsOn):
+    name = "on"
+
+    def steps(self, env: Env) -> tuple[Step, ...]:
+        return *super().steps(env), ContinuesOn(get_scheduler(env))
+
+
+@frozen_step
+class Part(Step):
+    """Drops the values, and starts `sender`, which sees no error or stop that goes past it."""
+
+    name = "part"
+    is_shown = False
+    sender: AnySender
+
+    def _env(self, place: Any, env: Env) -> Env:
+        return env
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        place = completion.place
+        return Detour(Completion(VALUE, (), place), steps_of(self.sender), self._env(place, env))
+
+    def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]]:
+        env = self._env(place, env)
+        return [(step, env) for step in steps_of(self.sender)]
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        inner = checker.sender(steps_of(self.sender), self._env(before.place, env))
+        return before.without(VALUE).merged(inner)
+
+    def __repr__(self) -> str:
+        return repr(self.sender)
+
+
+class Next(Part):
+    """A part whose environment's scheduler is the one where the values arrived."""
+
+    def _env(self, place: Any, env: Env) -> Env:
+        return scheduled_on(place, env)
+
+
+@frozen_step
+class OnAdaptor(Step):
+    name = "on"
+    channels = EVERY_CHANNEL
+    scheduler: Scheduler
+    adaptor: Adaptor
+    body: tuple[Step, ...] = field(repr=False)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        there = (ContinuesOn(self.scheduler), *self.body)
+        back = (ContinuesOn(completion.place),)
+        return Detour(completion, there, scheduled_on(self.scheduler, env), back)
+
+    def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]]:
+        inner = scheduled_on(self.scheduler, env)
+        there = [(step, inner) for step in (ContinuesOn(self.scheduler), *self.body)]
+        return [*there, (ContinuesOn(place), env)]
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        there = (ContinuesOn(self.scheduler), *self.body)
+        inner = checker.follow(there, before, scheduled_on(self.scheduler, env))
+        return checker.follow((ContinuesOn(before.place),), inner, env)
+
+
+def schedule(scheduler: Scheduler) -> Sender[*tuple[()]]:
+    """Complete on `scheduler` with no values, or as stopped if a stop has been requested."""
+    require_scheduler(scheduler, "schedule(scheduler)")
+    return Pipeline(Schedule(scheduler))
+
+
+@pipeable
+def continues_on(scheduler: Scheduler) -> ContinuesOn:
+    """Move to `scheduler`, on all three channels.
+
+    A stop request turns values into a stop here. It never replaces an error.
+    """
+    require_scheduler(scheduler, "continues_on(scheduler)")
+    return ContinuesOn(scheduler)
+
+
+def starts_on(scheduler: Scheduler, sender: Sender[*Ts]) -> Sender[*Ts]:
+    """Start `sender` on `scheduler`, which is its environment's scheduler. Does not come back."""
+    require_scheduler(scheduler, "starts_on(scheduler, sender)")
+    require_sender(sender, "starts_on(scheduler, sender)")
+    return Pipeline(StartsOn(scheduler, sender))
+
+
+@overload
+def on(scheduler: Scheduler, sender: Sender[*Ts], /) -> Sender[*Ts]: ...
+@overload
+def on(scheduler: Scheduler, adaptor: Adaptor, /) -> Adaptor: ...
+@overload
+def on(sender: AnySender, scheduler: Scheduler, adaptor: Adaptor, /) -> AnySender: ...
+def on(*args: Any) -> Any:
+    """Run work on a scheduler, and come back on all three channels.
+
+    `on(scheduler, sender)` comes back to the environment's scheduler, and
+    `sender | on(scheduler, adaptor)` to where `sender` completed.
+    """
+    match args:
+        case (Sender() as sender, scheduler, adaptor):
+            return sender | on(scheduler, adaptor)
+        case (scheduler, work):
+            require_scheduler(scheduler, "on(scheduler, ...)")
+            if isinstance(work, Sender):
+                return Pipeline(OnSender(scheduler, work))
+            return OnAdaptor(scheduler, work, body_of(work, "on(scheduler, sender or adaptor)"))
+    raise TypeError("write on(scheduler, sender), or sender | on(scheduler, adaptor)")

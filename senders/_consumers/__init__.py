@@ -1,0 +1,17 @@
+"""The ways to run a sender: `sync_wait`, `await`, futures and scopes."""
+
+from ._asyncio import AsyncioScheduler
+from ._future import to_future
+from ._run_loop import RunLoop, nap_until
+from ._scope import Scope
+from ._sync_wait import shortcuts, sync_wait
+
+__all__ = [
+    "AsyncioScheduler",
+    "RunLoop",
+    "Scope",
+    "nap_until",
+    "shortcuts",
+    "sync_wait",
+    "to_future",
+]

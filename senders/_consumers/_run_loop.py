@@ -1,0 +1,114 @@
+"""A queue of jobs that a thread of the caller's choice runs."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from .._core import Closing, Job, QueueScheduler, closed_error
+
+# A sleeping thread wakes about 0.1 ms late, which short device work would feel.
+_SPIN_SECONDS = 0.004
+_LONGEST_NAP = 0.001
+
+
+def _nothing() -> None:
+    pass
+
+
+def _nap(spin_until: float) -> float:
+    """How long to sleep between polls: not at all at first, then a little of the time gone by."""
+    return min(max((time.perf_counter() - spin_until) / 16, 0), _LONGEST_NAP)
+
+
+def nap_until(is_ready: Callable[[], bool]) -> None:
+    spin_until = time.perf_counter() + _SPIN_SECONDS
+    while not is_ready():
+        if time.perf_counter() > spin_until:
+            time.sleep(_nap(spin_until))
+
+
+class RunLoop(QueueScheduler, Closing):
+    """A scheduler that runs plain Python on whichever thread calls `run()`.
+
+    `sync_wait` drives one of its own.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._watches: list[tuple[Callable[[], bool], Job]] = []
+        self._spin_until = 0.0
+        self._intake = threading.Lock()
+        self._running = threading.Lock()
+        self._thread: int | None = None
+        self._finishing = False
+        self._closed = False
+
+    def run(self) -> None:
+        """Run work as it comes. Returns once `finish()` has been called and none is left."""
+        if self._thread == threading.get_ident():
+            raise RuntimeError("RunLoop.run() was called from work that the same loop is running")
+        with self._running:
+            self._thread = threading.get_ident()
+            try:
+                while not (self._finishing and self._close_if_idle()):
+                    self._next_job()()
+            finally:
+                self._thread = None
+
+    def finish(self) -> None:
+        """Let `run()` return when no work is left. Any thread may call it."""
+        self._finishing = True
+        self._jobs.put(_nothing)
+
+    def close(self) -> None:
+        """Finish, and wait for the work; if no thread is running the loop, this one does."""
+        self.finish()
+        if self._thread != threading.get_ident():
+            self.run()
+
+    def _close_if_idle(self) -> bool:
+        with self._intake:
+            self._closed = self._closed or (self._jobs.empty() and not self._watches)
+            return self._closed
+
+    def _offer(self, job: Job) -> bool:
+        with self._intake:
+            if not self._closed:
+                self._jobs.put(job)
+            return not self._closed
+
+    def _post(self, job: Job) -> None:
+        if not self._offer(job):
+            raise closed_error(self)
+
+    def _owns(self, thread: int) -> bool:
+        return thread == self._thread
+
+    def _watch(self, is_ready: Callable[[], bool], job: Job, *, is_urgent: bool = True) -> bool:
+        """Run `job` once `is_ready()`, which is polled between jobs. False if closed."""
+
+        def begin() -> None:
+            self._watches.append((is_ready, job))
+            if is_urgent:
+                self._spin_until = time.perf_counter() + _SPIN_SECONDS
+
+        return self._offer(begin)
+
+    def _next_job(self) -> Job:
+        while self._watches:
+            for position, (is_ready, job) in enumerate(self._watches):
+                if is_ready():
+                    del self._watches[position]
+                    return job
+            if not self._jobs.empty():
+                break
+            if nap := _nap(self._spin_until):
+                # Not `get(timeout=nap)`: before Python 3.13, a very short one can block for ever.
+                time.sleep(nap)
+        return self._jobs.get()
+
+    def __repr__(self) -> str:
+        return "RunLoop()"

@@ -1,0 +1,208 @@
+"""`Scope`: work that is started now, and joined later."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Self, TypeVarTuple
+
+from .._adaptors import Shared, deliver_at
+from .._core import (
+    ERROR,
+    VALUE,
+    AnySender,
+    Audience,
+    Blocked,
+    Completion,
+    CompletionSignatures,
+    Env,
+    OperationState,
+    Receiver,
+    Scheduler,
+    Sender,
+    Startable,
+    StopSource,
+    blocked_on,
+    blocking,
+    checked_steps,
+    failure,
+    first_of,
+    get_env,
+    get_scheduler,
+    get_stop_token,
+    report_undeliverable,
+    require_sender,
+)
+from ._sync_wait import sync_wait
+
+Ts = TypeVarTuple("Ts")
+
+
+class Scope:
+    """Owns work that runs in the background. `with` and `async with` join it on the way out.
+
+    An error in the work is raised by the join, unless a future's consumer has taken it. It does
+    not stop the other work. An exception in the `with` block does.
+
+    >>> from senders import just, then
+    >>> with Scope() as scope:
+    ...     scope.spawn(just("spawned") | then(print))
+    spawned
+    """
+
+    def __init__(self) -> None:
+        self._stop = StopSource()
+        self._audience = Audience()
+        self._lock = threading.Lock()
+        self._running: set[_Spawned] = set()
+        self._failed: list[_Spawned] = []
+        self._joiners: list[Callable[[Completion], object]] = []
+        self._closing = False
+
+    def spawn(self, sender: AnySender) -> None:
+        """Start `sender` now, and drop its values. Its environment has no scheduler."""
+        require_sender(sender, "scope.spawn(sender)")
+        self.spawn_future(sender)
+
+    def spawn_future(self, sender: Sender[*Ts]) -> Sender[*Ts]:
+        """Start `sender` now, and return a sender of its completion."""
+        require_sender(sender, "scope.spawn_future(sender)")
+        checked_steps(sender, {})
+        spawned = _Spawned(sender, self)
+        with self._lock:
+            if self._closing and not self._running:
+                raise RuntimeError(
+                    "this scope's with block has ended; spawn inside `with Scope() as scope:`"
+                )
+            self._running.add(spawned)
+        with blocking():
+            spawned.begin()
+        return spawned
+
+    def request_stop(self) -> None:
+        """Ask all its work to stop, also what is spawned later."""
+        self._stop.request_stop()
+
+    def join(self) -> Sender[*tuple[()]]:
+        """A sender that completes once no work is running. Stopping it stops the work."""
+        return _Join(self)
+
+    def _when_idle(self, joiner: Callable[[Completion], object], blocked: Blocked | None) -> None:
+        with self._lock:
+            self._joiners.append(joiner)
+            self._audience.admit(blocked)
+        self._retire(None)
+
+    def _retire(self, spawned: _Spawned | None) -> None:
+        with self._lock:
+            if spawned is not None:
+                self._running.remove(spawned)
+                if spawned.unseen_error() is not None:
+                    self._failed.append(spawned)
+            if self._running or not self._joiners:
+                return
+            joiners, self._joiners = self._joiners, []
+            self._audience.dismiss()
+            errors = self._take_errors()
+        result = Completion(VALUE, ())
+        if errors:
+            result = failure(first_of(errors, "other work of the scope"))
+        for joiner in joiners:
+            joiner(result)
+
+    def _take_errors(self) -> list[BaseException]:
+        failed, self._failed = self._failed, []
+        return [error for it in failed if (error := it.unseen_error()) is not None]
+
+    def _close(self, error: BaseException | None) -> AnySender:
+        self._closing = True
+        if error is not None:
+            self.request_stop()
+        return self.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            sync_wait(self._close(error))
+        except Exception as later:
+            if error is None:
+                raise
+            first_of([error, later], "work of the scope")
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            await self._close(error)
+        except Exception as later:
+            if error is None:
+                raise
+            first_of([error, later], "work of the scope")
+
+    def __del__(self) -> None:
+        for error in self._take_errors():
+            report_undeliverable(error, "the work of a scope that was never joined")
+
+
+class _Spawned(Shared):
+    def __init__(self, sender: AnySender, scope: Scope) -> None:
+        super().__init__(sender)
+        self._scope = [scope]  # given up on completion
+        self._has_consumer = False
+
+    def begin(
+        self,
+    ) -> None:
+        (scope,) = self._scope
+        self._unlink = scope._stop.get_token().on_stop(self._stop.request_stop)
+        self._audience.admit(scope._audience)
+        self._begin({})
+
+    def _subscribe(self, receiver: Receiver) -> None:
+        self._has_consumer = True
+        super()._subscribe(receiver)
+
+    def complete(self, completion: Completion) -> None:
+        self._unlink()
+        super().complete(completion)
+        self._scope.pop()._retire(self)
+
+    def unseen_error(self) -> BaseException | None:
+        if self._has_consumer or self._completion is None or self._completion.channel is not ERROR:
+            return None
+        error: BaseException = self._completion.values[0]
+        return error
+
+    def __repr__(self) -> str:
+        return f"spawn_future({self._sender!r})"
+
+
+class _Join(Sender):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def connect(self, receiver: Receiver) -> OperationState:
+        env = get_env(receiver)
+
+        def begin() -> None:
+            unlink = get_stop_token(env).on_stop(self._scope.request_stop)
+
+            def finish(result: Completion) -> None:
+                unlink()
+                deliver_at(get_scheduler(env), receiver, result)
+
+            self._scope._when_idle(finish, blocked_on(env))
+
+        return Startable(begin, receiver)
+
+    def completion_signatures(self, env: Env) -> CompletionSignatures:
+        return CompletionSignatures(values=[()], errors=[Exception])
+
+    def completion_scheduler(self, env: Env) -> Scheduler | None:
+        return get_scheduler(env)
+
+    def __repr__(self) -> str:
+        return "scope.join()"

@@ -1,0 +1,173 @@
+"""The two ways to write an adaptor: `sender | then(f)` and `then(sender, f)`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
+
+from ._annotations import name_of
+from ._completion import EVERY_CHANNEL, VALUE, Completion
+from ._env import Env, scheduled_on
+from ._inference import Inferred, TypeChecker
+from ._operation import Detour, Outcome
+from ._sender import (
+    Adaptor,
+    AnySender,
+    Pipeline,
+    Sender,
+    Step,
+    frozen_step,
+    not_a_sender,
+    require_sender,
+    spell,
+    steps_of,
+)
+from ._tracebacks import SourceLine
+
+P = ParamSpec("P")
+A_co = TypeVar("A_co", bound=Adaptor, covariant=True)
+
+
+class Pipeable(Protocol[P, A_co]):
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> A_co: ...
+    @overload
+    def __call__(self, sender: AnySender, /, *args: P.args, **kwargs: P.kwargs) -> AnySender: ...
+
+
+def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
+    """Let a function that makes an adaptor also take the sender, as its first argument."""
+    signature = inspect.signature(make)
+    parameters = list(signature.parameters.values())
+    takes_sender = bool(parameters) and parameters[0].annotation in (AnySender, "AnySender")
+
+    @functools.wraps(make)
+    def either_form(*args: Any, **kwargs: Any) -> Any:
+        has_sender = bool(args) and isinstance(args[0], Sender)
+        has_sender = has_sender and not (takes_sender and _binds(signature, args, kwargs))
+        try:
+            made = make(*args[has_sender:], **kwargs)
+        except TypeError:
+            if (
+                args
+                and not has_sender
+                and not _binds(signature, args, kwargs)
+                and _binds(signature, args[1:], kwargs)
+            ):
+                call = f"{make.__name__}({', '.join(['sender', *map(spell, args[1:])])})"
+                raise not_a_sender(args[0], call) from None
+            raise
+        caller = sys._getframe(1)
+        vars(made)["_built_at"] = SourceLine(
+            caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
+        )
+        return made(args[0]) if has_sender else made
+
+    either_form._makes_adaptors = True  # type: ignore[attr-defined]
+    return cast("Pipeable[P, A_co]", either_form)
+
+
+def adaptor(function: Callable[Concatenate[Any, P], AnySender]) -> Pipeable[P, Adaptor]:
+    """Give a function `(sender, ...) -> Sender` the pipe form.
+
+    >>> from senders import just, sync_wait, then
+    >>> @adaptor
+    ... def scaled(sender, factor):
+    ...     return sender | then(lambda x: x * factor)
+    >>> sync_wait(just(2) | scaled(3)), sync_wait(scaled(just(2), 4))
+    ((6,), (8,))
+    """
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def either_form(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], Sender) and _binds(signature, args, kwargs):
+            sender = function(*args, **kwargs)
+            require_sender(sender, f"the result of the adaptor {name_of(function)}")
+            return sender
+        try:
+            signature.bind(None, *args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"sender | {name_of(function)}(...): {error}") from None
+        return _Deferred(either_form, args, kwargs)
+
+    either_form._makes_adaptors = True  # type: ignore[attr-defined]
+    return cast("Pipeable[P, Adaptor]", either_form)
+
+
+def _binds(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+class _Deferred(Adaptor):
+    """A user's adaptor that has every argument but the sender."""
+
+    def __init__(
+        self, function: Callable[..., AnySender], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._function = function
+        self._args = args
+        self._kwargs = kwargs
+
+    def __call__(self, sender: AnySender) -> AnySender:
+        require_sender(sender, f"{name_of(self._function)}(sender, ...)")
+        return self._function(sender, *self._args, **self._kwargs)
+
+    def __repr__(self) -> str:
+        keywords = (f"{name}={spell(value)}" for name, value in self._kwargs.items())
+        return f"{name_of(self._function)}({', '.join([*map(spell, self._args), *keywords])})"
+
+
+def body_of(candidate: object, call: str) -> tuple[Step, ...]:
+    """The steps of an adaptor that is given to another, such as the body of a loop."""
+    if not isinstance(candidate, Adaptor):
+        hint = f"then({name_of(candidate)})" if callable(candidate) else "then(f)"
+        raise TypeError(f"{call} needs an adaptor, such as {hint}, not {spell(candidate)}")
+    placeholder = _Predecessor(None, None)
+    first, *rest = steps_of(candidate(Pipeline(placeholder)))
+    return tuple(rest) if first is placeholder else (_Wrapping(candidate),)
+
+
+@frozen_step
+class _Predecessor(Step):
+    """Stands for the sender before an adaptor, when only its completion is at hand."""
+
+    name = "predecessor"
+    completion: Completion | None
+    expected: Inferred | None
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        if self.completion is None:
+            raise TypeError("an adaptor inside another cannot keep its sender to run it again")
+        return self.completion
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return self.expected or Inferred(frozenset({(Any,)}), place=before.place, counted=False)
+
+
+@frozen_step
+class _Wrapping(Step):
+    """An adaptor that wraps its sender instead of adding steps, so it is applied on each run."""
+
+    name = "adaptor"
+    channels = EVERY_CHANNEL
+    adaptor: Adaptor
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        steps = steps_of(self.adaptor(Pipeline(_Predecessor(completion, None))))
+        place = completion.place
+        return Detour(Completion(VALUE, (), place), steps, scheduled_on(place, env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        steps = steps_of(self.adaptor(Pipeline(_Predecessor(None, before))))
+        return checker.sender(steps, scheduled_on(before.place, env))
+
+    def __repr__(self) -> str:
+        return repr(self.adaptor)

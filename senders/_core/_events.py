@@ -1,0 +1,43 @@
+"""What running work tells the traces that are recording."""
+
+import textwrap
+import threading
+import time
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    kind: str  # "connect", "start", "step", "kernel", "set_value", "set_error" or "set_stopped"
+    name: str
+    where: str  # a thread or a stream
+    time: float  # in seconds, since the trace began
+    duration: float | None  # of a step or a kernel
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+        self._events: list[Event] = []
+
+
+# The traces that are recording. While there is none, looking here is their whole cost.
+recorders: list[Recorder] = []
+
+
+def record_event(
+    kind: str,
+    name: str,
+    *,
+    began: float | None = None,
+    ended: float | None = None,
+    where: str | None = None,
+) -> None:
+    """An instant, or with `began`, a span. Times are `time.perf_counter()`'s."""
+    ended = time.perf_counter() if ended is None else ended
+    name = textwrap.shorten(name[:400], 160, placeholder=" ...")
+    where = where or threading.current_thread().name
+    for recording in tuple(recorders):
+        at = (ended if began is None else began) - recording._began
+        recording._events.append(
+            Event(kind, name, where, at, None if began is None else ended - began)
+        )

@@ -1,0 +1,346 @@
+"""Senders, adaptors, and the steps of which both are made."""
+
+from __future__ import annotations
+
+import dataclasses
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Generator, Iterator
+from functools import cached_property
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NoReturn,
+    Protocol,
+    Self,
+    TypeAlias,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from typing_extensions import TypeVarTuple, dataclass_transform
+
+from ._annotations import name_of
+from ._completion import VALUE, Channel, Completion, Values
+from ._env import Env, get_env
+from ._inference import UNDECIDED, Inferred, KernelTypeChecker, TypeChecker, anything
+from ._operation import Await, Operation, Outcome
+from ._protocol import OperationState, Receiver, Scheduler, require_receiver
+from ._shipping import dump_with_source, load_with_source
+from ._signatures import CompletionSignatures
+
+if TYPE_CHECKING:
+    from .._adaptors import Bulk, ContinuesOn, LetValue, Then
+
+T = TypeVar("T")
+Us = TypeVarTuple("Us")
+Ts = TypeVarTuple("Ts", default=Unpack[tuple[Any, ...]])
+
+
+class _Unchecked(Protocol):
+    """Any adaptor but those whose function must match the values."""
+
+    @property
+    def _checks_values(self) -> Literal[False]: ...
+
+
+class Sender(ABC, Generic[*Ts]):
+    """An immutable description of work. Building one runs nothing; it can be run many times.
+
+    To write your own, subclass it and define `connect`.
+    """
+
+    # Consumers and pictures are built on senders, so their packages supply these two methods.
+    _awaited: ClassVar[Callable[[Any], Awaitable[Any]]]
+    _drawn: ClassVar[Callable[[Any], dict[str, str]]]
+
+    @abstractmethod
+    def connect(self, receiver: Receiver) -> OperationState:
+        """Join this work to `receiver`. Nothing runs until the result's `start()`."""
+
+    def completion_signatures(self, env: Env) -> CompletionSignatures:
+        """The ways in which this sender may complete; by default, any."""
+        return anything(None).signatures()
+
+    def completion_scheduler(self, env: Env) -> Scheduler | None:
+        """Where this sender completes, or `None` if that is not known."""
+        return None
+
+    def __await__(self) -> Generator[Any, None, tuple[*Ts]]:
+        """Run on the current event loop, which is the environment's scheduler, as `sync_wait` does.
+
+        Cancelling the task requests a stop, waits for what is running, and raises `CancelledError`.
+        """
+        return self._awaited().__await__()
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        return self._drawn()
+
+    # For a type checker, each adaptor is generic over its whole function, and is matched here.
+    @overload
+    def __or__(self, adaptor: Then[Callable[[*Ts], NoReturn]]) -> AnySender: ...
+    @overload
+    def __or__(self, adaptor: Then[Callable[[*Ts], None]]) -> Sender[*tuple[()]]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __or__(self, adaptor: Then[Callable[[*Ts], Values[*Us]]]) -> Sender[*Us]: ...
+    @overload
+    def __or__(self, adaptor: Then[Callable[[*Ts], T]]) -> Sender[T]: ...
+    @overload
+    def __or__(self, adaptor: LetValue[Callable[[*Ts], Sender[*Us]]]) -> Sender[*Us]: ...
+    @overload
+    def __or__(self, adaptor: Bulk | ContinuesOn) -> Sender[*Ts]: ...
+    @overload
+    def __or__(self, adaptor: _Unchecked) -> AnySender: ...
+    @overload  # Only a sender of unknown values can be taken for one of `_Unchecked`.
+    def __or__(self: Sender[_Unchecked], adaptor: Adaptor) -> AnySender: ...
+    def __or__(self, adaptor: Any) -> AnySender:
+        if not isinstance(adaptor, Adaptor):
+            raise _not_an_adaptor(adaptor)
+        return adaptor(self)
+
+
+AnySender: TypeAlias = Sender[*tuple[Any, ...]]
+
+
+class Adaptor(ABC):
+    """Turns a sender into another. Adaptors compose without a sender: `then(f) | then(g)`."""
+
+    _checks_values: Literal[False]
+
+    @abstractmethod
+    def __call__(self, sender: AnySender) -> AnySender: ...
+
+    def __or__(self, adaptor: Adaptor) -> Adaptor:
+        if not isinstance(adaptor, Adaptor):
+            raise _not_an_adaptor(adaptor)
+        return Composition(self, adaptor)
+
+    if not TYPE_CHECKING:  # It would accept what the overloads above have refused.
+
+        def __ror__(self, left: object) -> AnySender:
+            raise not_a_sender(left, f"... | {self!r}")
+
+
+class Composition(Adaptor):
+    def __init__(self, *parts: Adaptor) -> None:
+        self._parts = parts
+
+    def _flattened(self) -> Iterator[Adaptor]:
+        pending: list[Adaptor] = [self]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, Composition):
+                pending.extend(reversed(part._parts))
+            else:
+                yield part
+
+    def __call__(self, sender: AnySender) -> AnySender:
+        for part in self._flattened():
+            sender = part(sender)
+        return sender
+
+    def __repr__(self) -> str:
+        return " | ".join(map(repr, self._flattened()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Composition, tuple(self._flattened())
+
+
+class Step(Adaptor):
+    """One link of a pipeline: its arguments, its rule for signatures, its meaning in Python."""
+
+    name: ClassVar[str]
+    # Completions on other channels go past the step.
+    channels: ClassVar[tuple[Channel, ...]] = (VALUE,)
+    is_shown: ClassVar[bool] = True
+
+    @abstractmethod
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        """React to the predecessor's completion. What this raises is sent as an error."""
+
+    @abstractmethod
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        """What may follow this step, given what may reach it."""
+
+    def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]] | None:
+        """The steps that this one stands for, if it is no more than those."""
+        return None
+
+    def heading(self) -> str:
+        """How a step that holds others is shown above them."""
+        return self.name
+
+    def __call__(self, sender: AnySender) -> AnySender:
+        if type(sender) is not Pipeline:
+            require_sender(sender, f"{self.name}(sender, ...)")
+        return Pipeline(self, sender)
+
+    def __repr__(self) -> str:
+        arguments = []
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if hasattr(value, "_spell_arguments"):
+                arguments += value._spell_arguments()
+            elif field.repr and value is not field.default:
+                arguments.append(f"{field.name}={spell(value)}" if field.kw_only else spell(value))
+        return f"{self.name}({', '.join(arguments)})"
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
+def frozen_step(cls: type[T]) -> type[T]:
+    """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity."""
+    return dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class Pipeline(Sender[*Ts]):
+    """A step linked on to its predecessor. Every sender that the library makes is one."""
+
+    def __init__(self, last: Step, predecessor: AnySender | None = None) -> None:
+        self._last = last
+        self._predecessor = predecessor
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        steps = []
+        link: AnySender | None = self
+        while type(link) is Pipeline:
+            steps.append(link._last)
+            link = link._predecessor
+        if link is not None:
+            steps.append(Foreign(link))
+        return tuple(reversed(steps))
+
+    def connect(self, receiver: Receiver) -> OperationState:
+        env = get_env(receiver)
+        return Operation(checked_steps(self, env), env, receiver)
+
+    def completion_signatures(self, env: Env) -> CompletionSignatures:
+        return KernelTypeChecker().sender(self.steps, env).signatures()
+
+    def completion_scheduler(self, env: Env) -> Scheduler | None:
+        place: Scheduler | None = TypeChecker().sender(self.steps, env).place
+        return None if place is UNDECIDED else place
+
+    def __repr__(self) -> str:
+        return " | ".join(map(repr, self.steps))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_with_source, (dump_with_source(self),)
+
+    def _reduce_plainly(self) -> tuple[Any, ...]:
+        return _linked, self.steps
+
+    def __copy__(self) -> Self:
+        return self
+
+
+def _linked(first: Step, *rest: Step) -> AnySender:
+    return Composition(*rest)(Pipeline(first))
+
+
+@frozen_step
+class Foreign(Step):
+    """A sender with a `connect` of its own, at the head of a pipeline."""
+
+    name = "sender"
+    sender: AnySender
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        return Await(self.sender, self.sender.completion_scheduler(env))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        declared = self.sender.completion_signatures(env)
+        place = self.sender.completion_scheduler(env)
+        counted = (Any,) not in declared.values
+        return Inferred(declared.values, declared.errors, declared.stopped, place, counted)
+
+    def __repr__(self) -> str:
+        return repr(self.sender)
+
+
+def steps_of(sender: AnySender) -> tuple[Step, ...]:
+    return sender.steps if isinstance(sender, Pipeline) else (Foreign(sender),)
+
+
+def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySender, ...]:
+    """`f(f(a, b), c)` as `f(a, b, c)`, so that building one up in a loop adds no depth."""
+    found: list[AnySender] = []
+    for sender in senders:
+        step: Any = (
+            sender._last if isinstance(sender, Pipeline) and not sender._predecessor else None
+        )
+        found += vars(step)["senders"] if type(step) is kind else [sender]
+    return tuple(found)
+
+
+def checked_steps(sender: AnySender, env: Env) -> tuple[Step, ...]:
+    """The sender's steps, once it is known that each can take its predecessor's values."""
+    steps = steps_of(sender)
+    TypeChecker().sender(steps, env)
+    return steps
+
+
+def connect(sender: AnySender, receiver: Receiver) -> OperationState:
+    """Join `sender` to `receiver`. Call `start()` on the result to run the work."""
+    require_sender(sender, "connect(sender, receiver)")
+    require_receiver(receiver)
+    return sender.connect(receiver)
+
+
+def completion_signatures(sender: AnySender, env: Env | None = None) -> CompletionSignatures:
+    """The ways in which `sender` may complete. Runs nothing."""
+    require_sender(sender, "completion_signatures(sender)")
+    return sender.completion_signatures(env or {})
+
+
+def get_completion_scheduler(sender: AnySender, env: Env | None = None) -> Scheduler | None:
+    """Where `sender` sends its values, or `None` if that is not known before it runs."""
+    require_sender(sender, "get_completion_scheduler(sender)")
+    return sender.completion_scheduler(env or {})
+
+
+def require_sender(candidate: object, call: str) -> None:
+    if not isinstance(candidate, Sender):
+        raise not_a_sender(candidate, call)
+
+
+def not_a_sender(candidate: object, call: str) -> TypeError:
+    if isinstance(candidate, Adaptor):
+        hint = f"an adaptor needs a sender before it: just(...) | {candidate!r}"
+    elif hasattr(candidate, "schedule"):
+        hint = "to start on a scheduler, write schedule(scheduler)"
+    elif callable(candidate):
+        hint = f"to run a function, write just() | then({name_of(candidate)})"
+    elif isinstance(candidate, list | tuple) and any(isinstance(it, Sender) for it in candidate):
+        hint = "to pass several senders, spread them: *senders"
+    else:
+        hint = "to send a value, write just(value)"
+    return TypeError(f"{call} needs a sender, not {spell(candidate)}; {hint}")
+
+
+def _not_an_adaptor(candidate: object) -> TypeError:
+    if isinstance(candidate, Sender):
+        hint = "to run one sender after another, write sequence(first, second)"
+    elif hasattr(candidate, "schedule"):
+        hint = "to move to a scheduler, write sender | continues_on(scheduler)"
+    elif getattr(candidate, "_makes_adaptors", False):
+        hint = f"call it: sender | {name_of(candidate)}(...)"
+    else:
+        hint = "to apply a function, write sender | then(function)"
+    return TypeError(f"the right side of | must be an adaptor, not {spell(candidate)}; {hint}")
+
+
+def spell(value: object) -> str:
+    """An argument, briefly, as it might have been written."""
+    if isinstance(value, Sender | Adaptor) or hasattr(value, "schedule"):
+        return repr(value)
+    if callable(value):
+        return name_of(value)
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple) and shape and hasattr(value, "dtype"):
+        return f"<{value.dtype}[{', '.join(map(str, shape))}]>"
+    return reprlib.repr(value)

@@ -1,0 +1,73 @@
+"""Who is blocked on a piece of work.
+
+A thread that waits for work on its own scheduler may be the only one that could run it. So each
+job that is queued is also offered to the threads that wait for it.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from ._env import Env, Query
+
+if TYPE_CHECKING:
+    from .._consumers import RunLoop
+    from ._queued import QueueScheduler, Ticket
+
+
+class Waiter(NamedTuple):
+    """A thread that is blocked in `sync_wait`."""
+
+    loop: RunLoop
+    thread: int
+    outer: Blocked | None  # who waits, in turn, for the work that called sync_wait
+
+    def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
+        if scheduler._owns(self.thread):
+            self.loop._offer(ticket)
+        elif self.outer is not None:
+            self.outer.offer(ticket, scheduler)
+
+
+class Audience:
+    """Those who wait for shared or spawned work, which may have begun before they came."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._members: list[Blocked] = []
+        self._queued = weakref.WeakKeyDictionary["Ticket", "QueueScheduler"]()
+
+    def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
+        with self._lock:
+            members = [] if ticket in self._queued else list(self._members)
+            self._queued[ticket] = scheduler
+        for member in members:
+            member.offer(ticket, scheduler)
+
+    def admit(self, member: Blocked | None) -> None:
+        if member is None:
+            return
+        with self._lock:
+            self._members.append(member)
+            queued = list(self._queued.items())
+        for ticket, scheduler in queued:
+            member.offer(ticket, scheduler)
+
+    def dismiss(self) -> None:
+        with self._lock:
+            self._members.clear()
+
+
+Blocked: TypeAlias = Waiter | Audience
+
+get_waiter: Query[Waiter | None] = Query("get_waiter", None)
+get_audience: Query[Audience | None] = Query("get_audience", None)
+# Whose work this thread is running, so that a sync_wait inside it knows who else is blocked.
+serving: ContextVar[Blocked | None] = ContextVar("serving", default=None)
+
+
+def blocked_on(env: Env) -> Blocked | None:
+    return get_audience(env) or get_waiter(env)
