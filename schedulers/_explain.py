@@ -32,8 +32,8 @@ from senders._internal import (
 from senders.algorithms._internal import Fold, Map
 
 from .compiler._internal import NoSource
-from .cuda._internal import StreamScheduler, compiled, cuda_source, require_arch
-from .native._internal import NativeScheduler, cpu_source
+from .cuda._internal import StreamScheduler, compiled, require_arch
+from .native._internal import NativeScheduler
 from .plan._internal import (
     HANDLERS,
     Deferred,
@@ -41,6 +41,8 @@ from .plan._internal import (
     Launch,
     PendingArray,
     Tracer,
+    cpu_source,
+    cuda_source,
     launches_in,
     pending_in,
     samples_for,

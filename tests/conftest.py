@@ -18,8 +18,9 @@ from senders.schedulers import (
     StreamScheduler,
     ThreadPoolScheduler,
 )
-from senders.schedulers.cuda import _geometry, _nvrtc
+from senders.schedulers.cuda import _nvrtc
 from senders.schedulers.native import _region
+from senders.schedulers.plan._internal import cuda_source
 
 settings.register_profile(
     "seeded",
@@ -77,7 +78,7 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
-            _nvrtc.compiled(_geometry.cuda_source(kernel), "sm_90")
+            _nvrtc.compiled(cuda_source(kernel), "sm_90")
         return load(kernel)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -10,10 +10,9 @@ from typing import Any
 from senders import CudaError
 from senders._internal import Query, context_manager, thread_probes
 
-from ..plan._internal import Kernel
+from ..plan._internal import Kernel, cuda_source
 from . import _driver
 from ._driver import call
-from ._geometry import ENTRIES, cuda_source
 from ._nvrtc import compiled, compiles_for
 from ._ranges import ranges
 from ._state import RunState
@@ -112,7 +111,7 @@ class Device:
     def functions(self, kernel: Kernel) -> tuple[Any, ...]:
         """The kernel's entries, compiled and loaded."""
         if self not in kernel.loaded:
-            kernel.loaded[self] = self.load(cuda_source(kernel), ENTRIES[kernel.family])
+            kernel.loaded[self] = self.load(cuda_source(kernel), kernel.family.cuda_entries)
         functions: tuple[Any, ...] = kernel.loaded[self]
         return functions
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..plan._internal import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat
 from ._device import Device
-from ._geometry import grids_of
 from ._state import RunState
 
 
@@ -32,7 +31,7 @@ class Emitter(ABC):
 
     def launch(self, launch: Launch, parameters: int) -> None:
         functions = self.device.functions(launch.kernel)
-        for entry, blocks, threads in grids_of(launch):
+        for entry, blocks, threads in launch.kernel.family.cuda_grids(launch):
             self.kernel(launch.branch.number, functions[entry], (blocks, threads), parameters)
 
     @abstractmethod

@@ -39,7 +39,7 @@ class GraphEmitter(Emitter):
         branch = launch.branch.number
         before = self.last[branch]
         is_early = (
-            launch.kernel.family == "map"
+            launch.kernel.family.waits_for_turn
             and before is self._last_map
             and self.device.overlaps_launches
         )
@@ -51,7 +51,7 @@ class GraphEmitter(Emitter):
             edge.from_port = edge.type = _PROGRAMMATIC
             name = "cuGraphAddDependencies" + "_v2" * (_driver.api.CUDA_VERSION < 13000)
             call(name, self._graph, before, self.last[branch], [edge], 1)
-        self._last_map = self.last[branch] if launch.kernel.family == "map" else None
+        self._last_map = self.last[branch] if launch.kernel.family.waits_for_turn else None
 
     def kernel(self, branch: int, function: Any, grid: tuple[int, int], parameters: int) -> None:
         node = _driver.api.CUDA_KERNEL_NODE_PARAMS()

@@ -1,7 +1,6 @@
 """What the other packages may use of this one. None of it is public."""
 
 from ._device import device_numbered, torch_stream
-from ._geometry import cuda_source
 from ._nvrtc import compiled, require_arch
 from ._scheduler import PER_THREAD_STREAM, StreamScheduler
 from ._submitted import Submitted
@@ -11,7 +10,6 @@ __all__ = [
     "StreamScheduler",
     "Submitted",
     "compiled",
-    "cuda_source",
     "device_numbered",
     "require_arch",
     "torch_stream",

@@ -9,7 +9,6 @@ import numpy as np
 from ..plan._internal import Launch
 from ._device import Device
 from ._driver import launch_call
-from ._geometry import grids_of
 from ._graphs import Graph, GraphEmitter
 from ._state import RunState
 
@@ -31,7 +30,8 @@ class Prepared:
             (8 * int(k), *divmod(int(first[k]), APART)) for k in np.flatnonzero(first != second)
         ]
         self.kernels = [
-            (device.functions(launch.kernel)[entry], grid) for entry, *grid in grids_of(launch)
+            (device.functions(launch.kernel)[entry], grid)
+            for entry, *grid in launch.kernel.family.cuda_grids(launch)
         ]
         self.launch = launch = launch.twin()
         launch.steps = launch.roots = launch.views = launch.held = launch.overwritten = ()

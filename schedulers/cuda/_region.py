@@ -53,7 +53,6 @@ from ._arrays import allocate, allocate_bytes, made_current
 from ._completions import when_ready
 from ._device import Device, is_capturing
 from ._driver import call, is_done
-from ._geometry import scratch_bytes
 from ._mirrors import Mirrors, Use
 from ._ranges import ranges
 from ._state import RunState, bytes_at
@@ -161,11 +160,9 @@ class StreamRegion(Region):
                     )
                     is_overwritten &= sum(map(view.overlaps, launch.views)) == 1
                     uses.append(Use(view, slot in kernel.written, launch.id * is_overwritten))
-            if kernel.family == "fold":
+            if size := kernel.family.cuda_scratch(launch):
                 number, library = launch.branch.number, launch.views[0].library
-                scratch[number] = max(
-                    scratch.get(number, (0, "")), (scratch_bytes(launch), library)
-                )
+                scratch[number] = max(scratch.get(number, (0, "")), (size, library))
             if kernel.prints and self._log is None:
                 self._log = pinned(LOG_BYTES)
                 bytes_at(self._log.ptr, LOG_BYTES).fill(0)

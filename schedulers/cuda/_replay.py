@@ -37,7 +37,6 @@ from ._arrays import allocate
 from ._device import Device, is_capturing
 from ._driver import call, is_done
 from ._fingerprints import Description, NotReplayable, filler, of_array
-from ._geometry import scratch_bytes
 from ._prepared import APART, Prepared, Stretch
 from ._state import RESULT_BYTES, RunState
 from ._streams import is_replayed_by_host
@@ -165,7 +164,7 @@ class Replay:
         return offsets
 
     def _place_scratch(self, launches: Sequence[Launch]) -> int:
-        if not (size := max(map(scratch_bytes, launches))):
+        if not (size := max(it.kernel.family.cuda_scratch(it) for it in launches)):
             return 0
         library = launches[0].views[0].library if launches[0].views else "cupy"
         return self._stand_in(Buffer(np.dtype(np.uint8), (size,), library, None), False)[1]

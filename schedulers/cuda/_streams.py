@@ -10,6 +10,7 @@ from typing import Any
 from senders._internal import Step, recorders
 
 from ..plan._internal import (
+    BATCHED_FROM,
     FEW_TIMES,
     Choose,
     Command,
@@ -17,13 +18,13 @@ from ..plan._internal import (
     JoinBranches,
     Launch,
     Repeat,
+    all_commands,
     count,
     launches_in,
 )
 from ._device import Device
 from ._driver import call, call_for_all, launch_call, with_edges
 from ._emitter import Emitter
-from ._geometry import BATCHED_FROM
 from ._graphs import Graph, GraphEmitter, decision_of
 from ._ranges import ranges
 from ._state import RunState
@@ -109,7 +110,7 @@ class StreamEmitter(Emitter):
         times, build = 1, lambda graph: graph.conditional(command, pack)
         if isinstance(command, Repeat) and is_replayed_by_host(command):
             times, build = command.times, partial(self._add_chain, launches_in(command.body), pack)
-        key = tuple([self._described(it, pack) for it in flattened([command])])
+        key = tuple([self._described(it, pack) for it in all_commands([command])])
         graph = self._graphs.get(key) or self.state.graphs.pop(key, None)
         self._graphs[key] = graph = graph or Graph(self.device, self.state, branch, build)
         with ranges.named(command.step.name), self._timing([command.step], branch):

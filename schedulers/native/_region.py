@@ -30,7 +30,7 @@ from ..plan._internal import (
     mark_halted,
     pending_in,
 )
-from ._toolchain import CHUNK, entry_of
+from ._toolchain import entry_of
 
 _SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking one.
 
@@ -42,11 +42,6 @@ def _address_of(view: View) -> int:
 def _allocate(buffer: Buffer, escapes: bool) -> tuple[Any, int]:
     array = np.empty(buffer.shape, buffer.dtype)
     return array, array.ctypes.data if array.size else 0
-
-
-def _scratch_bytes(launch: Launch) -> int:
-    is_fold = launch.kernel.family != "map"
-    return is_fold * (launch.size // CHUNK + 1) * (2 * launch.kernel.row_bytes + 32)
 
 
 def _is_set(cell: PendingArray) -> bool:
@@ -74,7 +69,7 @@ class NativeRegion(Region):
             STATUS_BYTES,
             MAILBOX_BYTES,
             LOG_BYTES * prints,
-            max(map(_scratch_bytes, launches), default=0),
+            max((it.kernel.family.cpu_scratch(it) for it in launches), default=0),
         )
         memory = [np.zeros(size, np.uint8) for size in sizes]
         status, mailbox, log, scratch = (it.ctypes.data for it in memory)
@@ -136,10 +131,7 @@ class NativeRegion(Region):
 
     def _threads_for(self, launch: Launch) -> int:
         kernel = launch.kernel
-        if kernel.family == "map":
-            tasks = 1 if kernel.sequential else launch.size
-        else:
-            tasks = launch.size // CHUNK + 1
+        tasks = kernel.family.cpu_tasks(kernel, launch.size)
         # With no loop, a kernel's last time foretells its next.
         if kernel.is_short and kernel.seconds_each:
             tasks = min(tasks, int(kernel.seconds_each * launch.size / _SECONDS_A_THREAD) + 1)

@@ -15,9 +15,7 @@ from typing import Any
 from senders import CompileError
 from senders._internal import after_fork
 
-from ..plan._internal import Kernel, cached, headers
-
-CHUNK = 1 << 14  # positions of a fold that one task takes
+from ..plan._internal import Kernel, cached, cpu_source, headers
 
 # No flag depends on this CPU, so a binary fits every machine that might share the cache.
 _FLAGS = (
@@ -42,11 +40,6 @@ def _compiler(chosen: str | None, path: str | None) -> tuple[str, ...] | None:
         if found := shutil.which(name, path=path):
             return found, *options
     return None
-
-
-def cpu_source(kernel: Kernel) -> str:
-    body = "map.h" if kernel.family == "map" else "fold.h"
-    return f'{kernel.source}\nconstexpr i64 CHUNK = {CHUNK};\n#include "{body}"\n'
 
 
 def entry_of(kernel: Kernel) -> Any:

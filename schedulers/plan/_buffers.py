@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from ._commands import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat, flattened
+from ._commands import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat, all_commands
 from ._memory import Buffer
 
 # Returns what owns the memory, and its address. It is told whether the array leaves the region.
@@ -26,7 +26,7 @@ def _last_uses(commands: Sequence[Command]) -> dict[Buffer, int]:
     last = {buffer: position for position, it in enumerate(commands) for buffer in _used_by(it)}
     for position, loop in enumerate(commands):
         if isinstance(loop, Repeat):  # The next round reads again what was made before the loop.
-            parts = flattened([loop])
+            parts = all_commands([loop])
             made = {buffer for part in parts for buffer in _made_by(part)}
             for buffer in {buffer for part in parts for buffer in _used_by(part)} - made:
                 last[buffer] = max(last[buffer], position + len(parts))
@@ -40,7 +40,7 @@ def assign_memory(
     for buffer in live:
         if buffer.array is None:
             buffer.array, buffer.address = allocate(buffer, True)
-    commands = flattened(commands)
+    commands = all_commands(commands)
     last_use = _last_uses(commands)
     ending: dict[int, list[Buffer]] = {}
     spare: dict[tuple[int, int], list[Buffer]] = {}  # by branch and size

@@ -53,8 +53,7 @@ class Launch:
 
     @property
     def is_empty(self) -> bool:
-        """A fold never is: it has segments to check."""
-        return not self.size and self.kernel.family == "map"
+        return not (self.kernel.family.runs_when_empty or self.size)
 
     def pack(
         self, header: tuple[int, ...], scratch: int, address_of: Callable[[View], int]
@@ -131,15 +130,15 @@ class Choose(NamedTuple):
 Command: TypeAlias = Launch | ForkBranches | JoinBranches | Repeat | Choose
 
 
-def flattened(commands: Sequence[Command]) -> list[Command]:
+def all_commands(commands: Sequence[Command]) -> list[Command]:
     found: list[Command] = []
     for command in commands:
         found.append(command)
         if type(command) is Repeat or type(command) is Choose:
             for body in command.bodies:
-                found += flattened(body)
+                found += all_commands(body)
     return found
 
 
 def launches_in(commands: Sequence[Command]) -> list[Launch]:
-    return [it for it in flattened(commands) if type(it) is Launch]
+    return [it for it in all_commands(commands) if type(it) is Launch]

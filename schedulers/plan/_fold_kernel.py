@@ -56,6 +56,8 @@ from ._map_kernel import (
     store_row,
     transformed,
 )
+from .families._fold import FOLD
+from .families._serial import SERIAL
 
 
 class Chain(NamedTuple):
@@ -163,9 +165,7 @@ class _Builder:
             may_fail=may_fail,
         )
         row_bytes = np.dtype([("", kind.dtype) for kind in kinds], align=True).itemsize
-        return Kernel(
-            "serial" if program.sequential else "fold", program, details, row_bytes=row_bytes
-        )
+        return Kernel(SERIAL if program.sequential else FOLD, program, details, row_bytes=row_bytes)
 
     def _give(self, row: Sequence[Number]) -> None:
         pairs = zip(row, self._kinds, strict=True)

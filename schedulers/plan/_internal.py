@@ -9,6 +9,7 @@ from ._commands import (
     JoinBranches,
     Launch,
     Repeat,
+    all_commands,
     launches_in,
 )
 from ._counters import count, count_run, counters
@@ -40,8 +41,11 @@ from ._memory import (
 )
 from ._region import HANDLERS, DryRegion, Region, failure_of
 from ._tracer import EndOfRegion, Failed, Tracer, is_never_taken
+from .families._family import cpu_source, cuda_source
+from .families._map import BATCHED_FROM
 
 __all__ = [
+    "BATCHED_FROM",
     "FEW_TIMES",
     "HANDLERS",
     "HEADER",
@@ -65,12 +69,15 @@ __all__ = [
     "Region",
     "Repeat",
     "Tracer",
+    "all_commands",
     "assign_memory",
     "cached",
     "code_key",
     "count",
     "count_run",
     "counters",
+    "cpu_source",
+    "cuda_source",
     "errors_in",
     "failure_of",
     "has_failed",

@@ -4,15 +4,14 @@ import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from senders import CompileError
 from senders._internal import View, after_fork
 
 from ..compiler._internal import Assembly
 from ._mailbox import HEADER
-
-Family: TypeAlias = Literal["map", "fold", "serial"]
+from .families._family import Family
 
 _MAX_KEYS = 2048
 _MAX_VARIANTS = 64

@@ -67,7 +67,7 @@ class _Rounds:
 
     def _look_for_stop(self, commands: list[Command]) -> None:
         last = commands[-1]
-        if not (isinstance(last, Launch) and last.kernel.family == "map" and last.size):
+        if not (isinstance(last, Launch) and last.kernel.family.waits_for_turn and last.size):
             self._tracer.call([_EndOfRound(_nothing)], ())
             last = commands[-1]
             assert isinstance(last, Launch)

@@ -23,6 +23,7 @@ from ..compiler._internal import (
 )
 from ._commands import Launch
 from ._kernels import Bound, Kernel, code_key, kernel_for
+from .families._map import MAP
 
 APPLY = (
     "bool apply(const i64 index, const Inputs& inputs, Fault& fault, "
@@ -89,7 +90,7 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
             )
         program.call_for_effect(function, [*indices, *values[extra:]])
     declare_no_inputs(program)
-    return Kernel("map", program)
+    return Kernel(MAP, program)
 
 
 def _coordinates(program: Assembly, extents: Sequence[str]) -> list[Number]:
@@ -213,7 +214,7 @@ def _build_maps(
                 changed = [k for k, it in enumerate(results) if it.origin != row[k].origin]
                 results, outputs = [results[k] for k in changed], [outputs[k] for k in changed]
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
-    return Kernel("map", program, details or never_stored(program, row, outputs))
+    return Kernel(MAP, program, details or never_stored(program, row, outputs))
 
 
 def never_stored(

@@ -28,6 +28,7 @@ from ._commands import Launch
 from ._kernels import Kernel, code_key, kernel_for
 from ._map_kernel import APPLY, declare_no_inputs
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
+from .families._map import MAP
 
 MAX_FUSED = 32
 
@@ -188,7 +189,7 @@ def _build(
         runs_when_empty(),
         tuple(program.shaped),
     )
-    return Kernel("map", program, details)
+    return Kernel(MAP, program, details)
 
 
 def _sent(program: Assembly, result: Value) -> Sequence[Value]:

@@ -1,5 +1,5 @@
 // Scans and reductions in one pass, balanced by elements: each block takes an equal run of
-// positions, however the segments fall. THREADS, ITEMS, LOADS and BLOCKS come from `_geometry.py`.
+// positions, however the segments fall. THREADS, ITEMS, LOADS and BLOCKS come from `plan/families/_fold.py`.
 #pragma once
 #include "look_back.cuh"
 #include "prepare.cuh"

@@ -6,7 +6,7 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
     if (!program.launch.is_skipped()) prepare_segments(program, Layout(program));
 }
 
-extern "C" __global__ void __launch_bounds__(64) serial(const __grid_constant__ Program program) {
+extern "C" __global__ void __launch_bounds__(THREADS) serial(const __grid_constant__ Program program) {
     if (program.launch.is_skipped()) return;
     const Layout layout(program);
     Folder folder{program};

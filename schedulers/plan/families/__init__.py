@@ -1,0 +1,1 @@
+"""One file for each kind of kernel. `_family.py` says what a new kind must supply."""

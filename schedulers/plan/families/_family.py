@@ -1,0 +1,64 @@
+"""All that the back ends need to know of a kind of kernel."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+if TYPE_CHECKING:
+    from .._commands import Launch
+    from .._kernels import Kernel
+
+CHUNK = 1 << 14  # positions of a fold that one CPU task takes
+
+
+class Grid(NamedTuple):
+    entry: int  # a position in the family's `cuda_entries`
+    blocks: int
+    threads: int
+
+
+class Family(ABC):
+    """A kind of kernel: the header that runs its programs on each processor, and its tuning.
+
+    A launch's sizes may be symbols. Each comparison of one becomes a guard of the plan, so use
+    `least` and `greatest` where no decision is needed.
+    """
+
+    cpu_header: ClassVar[str]  # in `native/kernels/`
+    cuda_header: ClassVar[str]  # in `cuda/kernels/`
+    cuda_entries: ClassVar[tuple[str, ...]]
+    # A kernel that waits for its turn by itself may be started early, and can end a loop's round.
+    waits_for_turn: ClassVar[bool] = False
+    runs_when_empty: ClassVar[bool] = False
+
+    @abstractmethod
+    def cpu_tasks(self, kernel: Kernel, size: int) -> int:
+        """How many threads a launch could keep busy."""
+
+    @abstractmethod
+    def cpu_scratch(self, launch: Launch) -> int:
+        """The bytes that a launch needs for itself. They are not cleared."""
+
+    @abstractmethod
+    def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
+        """The constants that `cuda_header` expects."""
+
+    @abstractmethod
+    def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
+        """The entries to launch, in order."""
+
+    @abstractmethod
+    def cuda_scratch(self, launch: Launch) -> int:
+        """The bytes that a launch needs for itself. They are not cleared."""
+
+
+def cpu_source(kernel: Kernel) -> str:
+    header = kernel.family.cpu_header
+    return f'{kernel.source}\nconstexpr i64 CHUNK = {CHUNK};\n#include "{header}"\n'
+
+
+def cuda_source(kernel: Kernel) -> str:
+    family = kernel.family
+    constants = ", ".join(f"{name} = {it}" for name, it in family.cuda_constants(kernel).items())
+    return f'{kernel.source}\nconstexpr int {constants};\n#include "{family.cuda_header}"\n'
