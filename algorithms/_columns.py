@@ -1,13 +1,12 @@
 """An algorithm's arguments at run time: its columns, `arg(k)` and `out`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from senders._internal import View, as_count, category_of, on_host, spell, view_of
+from senders._internal import View, as_count, category_of, converted, spell, view_of
 
 MAX_COLUMNS = 32
 MAX_DIMENSIONS = 8
@@ -42,6 +41,15 @@ def arg_positions(arguments: Iterable[Any]) -> set[int]:
     return positions
 
 
+def argument_form(argument: Any) -> Hashable:
+    """What a step's form says of an argument: whether it is given, and which values it takes."""
+    if argument is None or type(argument) is Arg:
+        return argument
+    if isinstance(argument, tuple) and Arg in map(type, argument):
+        return type(argument), *[it if type(it) is Arg else None for it in argument]
+    return True
+
+
 def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) -> Sequence[Any]:
     """Those of `values` that are columns."""
     taken = arg_positions(arguments)
@@ -70,7 +78,7 @@ def numeric_view(candidate: Any, what: str) -> View:
     view = view_of(candidate)
     if view is None:
         try:
-            view = on_host(candidate, np.asarray(candidate), "numpy", readonly=True)
+            view = converted(candidate)
         except ValueError as error:
             raise ValueError(f"{what} is not a rectangular array: {error}") from None
     if category_of(view.dtype) not in "biufc":
@@ -122,17 +130,8 @@ def require_writable(what: str, outputs: Sequence[View]) -> None:
     for position, output in enumerate(outputs):
         if output.readonly:
             raise ValueError(f"{what} is read-only; pass an array that can be written")
-        if _overlaps_itself(output) or any(map(output.overlaps, outputs[:position])):
+        if output.overlaps_itself() or any(map(output.overlaps, outputs[:position])):
             raise ValueError(f"{what} has elements that share memory")
-
-
-def _overlaps_itself(view: View) -> bool:
-    """Whether the layout repeats memory, as broadcasts and sliding windows do."""
-    low, high = view.byte_range()
-    if high == low:
-        return False
-    repeats = any(n > 1 and not step for n, step in zip(view.shape, view.strides, strict=True))
-    return repeats or high - low < view.size * view.dtype.itemsize
 
 
 def require_apart(

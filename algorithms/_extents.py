@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY
 from typing import Any, Literal, SupportsIndex
 
-from senders._internal import Bulk, as_count, frozen_step, interruptible, pipeable, spell
+from senders._internal import (
+    Bulk,
+    Form,
+    as_count,
+    form_of,
+    frozen_step,
+    function_form,
+    interruptible,
+    pipeable,
+    spell,
+)
 
 from ._columns import MAX_DIMENSIONS
 
@@ -16,6 +26,9 @@ class ForEachInExtents(Bulk):
     _: KW_ONLY
     extents: tuple[int, ...]
     order: str
+
+    def _form(self) -> Form:
+        return form_of(type(self), function_form(self.fn), len(self.extents), self.order)
 
     def indices(self) -> int:
         return 1 + len(self.extents)

@@ -13,13 +13,16 @@ from senders._internal import (
     Completion,
     DType,
     Env,
+    Form,
     Inferred,
     Outcome,
     Step,
     TypeChecker,
     View,
     category_of,
+    form_of,
     frozen_step,
+    function_form,
     interruptible,
     name_of,
     require_accepts,
@@ -28,6 +31,7 @@ from senders._internal import (
 )
 
 from ._columns import (
+    argument_form,
     columns_of,
     host_array,
     numeric_view,
@@ -65,7 +69,19 @@ class Fold(Step):
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        require_callable(self.op, f"{self.name}(op)")
+        if not callable(self.op):
+            require_callable(self.op, f"{self.name}(op)")
+
+    def _form(self) -> Form:
+        given = self.segments.given
+        return form_of(
+            type(self),
+            function_form(self.op),
+            self.dtype,
+            self._options(),
+            *given,
+            *map(argument_form, (*given.values(), self.init, self.out)),
+        )
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -78,6 +94,9 @@ class Fold(Step):
 
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         raise NotImplementedError
+
+    def _options(self) -> tuple[bool, ...]:
+        return ()
 
     def _takes_any_rank(self) -> bool:
         return False

@@ -1,14 +1,23 @@
 """What the other packages may use of this one. None of it is public."""
 
-from ._columns import MAX_DIMENSIONS, Arg, host_array, numeric_view, require_count
+from ._columns import (
+    MAX_DIMENSIONS,
+    Arg,
+    argument_form,
+    host_array,
+    numeric_view,
+    require_count,
+    split_values,
+    substituted,
+)
 from ._extents import ForEachInExtents
 from ._fold import Fold, FoldCall
-from ._map import ForEach, Map, MapCall, Transform
+from ._map import ForEach, ForEachN, Map, MapCall, Transform
 from ._operators import Accumulator, accumulators_for, identity_of, known_operator
 from ._promotion import kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
-from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range
+from ._segments import WHOLE, decreasing, misplaced, out_of_range
 
 __all__ = [
     "MAX_DIMENSIONS",
@@ -19,14 +28,15 @@ __all__ = [
     "FoldCall",
     "ForEach",
     "ForEachInExtents",
+    "ForEachN",
     "Map",
     "MapCall",
     "Reduce",
     "Scan",
     "SegmentedReduce",
-    "Segments",
     "Transform",
     "accumulators_for",
+    "argument_form",
     "decreasing",
     "host_array",
     "identity_of",
@@ -37,4 +47,6 @@ __all__ = [
     "out_of_range",
     "promoted",
     "require_count",
+    "split_values",
+    "substituted",
 ]

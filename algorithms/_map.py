@@ -14,14 +14,16 @@ from senders._internal import (
     VALUE,
     Completion,
     Env,
+    Form,
     Inferred,
     Outcome,
     Step,
     TypeChecker,
     View,
     as_count,
+    form_of,
     frozen_step,
-    in_library,
+    function_form,
     interruptible,
     name_of,
     pipeable,
@@ -32,6 +34,7 @@ from senders._internal import (
 
 from ._columns import (
     MAX_COLUMNS,
+    argument_form,
     columns_of,
     host_array,
     outputs_of,
@@ -57,7 +60,13 @@ class Map(Step):
     fn: Callable[..., Any]
 
     def __post_init__(self) -> None:
-        require_callable(self.fn, f"{self.name}(fn)")
+        if not callable(self.fn):
+            require_callable(self.fn, f"{self.name}(fn)")
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """Those that may be `arg(k)`."""
+        return ()
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         raise NotImplementedError
@@ -66,7 +75,7 @@ class Map(Step):
         columns, outputs, sent, rows = self.bind(completion.values)
         arrays = [host_array(column, self.name) for column in columns]
         if outputs is None:
-            sent = tuple(in_library(made, columns[0].library) for made in self._new_columns(arrays))
+            sent = tuple(columns[0].library.from_host(made) for made in self._new_columns(arrays))
         else:
             self._write([host_array(output, self.name) for output in outputs], arrays, rows)
         assert sent is not None
@@ -115,9 +124,11 @@ class Map(Step):
                 f"{self.result_name} has {width} items; 1 to {MAX_COLUMNS} are allowed"
             )
 
-    def _require_accepts_rows(self, before: Inferred, *arguments: Any) -> None:
+    def _require_accepts_rows(self, before: Inferred) -> None:
         if before.counted:
-            widths = {len(split_values(self.name, types, arguments)) for types in before.values}
+            widths = {
+                len(split_values(self.name, types, self.arguments)) for types in before.values
+            }
             require_accepts(self.name, self.fn, [(Any,) * width for width in widths])
 
 
@@ -126,6 +137,9 @@ class ForEach(Map):
     name = "for_each"
     _: KW_ONLY
     inplace: bool = False
+
+    def _form(self) -> Form:
+        return form_of(type(self), function_form(self.fn), bool(self.inplace))
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         columns = columns_of(self.name, split_values(self.name, values, ()))
@@ -159,8 +173,15 @@ class Transform(Map):
     _: KW_ONLY
     out: Any = None
 
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return (self.out,)
+
+    def _form(self) -> Form:
+        return form_of(type(self), function_form(self.fn), argument_form(self.out))
+
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns = columns_of(self.name, split_values(self.name, values, (self.out,)))
+        columns = columns_of(self.name, split_values(self.name, values, self.arguments))
         if self.out is None:
             return MapCall(columns, None, None, columns[0].size)
         outputs = outputs_of(self.name, substituted(self.out, values), columns[0].shape)
@@ -170,7 +191,7 @@ class Transform(Map):
         )
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
-        self._require_accepts_rows(before, self.out)
+        self._require_accepts_rows(before)
         return before._replace(values=ANY_VALUES, counted=False, samples=None).may_raise()
 
 

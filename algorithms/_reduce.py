@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._internal import in_library, pipeable
+from senders._internal import pipeable
 
 from ._columns import host_array
 from ._fold import Fold, FoldCall, Folder
@@ -44,7 +44,7 @@ class SegmentedReduce(Fold):
         outputs = self._totals(call, folder)
         if call.outputs is not None:
             return tuple(output.source for output in call.outputs)
-        return tuple(in_library(output, call.columns[0].library) for output in outputs)
+        return tuple(call.columns[0].library.from_host(output) for output in outputs)
 
 
 class Reduce(SegmentedReduce):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from senders import par
-from senders._internal import Policy, frozen_step, in_library, pipeable, require_policy
+from senders._internal import Policy, frozen_step, pipeable, require_policy
 
 from ._columns import host_array
 from ._fold import Fold, FoldCall, Folder
@@ -28,6 +28,9 @@ class Scan(Fold):
         require_policy(self.policy, self.name)
         if "out_offsets" in self.segments.given and self.out is None:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
+
+    def _options(self) -> tuple[bool, ...]:
+        return bool(self.exclusive), bool(self.reverse), self.policy is par
 
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         return (segments.rows,)
@@ -58,7 +61,7 @@ class Scan(Fold):
 
         if call.outputs is not None:
             return tuple(output.source for output in call.outputs)
-        return tuple(in_library(output, call.columns[0].library) for output in outputs)
+        return tuple(call.columns[0].library.from_host(output) for output in outputs)
 
     def _targets(
         self, segments: BoundSegments, begins: Positions, ends: Positions, room: int

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._internal import View, as_count, on_host, spell
+from senders._internal import NUMPY, StandIn, View, as_count, on_host, spell
 
 from ._columns import host_array, numeric_view, substituted
 
@@ -26,18 +26,20 @@ class Segments(NamedTuple):
             return BoundSegments(adaptor, "whole", {}, rows, 1, rows)
         length = 0
         if self.spelling == "length":
-            length = as_count(given.pop("length"), f"{adaptor}: length")
+            length = given.pop("length")
+            if not isinstance(length, StandIn):  # The tracer has checked one of those.
+                length = as_count(length, f"{adaptor}: length")
             if length == 0:
                 raise ValueError(f"{adaptor}: length must be at least 1")
         arrays = {name: _one_dimensional(adaptor, name, it) for name, it in given.items()}
 
         count: int | None
         if self.spelling == "offsets":
-            if len(arrays["offsets"]) == 0:
+            if arrays["offsets"].size == 0:
                 arrays["offsets"] = _host_positions([0])
-            count = len(arrays["offsets"]) - 1
+            count = arrays["offsets"].size - 1
         elif self.spelling == "begins":
-            count = len(arrays["begins"])
+            count = arrays["begins"].size
             _require_length(adaptor, "ends", arrays, (count,), "one for each of begins")
         elif self.spelling == "length":
             count, length = -(-rows // length), min(length, rows)
@@ -58,6 +60,8 @@ WHOLE = Segments("whole", {})
 def segments_from(adaptor: str, out_offsets: Any = None, **spellings: Any) -> Segments:
     """The one spelling that the caller used."""
     given = {name: argument for name, argument in spellings.items() if argument is not None}
+    if len(given) == 1 and out_offsets is None and "begins" not in given and "ends" not in given:
+        return Segments(*given, given)  # type: ignore[call-arg, arg-type]
     if not given:
         raise TypeError(
             f"{adaptor} needs segments. Give them directly, as in {adaptor}(offsets=[0, 3, 5]), "
@@ -77,7 +81,7 @@ def segments_from(adaptor: str, out_offsets: Any = None, **spellings: Any) -> Se
 
 
 def _host_positions(positions: list[int]) -> View:
-    return on_host(None, np.array(positions, np.int64), "numpy", readonly=True)
+    return on_host(None, np.array(positions, np.int64), NUMPY, readonly=True)
 
 
 def _one_dimensional(adaptor: str, name: str, argument: Any) -> View:
@@ -87,7 +91,7 @@ def _one_dimensional(adaptor: str, name: str, argument: Any) -> View:
     if name == "keys":
         return view
     if view.dtype.kind not in ("biu" if name in ("heads", "tails") else "iu"):
-        if len(view) == 0 and view.host is not None:  # NumPy reads [] as float64.
+        if view.size == 0 and view.host is not None:  # NumPy reads [] as float64.
             return _host_positions([])
         raise TypeError(f"{adaptor}: {name} must be integers, not {view.dtype}")
     return view
@@ -96,9 +100,9 @@ def _one_dimensional(adaptor: str, name: str, argument: Any) -> View:
 def _require_length(
     adaptor: str, name: str, arrays: dict[str, View], allowed: tuple[int, ...], why: str
 ) -> None:
-    if len(arrays[name]) not in allowed:
+    if arrays[name].size not in allowed:
         raise ValueError(
-            f"{adaptor}: {name} has {len(arrays[name])} item(s), but needs {allowed[0]}: {why}"
+            f"{adaptor}: {name} has {arrays[name].size} item(s), but needs {allowed[0]}: {why}"
         )
 
 

@@ -1,14 +1,13 @@
 """Shared schedulers: the best one here, and the one that fits given arrays."""
 
 import functools
-import sys
 import threading
 from typing import Any
 
 from senders import CudaError, Scheduler
-from senders._internal import after_fork, view_of
+from senders._internal import CUPY, TORCH, adapter_for, after_fork, gpu_of
 
-from .cuda._internal import PER_THREAD_STREAM, StreamScheduler, device_numbered, torch_stream
+from .cuda._internal import PER_THREAD_STREAM, StreamScheduler, device_numbered
 from .native._internal import NativeScheduler
 
 
@@ -58,19 +57,24 @@ def scheduler_for(*arrays: Any) -> Scheduler:
 
     The stream is torch's if the first device array is a tensor, and otherwise CuPy's.
     """
-    views = [view for it in arrays if (view := view_of(it)) is not None and view.device is not None]
-    if not views:
+    first = gpu = None
+    for array in arrays:
+        if (found := gpu_of(array)) is None or found == gpu:
+            continue
+        if gpu is not None:
+            gpus = sorted({it for it in map(gpu_of, arrays) if it is not None})
+            raise ValueError(f"the arrays are on several GPUs, {gpus}; copy them to one")
+        first, gpu = array, found
+    if gpu is None:
         with _lock:
             return _native()
-    if len(devices := sorted({view.device or 0 for view in views})) > 1:
-        raise ValueError(f"the arrays are on several GPUs, {devices}; copy them to one")
-    device = device_numbered(devices[0])
-    stream = device.current_streams()[0]
-    if views[0].library == "torch":
-        return _borrowing(device.ordinal, torch_stream(sys.modules["torch"], device.ordinal), None)
+    if adapter_for(first) is TORCH:
+        return _borrowing(gpu, TORCH.current_stream(gpu), None)
+    device_numbered(gpu)  # imports CuPy
+    stream = CUPY.current_stream(gpu)
     if stream.ptr == PER_THREAD_STREAM:  # It cannot be borrowed, but work is ordered with it.
-        return _borrowing(device.ordinal, None, None)
-    return _borrowing(device.ordinal, stream.ptr, _Identity(stream._owner))
+        return _borrowing(gpu, None, None)
+    return _borrowing(gpu, stream.ptr, _Identity(stream))
 
 
 class _Identity:
@@ -96,6 +100,7 @@ def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     _best.cache_clear()
+    _borrowing.cache_clear()
 
 
 after_fork(_reset_in_child)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import Any
 
 from senders import CompileError
@@ -20,6 +20,7 @@ from senders._internal import (
     KernelTypeChecker,
     Node,
     Outliner,
+    Route,
     Step,
     StepQueue,
     Then,
@@ -35,17 +36,19 @@ from .compiler._internal import NoSource
 from .cuda._internal import StreamScheduler, compiled, require_arch
 from .native._internal import NativeScheduler
 from .plan._internal import (
-    HANDLERS,
     Deferred,
-    DryRegion,
     Launch,
     PendingArray,
-    Tracer,
+    Region,
+    Target,
     cpu_source,
     cuda_source,
+    example_of,
     launches_in,
+    origin_of,
     pending_in,
     samples_for,
+    value_of,
 )
 
 _KERNEL_STEPS = Then, Bulk, Map, Fold
@@ -109,31 +112,32 @@ class _Explainer(Outliner, KernelTypeChecker):
             or not isinstance(place, StreamScheduler | NativeScheduler)
         ):
             return None
-        tracer = Tracer(DryRegion(place), samples, env, HANDLERS)
-        try:
-            taken = tracer.take(chain([(step, env)], islice(steps, 1, None)))
-        except CompileError:
-            raise
-        except Exception:
-            if not pending_in(samples):
+        target, route = Target(), Route.of([(step, env), *islice(steps, 1, None)])
+        target.forks = isinstance(place, StreamScheduler)
+        assert route is not None
+        with Region(target, place, route, samples) as region:
+            try:
+                region.trace()
+            except CompileError:
                 raise
-            return None  # It needs a value that an earlier kernel computes.
-        if not taken:
-            return None
-
-        launches = launches_in(tracer.commands)
-        self._launches = {}
-        for launch in launches:
-            self._kernel_number(launch, place)
-            self._launches.setdefault(id(launch.steps[0]), deque()).append(launch)
-        inner, after = self.walk(deque(steps.popleft() for _ in range(taken)), before)
+            except Exception:
+                if not pending_in(samples):
+                    raise
+                return None  # It needs a value that an earlier kernel computes.
+            if not region.taken:
+                return None
+            launches, values = launches_in(region.tracer.commands), example_of(region.tracer.values)
+            up, down = _copies(launches, values, place) if target.forks else ([], [])
+            self._launches = {}
+            for launch in launches:
+                self._kernel_number(launch, place)
+                launch.steps = tuple(value_of(origin_of(it)) for it in launch.steps)
+                self._launches.setdefault(id(launch.steps[0]), deque()).append(launch)
+        inner, after = self.walk(deque(steps.popleft() for _ in range(region.taken)), before)
         self._launches = None
-        is_known = not any(isinstance(it, Deferred) for it in tracer.values)
-        after = after._replace(
-            samples=tracer.values if is_known and not tracer.never_returns else None
-        )
-        if launches and isinstance(place, StreamScheduler):
-            up, down = _copies(launches, tracer.values, place)
+        is_known = not region.never_returns and Deferred not in map(type, values)
+        after = after._replace(samples=values if is_known else None)
+        if launches and target.forks:
             inner = [*up, *inner, *_wait(steps, after), *down]
         nodes += inner
         return after
@@ -182,18 +186,17 @@ def _wait(steps: StepQueue, inferred: Inferred) -> list[Node]:
 def _copies(
     launches: Sequence[Launch], values: Sequence[Any], place: Any
 ) -> tuple[list[Node], list[Node]]:
-    made = {output.buffer for launch in launches for output in launch.outputs}
+    made = {output.buffer.example() for launch in launches for output in launch.outputs}
     up, down = {}, {}
     for launch in launches:
-        for slot, view in enumerate(launch.views):
+        for slot, traced in enumerate(launch.views):
+            view = example_of(traced)
             is_earlier = (
                 isinstance(view, PendingArray) and view.buffer not in made and bool(view.shape)
             )
             if view.device is None and (view.host is not None or is_earlier):
                 key = view.memory(), view.address, view.shape
-                if key not in down and not any(
-                    view.source is it.source for it in launch.overwritten
-                ):
+                if key not in down and not launch.overwrites(traced):
                     up[key] = view
                 if slot in launch.kernel.written:
                     down[key] = view

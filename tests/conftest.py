@@ -19,7 +19,7 @@ from senders.schedulers import (
     ThreadPoolScheduler,
 )
 from senders.schedulers.cuda import _nvrtc
-from senders.schedulers.native import _region
+from senders.schedulers.native import _run
 from senders.schedulers.plan._internal import cuda_source
 
 settings.register_profile(
@@ -74,7 +74,7 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
     if not why_no_gpu() or not has_nvrtc():
         yield
         return
-    load = _region.entry_of
+    load = _run.entry_of
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
@@ -82,7 +82,7 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
         return load(kernel)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_region, "entry_of", load_both)
+        patch.setattr(_run, "entry_of", load_both)
         yield
 
 

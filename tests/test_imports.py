@@ -9,8 +9,8 @@ from .support import ROOT
 
 # Each package may import only those before it.
 LAYERS = [
-    "senders._core",
     "senders._arrays",
+    "senders._core",
     "senders._adaptors",
     "senders._consumers",
     "senders._inspecting",

@@ -19,10 +19,10 @@ class Compiled(NamedTuple):
     """It refers to none of the functions or arrays from which it was made."""
 
     source: str
-    read: Reader
+    reader: Reader
     number_layout: str  # of the fields after `launch`, for `struct.pack`
     array_layout: str
-    written: frozenset[int]  # of the arrays that `read` returns
+    written: frozenset[int]  # of the arrays that the reader finds
     sites: tuple[Site, ...]
     prints: bool
 
@@ -109,7 +109,10 @@ class Assembly(Compiler):
 
         layout = "".join(f"Q{2 * array.ndim}q" for array, _ in self.arrays)
         read = self.captures.reader(
-            [text for _, _, text in self.numbers], [it for _, it in self.arrays], self.held
+            [text for _, _, texts in self.numbers for text in texts],
+            [it for _, it in self.arrays],
+            self.held,
+            self.shown,
         )
         return Compiled(
             f"{includes}\nstruct Program {{\n{body}\n}};\n",

@@ -1,23 +1,52 @@
 """How a kernel's arguments are found again on each run.
 
 While a function is compiled, every step from the roots to a value that it uses is written down
-as a line of Python, and every assumption as a guard. Together they make the reader: a function
-that returns a run's arguments, or `None` if they do not fit this kernel.
+as a line of Python, and every assumption as a guard. Together they make the reader, which says
+whether a run fits this kernel, and where its arguments are.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._internal import View, on_host, view_of
+from senders._internal import NUMPY, View, on_host, view_of
 
 from ._kinds import NumberType, kind_of_value
 from ._values import Captured
 
-# The numbers and the arrays for the kernel, and the objects that its results or errors need.
-Arguments: TypeAlias = tuple[tuple[Any, ...], tuple[View, ...], tuple[Any, ...]]
-Reader: TypeAlias = Callable[[Sequence[Any]], Arguments | None]
+
+class Read(NamedTuple):
+    """One line of a reader: `variable = expression`, or with no variable, a guard."""
+
+    variable: str | None
+    expression: str
+
+
+class Reader:
+    """Finds a kernel's arguments. A plan copies its lines, so that a run need not call it."""
+
+    def __init__(
+        self, lines: Sequence[Read], constants: dict[str, Any], *returned: Sequence[str]
+    ) -> None:
+        self.lines = lines
+        self.constants = constants
+        # Expressions for the kernel's numbers and arrays, and for the host's objects that its
+        # results hold and that its messages show.
+        self.numbers, self.arrays, self.held, self.shown = returned
+        body = "".join(
+            f"    {variable} = {it}\n" if variable else f"    if not ({it}): return False\n"
+            for variable, it in lines
+        )
+        scope = dict(constants)
+        exec(compile(f"def fits(roots):\n{body}    return True", "<reader>", "exec"), scope)
+        self._fits: Callable[[Sequence[Any]], bool] = scope.pop("fits")
+
+    def fits(self, roots: Sequence[Any]) -> bool:
+        try:
+            return self._fits(roots)
+        except Exception:  # Whatever cannot be read is a miss. Compiling again names the cause.
+            return False
 
 
 class StoredNumber(View):
@@ -32,7 +61,7 @@ def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
     if len(set(map(type, items))) != 1 or (kind := kind_of_value(items[0])) is None:
         return None
     try:
-        return kind, on_host(items, np.array(items, kind.dtype), "numpy", readonly=True)
+        return kind, on_host(items, np.array(items, kind.dtype), NUMPY, readonly=True)
     except OverflowError:
         return None
 
@@ -53,7 +82,7 @@ class Captures:
         }
         self._values: dict[str, Any] = {"roots": roots}
         self._followed: dict[str, Captured] = {}
-        self._lines: dict[str, None] = {}  # an ordered set
+        self._lines: dict[Read, None] = {}  # an ordered set
 
     def constant(self, value: Any) -> str:
         """The name under which the reader knows `value`."""
@@ -69,7 +98,7 @@ class Captures:
             value = eval(expression, self._constants, self._values)
             variable = f"v{len(self._followed)}"
             self._values[variable] = value
-            self._lines[f"{variable} = {expression}"] = None
+            self._lines[Read(variable, expression)] = None
             self._followed[expression] = Captured(variable, value, label)
         return self._followed[expression]
 
@@ -87,7 +116,7 @@ class Captures:
         return tuple(self.item(owner, position) for position in range(len(owner.value)))
 
     def guard(self, condition: str) -> None:
-        self._lines[f"if not ({condition}): return None"] = None
+        self._lines[Read(None, condition)] = None
 
     def guard_type(self, captured: Captured) -> None:
         self.guard(f"type({captured.variable}) is {self.constant(type(captured.value))}")
@@ -100,11 +129,4 @@ class Captures:
         self.guard(f"{captured.variable} == {self.constant(captured.value)}")
 
     def reader(self, *returned: Sequence[str]) -> Reader:
-        result = ", ".join(f"({''.join(it + ', ' for it in names)})" for names in returned)
-        body = "".join(f"        {line}\n" for line in (*self._lines, f"return {result}"))
-        # Whatever cannot be read is a miss. Compiling again then names the cause.
-        source = f"def read(roots):\n    try:\n{body}    except Exception:\n        return None"
-        scope = dict(self._constants)
-        exec(compile(source, "<kernel arguments>", "exec"), scope)
-        read: Reader = scope.pop("read")
-        return read
+        return Reader(tuple(self._lines), self._constants, *returned)

@@ -1,7 +1,7 @@
 """What the other packages may use of this one. None of it is public."""
 
 from ._assembly import Assembly
-from ._captures import StoredNumber
+from ._captures import Reader, StoredNumber
 from ._conversions import cast, constructed, truth
 from ._elementwise import WholeArrays
 from ._hoisting import Gates
@@ -9,6 +9,7 @@ from ._indexing import number_of, store
 from ._kinds import BOOL, INT, NumberType, kind_of_value
 from ._operators import apply
 from ._program import NoSource, Recipe, Site
+from ._statements import is_ours
 from ._values import (
     NONE,
     Array,
@@ -39,6 +40,7 @@ __all__ = [
     "NoSource",
     "Number",
     "NumberType",
+    "Reader",
     "Recipe",
     "Site",
     "StoredNumber",
@@ -51,6 +53,7 @@ __all__ = [
     "constructed",
     "describe",
     "is_named_tuple",
+    "is_ours",
     "kind_of_value",
     "literal",
     "number_of",

@@ -94,9 +94,12 @@ class Program(ABC):
         self.shaped: list[frozenset[int]] = []
         self.identities = itertools.count(1)
         self.shares_elements = False  # whether a computed array has two names
-        self.numbers: list[tuple[str, str, str]] = []  # declaration, struct code, reader's text
+        self.numbers: list[
+            tuple[str, str, list[str]]
+        ] = []  # declaration, struct code, reader's text
         self.arrays: list[tuple[Array, str]] = []  # with the reader's variable
-        self.held: list[str] = []
+        self.held: list[str] = []  # the reader's variables for objects that results hold
+        self.shown: list[str] = []  # and for those that messages show
 
     @abstractmethod
     def call(self, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -224,8 +227,9 @@ class Program(ABC):
             case Known(known):
                 return lambda numbers, held: known
             case Captured(variable):
-                slot = len(self.held)
-                self.held.append(variable)
+                variables = self.shown if in_message else self.held
+                slot = len(variables)
+                variables.append(variable)
                 return lambda numbers, held: held[slot]
             case Group(make, items):
                 parts = [self.recipe(item, carry, in_message=in_message) for item in items]
@@ -286,9 +290,12 @@ class Program(ABC):
         name = self.names.fresh(captured.label)
         passed = FLOAT32 if kind.is_half else kind
         if kind.category == "c":
-            code, text = "ff" if kind.cpp == "c64" else "dd", f"{variable}.real, {variable}.imag"
+            code, text = (
+                "ff" if kind.cpp == "c64" else "dd",
+                [f"{variable}.real", f"{variable}.imag"],
+            )
         else:
-            code, text = _STRUCT_CODES[passed.cpp], variable
+            code, text = _STRUCT_CODES[passed.cpp], [variable]
         self.numbers.append((f"alignas(8) {passed.cpp} {name};", code, text))
         return Number(kind, f"cast<{kind.cpp}>({name})" if kind.is_half else name)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from senders._internal import Job, RunLoop, Waiter, after_fork
 
 from ..host._internal import Workers
-from ._driver import beside_captures
+from ._driver import relax_capture_mode
 
 _MOST_THREADS = 32
 
@@ -34,8 +34,8 @@ class _Watcher:
 
 
 def _poll(loop: RunLoop) -> None:
-    with beside_captures():
-        loop.run()
+    relax_capture_mode()
+    loop.run()
 
 
 _watcher = _Watcher()

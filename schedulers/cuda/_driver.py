@@ -2,11 +2,9 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from senders import CudaError
-from senders._internal import context_manager
 
 from ._nvrtc import INSTALL, require_nvrtc
 
@@ -70,34 +68,26 @@ def call(name: str, *args: Any) -> Any:
     """The first of the call's results."""
     results = getattr(api, name)(*args)
     if results[0]:
-        raise _error(name, results[0])
+        raise cuda_error(name, results[0])
     return results[1] if len(results) > 1 else None
 
 
 def call_for_all(name: str, *args: Any) -> list[Any]:
     status, *results = getattr(api, name)(*args)
     if status:
-        raise _error(name, status)
+        raise cuda_error(name, status)
     return list(results)
-
-
-def launch_call(
-    function: Any, grid: Sequence[int], stream: Any, parameters: int
-) -> tuple[Any, ...]:
-    """The arguments of `call` that launch a kernel, on a `grid` of so many blocks and threads."""
-    blocks, threads = grid
-    return "cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, 0
 
 
 def is_done(name: str, handle: Any) -> bool:
     """Query an event or a stream."""
     status = getattr(api, name)(handle)[0]
     if status and status != _NOT_READY:
-        raise _error(name, status)
+        raise cuda_error(name, status)
     return not status
 
 
-def _error(name: str, status: Any) -> CudaError:
+def cuda_error(name: str, status: Any) -> CudaError:
     text = api.cuGetErrorString(status)[1]
     return CudaError(f"{name} failed with {status.name}: {text.decode() if text else 'no reason'}")
 
@@ -108,12 +98,14 @@ def with_edges(dependencies: list[Any]) -> tuple[Any, ...]:
     return dependencies, *edge_data, len(dependencies)
 
 
-@context_manager
-def beside_captures() -> Iterator[None]:
-    """Allow this thread the calls that would otherwise invalidate a graph capture."""
+def is_capturing(stream: int) -> bool:
+    return stream > 1 and bool(call("cuStreamIsCapturing", stream))  # The legacy stream never is.
+
+
+def relax_capture_mode() -> Any:
+    """Allow this thread the calls that would invalidate a graph capture. Returns the old mode."""
     relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    before = call("cuThreadExchangeStreamCaptureMode", relaxed)
-    try:
-        yield
-    finally:
-        api.cuThreadExchangeStreamCaptureMode(before)
+    status, before = api.cuThreadExchangeStreamCaptureMode(relaxed)
+    if status:
+        raise cuda_error("cuThreadExchangeStreamCaptureMode", status)
+    return before

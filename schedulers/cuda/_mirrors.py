@@ -40,6 +40,14 @@ def _key(view: View) -> tuple[Any, ...]:
     return view.address, view.shape, view.strides, view.dtype.itemsize
 
 
+def _mirror_of(mirrors: Sequence[_Mirror], view: View) -> _Mirror:
+    return next(it for it in mirrors if it.low <= view.address < it.high)
+
+
+def _address_in(mirrors: Sequence[_Mirror], view: View) -> int:
+    return view.address + _mirror_of(mirrors, view).shift if view.size else 0
+
+
 class Mirrors:
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -51,8 +59,8 @@ class Mirrors:
         self._kept: list[Any] = []
         self._downloads: list[tuple[Use, Download]] = []
 
-    def reserve(self, uses: Sequence[Use]) -> None:
-        """Allocate for the uses, which are in the order of their launches."""
+    def reserve(self, uses: Sequence[Use]) -> list[int]:
+        """Allocate for the uses, which are in the order of their launches. Says where."""
         ranges = [(*use.view.byte_range(), k, use) for k, use in enumerate(uses) if use.view.size]
         parts = sorted(
             [*((it.low, it.high, -1, it) for it in self._mirrors), *ranges], key=lambda it: it[:3]
@@ -65,6 +73,11 @@ class Mirrors:
             groups[-1].append(part)
             reach = max(reach, part[1])
         self._reserved = [self._mirror_for(group) for group in groups]
+        return [_address_in(self._reserved, use.view) for use in uses]
+
+    @property
+    def are_written(self) -> bool:
+        return bool(self._written)
 
     @property
     def will_move(self) -> bool:
@@ -121,25 +134,19 @@ class Mirrors:
         self._written |= self._planned
         self._unfilled, self._planned = [], {}
 
-    def _mirror_of(self, view: View) -> _Mirror:
-        return next(it for it in self._mirrors if it.low <= view.address < it.high)
-
-    def address_of(self, view: View) -> int:
-        return view.address + self._mirror_of(view).shift if view.size else 0
-
     def as_cupy(self, view: View) -> Any:
         cupy = _driver.cupy
         if not view.size:
             return cupy.empty(view.shape, view.dtype)
-        memory = self._mirror_of(view).memory
-        pointer = memory + (self.address_of(view) - memory.ptr)
+        memory = _mirror_of(self._mirrors, view).memory
+        pointer = memory + (_address_in(self._mirrors, view) - memory.ptr)
         return cupy.ndarray(view.shape, view.dtype, pointer, view.strides)
 
     def begin_write_back(self, stream: int) -> None:
         for use in self._written.values():
             low, high = use.view.byte_range()
             self._downloads.append(
-                (use, Download(low + self._mirror_of(use.view).shift, high - low, stream))
+                (use, Download(low + _mirror_of(self._mirrors, use.view).shift, high - low, stream))
             )
 
     def write_back(self, first_undone: float) -> None:

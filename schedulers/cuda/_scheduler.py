@@ -5,8 +5,9 @@ from __future__ import annotations
 import atexit
 import operator
 import threading
+import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from senders import CudaError
@@ -14,23 +15,22 @@ from senders._internal import (
     AnySender,
     Closing,
     Env,
+    ImmediateScheduler,
     Inferred,
     Step,
     after_fork,
     closed_error,
-    context_manager,
-    shortcuts,
+    get_waiter,
     spell,
-    thread_probes,
 )
 
-from ..host._internal import ImmediateScheduler
-from ..plan._internal import HANDLERS, infer_kernel, is_never_taken
+from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
 from . import _driver
 from ._device import Device, Stream, device_numbered
-from ._driver import call
-from ._region import StreamRegion
-from ._shortcut import Replays, replayed
+from ._driver import call, relax_capture_mode
+from ._run import StreamRun
+from ._stages import Stages
+from ._unwaited import Unwaited
 
 PER_THREAD_STREAM = 2
 _SMALLEST_ADDRESS = 1 << 16
@@ -58,20 +58,17 @@ class StreamScheduler(ImmediateScheduler, Closing):
                 "priority is for a scheduler's own stream; a borrowed one keeps its own"
             )
         self._device = _device_of(handle, ordinal)
-        self._in_flight: set[StreamRegion] = set()
-        self._completing: dict[StreamRegion, int] = {}  # with the thread that is doing so
-        self._changed = threading.Condition()
-        self._replays = Replays()
+        self._in_flight: set[StreamRun] = set()  # that somebody waits for
+        self._unwaited = Unwaited()
         self._give_back: Any = None
         if handle is None:
-            with self._device.current():
-                handle = self._device.borrow_stream(priority)
+            with self._device.context.current():
+                handle = self._device.context.borrow_stream(priority)
             self._give_back = weakref.finalize(
-                self, self._device.give_back_stream, handle, priority
+                self, self._device.context.give_back_stream, handle, priority
             )
         self._stream = Stream(handle, stream)
         _schedulers.add(self)
-        shortcuts[:] = [replayed]
 
     @property
     def stream(self) -> Stream:
@@ -82,10 +79,16 @@ class StreamScheduler(ImmediateScheduler, Closing):
         self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
     ) -> tuple[int, AnySender] | None:
         """Take every coming step that can stay on the stream."""
-        if is_never_taken(next(iter(steps)), HANDLERS):
+        if is_never_taken(route := as_route(steps, env)):
             return None
-        self._require_usable()
-        return StreamRegion(self, env).lower(steps, values, env)
+        if self._closed or self._is_forked:
+            self._require_usable()
+        plan, bound = plans.find(self._device.back_end, self, route, values)
+        run = StreamRun(self, env)
+        if plan.calls_host:
+            return Stages(run).take(route, values, (plan, bound)).taken, run
+        run.hold(plan, bound)
+        return (plan.taken, run) if plan.taken else None
 
     def _require_usable(self) -> None:
         if self._is_forked:
@@ -96,36 +99,25 @@ class StreamScheduler(ImmediateScheduler, Closing):
     def _infer(self, step: Step, before: Inferred, after: Inferred, env: Env) -> Inferred:
         return infer_kernel(self, step, before, after, env)
 
-    @context_manager
-    def _delivering(self, region: StreamRegion) -> Iterator[None]:
-        """The region counts as work until what follows it has begun."""
-        self._completing[region] = threading.get_ident()
-        try:
-            yield
-        finally:
-            self._forget(region)
-
-    def _forget(self, region: StreamRegion) -> None:
-        with self._changed:
-            self._completing.pop(region, None)
-            self._in_flight.discard(region)
-            self._changed.notify_all()
-
     def close(self) -> None:
         """Wait for this scheduler's work, then refuse more."""
         me = threading.get_ident()
 
-        def is_others(region: StreamRegion) -> bool:
+        def is_others(run: StreamRun) -> bool:
             """This thread cannot wait for work that it has to complete itself."""
-            completer = self._completing.get(region) or (region.waiter and region.waiter.thread)
-            return completer != me
+            waiter = get_waiter(run.env)
+            return (run.completer or (waiter and waiter.thread)) != me
 
-        with self._changed:
-            self._changed.wait_for(
-                lambda: self._is_forked or not any(map(is_others, tuple(self._in_flight)))
-            )
-            self._closed = True
-        self._replays.forget()
+        while not self._is_forked:
+            mode = relax_capture_mode()
+            try:
+                self._unwaited.conclude_those_done(blocking=True)
+            finally:
+                _driver.api.cuThreadExchangeStreamCaptureMode(mode)
+            if not self._unwaited.runs and not any(map(is_others, tuple(self._in_flight))):
+                break
+            time.sleep(0.0002)
+        self._closed = True
         if self._give_back and not self._in_flight:
             self._give_back()
 
@@ -172,7 +164,7 @@ def _device_of(handle: int | None, ordinal: int | None) -> Device:
         _driver.api.cuCtxPopCurrent()
     if ordinal not in (None, device.ordinal):
         raise ValueError(f"the stream is on GPU {device.ordinal}, not on GPU {ordinal}")
-    if int(context) != int(device.context):
+    if int(context) != int(device.context.handle):
         raise CudaError("the stream is not of its GPU's primary context, which CuPy and torch use")
     return device
 
@@ -181,18 +173,15 @@ _schedulers: weakref.WeakSet[StreamScheduler] = weakref.WeakSet()
 
 
 @atexit.register
-def _stop_loops() -> None:
-    """Freeing memory at exit waits for the GPU, which an endless loop would never allow."""
+def _report_errors() -> None:
     for scheduler in list(_schedulers):
-        for region in () if scheduler._is_forked else tuple(scheduler._in_flight):
-            region.request_stop()
+        if not scheduler._is_forked:
+            scheduler._unwaited.conclude_those_done(blocking=True)
 
 
 def _reset_in_child() -> None:
     for scheduler in _schedulers:
-        scheduler._is_forked, scheduler._changed = True, threading.Condition()
-    thread_probes.clear()
-    shortcuts.clear()
+        scheduler._is_forked = True
 
 
 after_fork(_reset_in_child)

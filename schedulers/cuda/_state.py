@@ -1,53 +1,50 @@
 """The memory and the event through which a run launches kernels and hears from them."""
 
 import ctypes
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from senders import CudaError
 
-from ..plan._internal import MAILBOX_BYTES, STATUS_BYTES
+from ..plan._internal import MAILBOX_BYTES, MAX_ARGUMENT_BYTES, STATUS_BYTES
 from . import _driver
 from ._driver import call
 
 RESULT_BYTES = 1024  # after the mailbox, for numbers that a kernel sends straight to the host
-_ARGUMENT_BYTES = 32 << 10
-_NO_TIMING, _MAPPED_PORTABLE = 2, 3
+WORKSPACE_BYTES = 16 << 10  # after the status; the scratch of a scan of millions of rows fits
+_STATUS_ROOM = 512
+_HOST_ROOM = 18 << 10
+_AT_ONCE = 16  # A caller that runs ahead of the GPU needs many, and pinning memory is slow.
+_MAPPED_PORTABLE = 3
+NO_TIMING = 2
 
 
 def bytes_at(address: int, size: int) -> np.ndarray[Any, Any]:
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
+class Parameters:
+    """A launch's `kernelParams`. The driver copies the program during the call."""
+
+    def __init__(self, size: int) -> None:
+        self.program = ctypes.create_string_buffer(size)
+        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self.program))
+        self.address = ctypes.addressof(self._pointers)
+
+
 class RunState:
     """One run has it at a time. It is made once, and reused."""
 
-    def __init__(self) -> None:
-        self.status = self._mailbox_address = self.event = None
-        try:
-            self.status = int(call("cuMemAlloc", STATUS_BYTES))
-            self._mailbox_address = int(
-                call("cuMemHostAlloc", MAILBOX_BYTES + RESULT_BYTES, _MAPPED_PORTABLE)
-            )
-            self.mailbox_on_device = int(
-                call("cuMemHostGetDevicePointer", self._mailbox_address, 0)
-            )
-            self.event = call("cuEventCreate", _NO_TIMING)
-        except CudaError:
-            if self.status:
-                _driver.api.cuMemFree(self.status)
-            if self._mailbox_address:
-                _driver.api.cuMemFreeHost(self._mailbox_address)
-            raise
-        self._mailbox = bytes_at(self._mailbox_address, MAILBOX_BYTES + RESULT_BYTES)
+    def __init__(self, on_device: int, on_host: int) -> None:
+        self.status, self.workspace = on_device, on_device + _STATUS_ROOM
+        # With unified addressing, mapped memory has one address for the host and the GPU.
+        self.mailbox_address, self.results = on_host, on_host + MAILBOX_BYTES
+        self._mailbox = bytes_at(on_host, MAILBOX_BYTES)
         self.mailbox = self._mailbox.data
+        self.parameters = Parameters(MAX_ARGUMENT_BYTES)
+        self.event: Any = None  # made by the first run
         self.is_clean = False
-        self.graphs: dict[Hashable, Any] = {}  # that recent runs built, by their contents
-        self._arguments = ctypes.create_string_buffer(_ARGUMENT_BYTES)
-        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(self._arguments))
-        self._parameters = ctypes.addressof(self._pointers)
 
     def forget_messages(self) -> None:
         self._mailbox.fill(0)
@@ -57,7 +54,13 @@ class RunState:
         call("cuMemsetD8Async", self.status, 0, STATUS_BYTES, stream)
         self.is_clean = True
 
-    def parameters(self, program: bytes) -> int:
-        """`program` as a launch's `kernelParams`. The driver copies it during the call."""
-        self._arguments.raw = program
-        return self._parameters
+
+def new_states() -> list[RunState]:
+    room = _STATUS_ROOM + WORKSPACE_BYTES
+    on_device = int(call("cuMemAlloc", _AT_ONCE * room))
+    try:
+        on_host = int(call("cuMemHostAlloc", _AT_ONCE * _HOST_ROOM, _MAPPED_PORTABLE))
+    except CudaError:
+        _driver.api.cuMemFree(on_device)
+        raise
+    return [RunState(on_device + k * room, on_host + k * _HOST_ROOM) for k in range(_AT_ONCE)]

@@ -9,8 +9,7 @@ from senders import CudaError
 from senders._internal import Step, context_manager, record_event
 
 from . import _driver
-from ._device import is_capturing
-from ._driver import call
+from ._driver import call, is_capturing
 
 
 class Stopwatch:

@@ -1,71 +1,139 @@
-"""Commands as launches on CUDA streams."""
+"""Instructions as launches on CUDA streams."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from senders._internal import Step, recorders
 
-from ..plan._internal import (
-    BATCHED_FROM,
-    FEW_TIMES,
-    Choose,
-    Command,
-    ForkBranches,
-    JoinBranches,
-    Launch,
-    Repeat,
-    all_commands,
-    count,
-    launches_in,
-)
-from ._device import Device
-from ._driver import call, call_for_all, launch_call, with_edges
-from ._emitter import Emitter
-from ._graphs import Graph, GraphEmitter, decision_of
+from ..plan._internal import ForkBranches, JoinBranches, KernelCall, Loop, Plan
+from . import _driver
+from ._back_end import Batch, Control
+from ._context import Context
+from ._driver import call, call_for_all, cuda_error, with_edges
+from ._graphs import GraphEmitter
+from ._loader import SideContext
 from ._ranges import ranges
 from ._state import RunState
 from ._stopwatch import Stopwatch
 
 _MOST_SIDE_STREAMS = 32
-_GRAPHS_KEPT = 4
+_GRAPH_FROM = 3  # kernels; fewer are launched as soon one by one
 _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
 
-class StreamEmitter(Emitter):
+class StreamEmitter:
     """Each branch has a stream. They are forked and joined by events."""
 
-    def __init__(self, device: Device, state: RunState, stream: int, priority: int) -> None:
-        super().__init__(device, state)
-        self.streams = {0: stream}  # of the branches that have not been joined
-        self._priority = priority
-        self._borrowed: list[int] = []
-        self._idle: list[int] = []
-        self._stopwatch: Stopwatch | None = None
-        self._graphs: dict[Hashable, Graph] = {}
+    launches = 0
+    is_captured = False
+    _stopwatch: Stopwatch | None = None
+    _borrowed: tuple[int, ...] = ()
+    _idle: tuple[int, ...] = ()
 
-    def _timing(self, steps: Sequence[Step], branch: int) -> AbstractContextManager[None]:
-        if not recorders:
-            return nullcontext()
-        self._stopwatch = self._stopwatch or Stopwatch()
-        return self._stopwatch.timing(steps, self.streams[branch])
+    def __init__(
+        self, context: Context, state: RunState, event: Any, root: int, stream: int, priority: int
+    ) -> None:
+        self._context = context
+        self._state = state
+        self._event = event
+        self._root = root  # the branch from which the others fork
+        self._priority = priority
+        self.streams = {root: stream}  # of the branches that have not been joined
 
     def order(self, earlier: int, *later: int) -> None:
         """Have the `later` streams wait for what is now on `earlier`."""
-        call("cuEventRecord", self.state.event, earlier)
+        call("cuEventRecord", self._event, earlier)
         for stream in later:
-            call("cuStreamWaitEvent", stream, self.state.event, 0)
+            call("cuStreamWaitEvent", stream, self._event, 0)
 
-    def launch(self, launch: Launch, parameters: int) -> None:
-        with ranges.named(launch.name), self._timing(launch.steps, launch.branch.number):
-            super().launch(launch, parameters)
+    def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any]) -> None:
+        for item in plan.instructions.items:
+            if type(item) is Batch:
+                branch, calls, slots = item
+                if recorders or ranges.are_shown:
+                    for it in calls:
+                        with self._shown(it.name, steps[it.slot], branch):
+                            self._launch((it,), arguments, self.streams[branch])
+                elif len(calls) < _GRAPH_FROM or not self._launch_as_graph(
+                    item, (plan, slots.start, arguments[slots]), arguments
+                ):
+                    self._launch(calls, arguments, self.streams[branch])
+            elif type(item) is Control:
+                self._control(plan, item, arguments, steps)
+            elif type(item) is ForkBranches:
+                self.fork(item)
+            else:
+                self.join(item)
 
-    def kernel(self, branch: int, function: Any, grid: tuple[int, int], parameters: int) -> None:
-        call(*launch_call(function, grid, self.streams[branch], parameters))
-        count("launches")
+    def _launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> None:
+        launch, parameters = _driver.api.cuLaunchKernel, self._state.parameters
+        for it in calls:
+            functions, address = it.kernel.loaded[self._context], parameters.address
+            parameters.program.raw, grids = arguments[it.slot]
+            for entry, blocks, threads in grids:
+                function = functions[entry]
+                if status := launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, address, 0)[
+                    0
+                ]:
+                    raise cuda_error("cuLaunchKernel", status)
+                self.launches += 1
+
+    def _launch_as_graph(self, batch: Batch, key: Hashable, arguments: Sequence[Any]) -> bool:
+        """Only if the same bytes have come before, so that a graph is likely to pay."""
+        graphs = self._context.graphs
+        if self.is_captured:
+            return False
+        if (graph := graphs.get(key)) is None:
+            if not graphs.is_worth_building(key):
+                return False
+            nodes = partial(GraphEmitter, self._context, self._state, arguments)
+            graph = graphs.build(
+                key, lambda it: nodes(it, batch.branch).emit_overlapping(batch.calls)
+            )
+        call("cuGraphLaunch", graph.handle, self.streams[batch.branch])
+        self.launches += 1
+        return True
+
+    def _control(
+        self, plan: Plan, control: Control, arguments: Sequence[Any], steps: Sequence[Any]
+    ) -> None:
+        instruction, slots = control
+        branch = instruction.branch.number
+        stream = self.streams[branch]
+        nodes = partial(GraphEmitter, self._context, self._state, arguments)
+        if self.is_captured:  # A graph with a conditional node cannot be the child of another.
+            _, _, capture, after, *_ = call_for_all("cuStreamGetCaptureInfo", stream)
+            (added := nodes(capture, branch, after)).emit([instruction])
+            last = with_edges(added.last[branch])
+            call("cuStreamUpdateCaptureDependencies", stream, *last, _REPLACE)
+            return
+        is_chain = isinstance(instruction, Loop) and instruction.is_counted_on_host
+
+        def add_nodes(graph: Any) -> None:
+            if is_chain:
+                nodes(graph, branch).emit_overlapping(instruction.bodies[0])
+            else:
+                nodes(graph, branch).emit([instruction])
+
+        key, graphs = (plan, slots.start, self._state, arguments[slots]), self._context.graphs
+        graph = graphs.get(key) or graphs.build(key, add_nodes)
+        with self._shown(instruction.name, steps[instruction.slot], branch):
+            for _ in range(arguments[instruction.slot][0] if is_chain else 1):
+                call("cuGraphLaunch", graph.handle, stream)
+                self.launches += 1
+
+    def _shown(self, name: str, steps: Sequence[Step], branch: int) -> ExitStack:
+        """Names the launches within it for a profiler, and times them for a trace."""
+        with ExitStack() as stack:
+            stack.enter_context(ranges.named(name))
+            if recorders:
+                self._stopwatch = self._stopwatch or Stopwatch()
+                stack.enter_context(self._stopwatch.timing(steps, self.streams[branch]))
+            return stack.pop_all()
 
     def fork(self, fork: ForkBranches) -> None:
         for child in fork.children:
@@ -74,84 +142,48 @@ class StreamEmitter(Emitter):
 
     def _side_stream(self, parent: int) -> int:
         # A stream that served another branch's children would make this one wait for them.
-        if self._idle and parent == 0:
-            return self._idle.pop()
+        if self._idle and parent == self._root:
+            stream, self._idle = self._idle[-1], self._idle[:-1]
+            return stream
         if len(self._borrowed) == _MOST_SIDE_STREAMS:
-            self._borrowed.append(self._borrowed.pop(0))
+            self._borrowed = *self._borrowed[1:], self._borrowed[0]
         else:
-            self._borrowed.append(self.device.borrow_stream(self._priority))
+            self._borrowed += (self._context.borrow_stream(self._priority),)
         return self._borrowed[-1]
 
     def join(self, join: JoinBranches) -> None:
         for child in join.children:
             self.order(self.streams[child], self.streams[join.parent])
             del self.streams[child]
-        if join.parent == 0:
-            self._idle = list(self._borrowed)
+        if join.parent == self._root:
+            self._idle = self._borrowed
 
     def join_all(self) -> None:
-        self.join(JoinBranches(0, tuple(branch for branch in self.streams if branch)))
+        self.join(JoinBranches(self._root, tuple(it for it in self.streams if it != self._root)))
 
-    def conditional(self, command: Repeat | Choose, pack: Callable[[Launch], bytes]) -> None:
-        branch = command.branch.number
-        is_capturing, _, graph, after, *_ = call_for_all(
-            "cuStreamGetCaptureInfo", self.streams[branch]
-        )
-        if is_capturing:  # A graph with a conditional node cannot be the child of another.
-            nodes = GraphEmitter(self.device, self.state, graph, branch, list(after))
-            nodes.conditional(command, pack)
-            call(
-                "cuStreamUpdateCaptureDependencies",
-                self.streams[branch],
-                *with_edges(nodes.last[branch]),
-                _REPLACE,
-            )
-            return
-        times, build = 1, lambda graph: graph.conditional(command, pack)
-        if isinstance(command, Repeat) and is_replayed_by_host(command):
-            times, build = command.times, partial(self._add_chain, launches_in(command.body), pack)
-        key = tuple([self._described(it, pack) for it in all_commands([command])])
-        graph = self._graphs.get(key) or self.state.graphs.pop(key, None)
-        self._graphs[key] = graph = graph or Graph(self.device, self.state, branch, build)
-        with ranges.named(command.step.name), self._timing([command.step], branch):
-            for _ in range(times):
-                call("cuGraphLaunch", graph.handle, self.streams[branch])
-        count("launches", times)
-
-    def _add_chain(
-        self, launches: Sequence[Launch], pack: Callable[[Launch], bytes], graph: GraphEmitter
-    ) -> None:
-        for launch in launches:
-            if not launch.is_empty:
-                graph.add_overlapping(launch, self.state.parameters(pack(launch)))
-
-    def _described(self, command: Command, pack: Callable[[Launch], bytes]) -> Hashable:
-        """All that a command puts into a graph."""
-        if isinstance(command, Launch):
-            return command.kernel, command.segments, pack(command)
-        if isinstance(command, ForkBranches | JoinBranches):
-            return isinstance(command, ForkBranches), command
-        return decision_of(command, self.state, 0), *map(len, command.bodies)
+    def emit_beside(
+        self, side: SideContext, branch: int, plan: Plan, arguments: Sequence[Any], steps: Any
+    ) -> StreamEmitter:
+        """Run a plan in a side context, at this point of the branch's stream."""
+        try:
+            call("cuEventRecord", self._event, self.streams[branch])
+            with side.current():
+                stream = side.stream = side.stream or side.borrow_stream(self._priority)
+                inner = StreamEmitter(side, self._state, side.event, branch, stream, self._priority)
+                call("cuStreamWaitEvent", stream, self._event, 0)
+                try:
+                    inner.emit(plan, arguments, steps)
+                finally:
+                    inner.join_all()
+                    call("cuEventRecord", side.event, stream)
+                    self.launches += inner.launches
+        finally:
+            call("cuStreamWaitEvent", self.streams[branch], side.event, 0)
+        return inner
 
     def release(self) -> None:
         """Once the work is done."""
         if self._stopwatch:
             self._stopwatch.report()
-        kept = self.state.graphs  # Building one costs as much as a hundred launches.
-        kept |= self._graphs
-        for key in list(kept)[:-_GRAPHS_KEPT]:
-            del kept[key]
         for stream in self._borrowed:
-            self.device.give_back_stream(stream, self._priority)
-
-
-def is_replayed_by_host(loop: Repeat) -> bool:
-    """Small kernels follow each other sooner in a plain graph, where their launches can overlap.
-
-    The replays must be few enough to be queued without waiting, and to be skipped quickly.
-    """
-    return (
-        loop.until is None
-        and loop.times <= FEW_TIMES
-        and all(isinstance(it, Launch) and it.size < BATCHED_FROM for it in loop.body)
-    )
+            self._context.give_back_stream(stream, self._priority)

@@ -2,197 +2,233 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from senders import CudaError, Receiver, StopSource, get_env, get_scheduler, get_stop_token
+from senders import (
+    CudaError,
+    OperationState,
+    Receiver,
+    Sender,
+    StopSource,
+    get_env,
+    get_scheduler,
+    get_stop_token,
+    sync_wait,
+)
 from senders._internal import (
     VALUE,
     AnySender,
     Completion,
-    View,
+    ForeignView,
+    Route,
+    Startable,
+    Step,
+    adapter_for,
+    blame,
     checked_steps,
     deliver,
+    failure,
     get_waiter,
-    spell,
-    view_of,
 )
 
-from ..plan._internal import (
-    Deferred,
-    EndOfRegion,
-    PendingArray,
-    PendingNumber,
-    count,
-    failure_of,
-    leaves,
-    replaced,
-)
+from ..host._internal import Submission, SubmittedOutcome
+from ..plan._internal import PendingArray, count, count_run, needs_host, plans, replaced, settled
+from . import _driver
+from ._back_end import CudaBackEnd, Refused
 from ._completions import when_ready
-from ._device import is_capturing
-from ._driver import beside_captures, call
-from ._region import StreamRegion
-from ._streams import StreamEmitter
-from ._transfers import SMALL
+from ._driver import call, is_capturing, relax_capture_mode
+from ._run import StreamRun
+from ._stages import Stages, refusal_of
+from ._state import RunState
 
 if TYPE_CHECKING:
     from ._scheduler import StreamScheduler
 
+_NEVER_STOPPED = StopSource().get_token()  # `wait` asks the run itself to stop.
+_HOST_VALUES = (
+    "submit on a stream cannot send what the host must make or choose; "
+    "send device arrays, or wait with sync_wait"
+)
 
-class _Refused(TypeError):
-    pass
 
+class SubmittedRun(StreamRun):
+    outcome: SubmittedOutcome | None = None  # an error or a stop, once that is known
+    is_concluded = False
 
-class Submitted(StreamRegion):
-    def __init__(self, scheduler: StreamScheduler, keep: Callable[[Completion], object]) -> None:
-        """`keep` is called with the completion, when that is known."""
-        self._stop = StopSource()
-        super().__init__(
-            scheduler, {get_scheduler: scheduler, get_stop_token: self._stop.get_token()}
-        )
-        self._keep = keep
-        self._finishing = threading.Lock()
-        self._is_finished = False
-        self._captured: set[int] = set()  # the streams that are being captured
+    @property
+    def back_end(self) -> CudaBackEnd:
+        return self.device.submitting_back_end
 
-    def submit(self, sender: AnySender) -> tuple[Any, ...] | None:
+    def submit(self, steps: tuple[Step, ...]) -> tuple[Any, ...] | None:
         """Queue all the work. Returns its values, unless it is known to fail."""
-        self.scheduler._require_usable()
-        steps = checked_steps(sender, self._env)
-        with self.device.current(), beside_captures():
-            streams = {self.stream, *super()._callers_streams()}
-            self._captured = {it for it in streams if is_capturing(it)}
-            returns = self._plan(steps)
-            self.launch_all()
-        values = replaced(self.values, _unsettled) if returns and not self.errors else None
-        refusal = self._refusal()
+        device, unwaited = self.device, self.scheduler._unwaited
+        was_pushed = device.context.enter()
+        try:
+            mode = relax_capture_mode()
+            try:
+                unwaited.conclude_those_done()
+                returns = self._take(Route(steps, 0, self.env, None))
+                self.begin()
+            finally:
+                _driver.api.cuThreadExchangeStreamCaptureMode(mode)
+        finally:
+            if was_pushed:
+                device.context.leave()
+        values, self.values = self.values, ()
+        refusal = self.errors[0] if self.errors and type(self.errors[0]) is Refused else None
         if refusal:  # It is raised here, so it is no error that nobody has seen.
-            self._keep = lambda completion: None
-        if self._captured:
-            self.scheduler._forget(self)
-        else:
-            when_ready(None, self.is_ready, self._finish_once, is_urgent=False)
+            self.errors = ()
+        returns = returns and not self.errors
+        if self._state is None:
+            self.conclude()
+        elif not self.is_captured:
+            unwaited.add(self)
         if refusal:
             raise TypeError(*refusal.args)
-        return values
+        return values if returns else None
 
-    def _plan(self, steps: Sequence[Any]) -> bool:
+    def _take(self, route: Route) -> bool:
         """False if the work is known to fail."""
-        self.commands, self.values, self.errors = [], (), []
         try:
-            _, tracer = self.trace(steps, (), self._env)
+            plan, bound = plans.find(self.device.submitting_back_end, self.scheduler, route, ())
         except Exception as error:
-            self.errors.append(error)
+            self.errors += (blame(error, None),)
             return False
-        self.commands, self.values, self.errors = tracer.commands, tracer.values, tracer.errors
-        if tracer.obstacle is not None:
-            self.errors.append(_explained(tracer.obstacle))
-        elif any(map(_needs_host, leaves(self.values))):
-            self.errors.append(
-                _Refused(
-                    "submit on a stream cannot send what the host must make or choose; "
-                    "send device arrays, or wait with sync_wait"
-                )
-            )
-        if self._refusal():
-            del self.commands[:]
-        return not tracer.never_returns
+        if plan.calls_host or plan.needs_contents:
+            returns = not Stages(self).take(route, (), (plan, bound)).never_returns
+            if needs_host(self.values):
+                self.errors += (Refused(_HOST_VALUES),)
+            return returns
+        if plan.obstacle is not None:
+            self.errors += (refusal_of(plan.obstacle),)
+        elif plan.sends_host_values:
+            self.errors += (Refused(_HOST_VALUES),)
+        if not (self.errors and type(self.errors[0]) is Refused):
+            self.hold(plan, bound)
+        return not plan.never_returns
 
-    def _refusal(self) -> _Refused | None:
-        return next((it for it in self.errors if isinstance(it, _Refused)), None)
+    def _join_capture(self) -> None:
+        self.is_captured = True
+        self._callers = [it for it in self._callers if is_capturing(it)]
 
-    def require_reachable(self, view: View, adaptor: str) -> None:
-        # Numbers in a list are as good as constants: they are read at once, and never written.
-        if view.host is not None and (view_of(view.source) is not None or view.host.nbytes > SMALL):
-            raise _Refused(
-                f"submit on a stream takes no host array, but {adaptor} got {spell(view.source)}; "
-                "copy it to the device, or wait with sync_wait"
-            )
-        super().require_reachable(view, adaptor)
-
-    def _require_no_capture(self) -> None:
-        pass
-
-    def _open(self) -> StreamEmitter:
-        if self._state is None and self._captured:
+    def _enter(self, state: RunState) -> None:
+        if self.is_captured:
             # Waiting for a captured stream joins its capture. Each replay then clears the status.
-            state = self._borrow_state()
-            self._follow_caller(())
+            self.emitter.is_captured = True
+            self._wait_for_inputs((), 0)
             state.clean(self.stream)
             state.is_clean = False
-        return super()._open()
-
-    def _callers_streams(self) -> set[int]:
-        return self._captured - {self.stream} if self._captured else super()._callers_streams()
-
-    def _is_busy(self, stream: int) -> bool:
-        return bool(self._captured) or super()._is_busy(stream)
+        elif not state.is_clean:
+            state.clean(self.stream)
 
     def _close(self) -> None:
         super()._close()
-        for theirs in self._callers_streams():
-            call("cuStreamWaitEvent", theirs, self._emitter.state.event, 0)
-
-    def is_ready(self) -> bool:
-        return self._is_finished or super().is_ready()
-
-    def _finish_once(self) -> None:
-        with self._finishing:
-            if not self._is_finished:
-                self._is_finished = True
-                self._keep(self.finish())
-                self._keep = lambda completion: None
-                self.scheduler._forget(self)
-
-    def run(self, receiver: Receiver) -> None:
-        """Complete `receiver` once `keep` has had the completion."""
-        env = get_env(receiver)
-        count("host_waits")
-        if self._captured:
-            self._keep(self._after_replays())
-            deliver(receiver, Completion(VALUE, ()))
+        for theirs in self._callers:
+            call("cuStreamWaitEvent", theirs, self._event, 0)
+        if self.is_captured:
             return
-        unlink = get_stop_token(env).on_stop(self._stop.request_stop)
+        for view in self._kept:
+            if isinstance(view, ForeignView) and (producer := view.producer_stream()):
+                call("cuStreamWaitEvent", producer, self._event, 0)
+        # The caller's streams now follow this work, so their pools may reuse its memory at once.
+        gpu = self.device.ordinal
+        self._memory = ()
+        self._arrays = tuple(
+            [it for it in self._arrays if not ((by := adapter_for(it)) and by.hand_back(it, gpu))]
+        )
 
-        def complete() -> None:
-            unlink()
-            self._finish_once()
-            deliver(receiver, Completion(VALUE, ()))
+    def _count(self, launches: int) -> None:
+        count_run(launches, 0)
 
-        when_ready(get_waiter(env), self.is_ready, complete)
+    def conclude(self) -> None:
+        """Once it is ready."""
+        if not self.is_concluded:
+            try:
+                self._note_outcome()
+            finally:
+                self.is_concluded = True
+                self._release()
 
-    def _after_replays(self) -> Completion:
-        if self.errors:
-            return failure_of(self.errors)
-        with self.device.current():
-            if is_capturing(self.stream):
-                raise CudaError("wait() was called during the capture; call it after a replay")
-            call("cuCtxSynchronize")  # The graph may have been launched on any stream.
-            completion = self._settle()
-            self._emitter.state.forget_messages()
-            return completion
+    def _note_outcome(self) -> None:
+        try:
+            ending = self._read_mailbox()
+        except Exception as error:
+            ending = failure(error)
+        self.outcome = None if ending is None else SubmittedOutcome(ending)
+
+    def wait(self, values: tuple[Any, ...] | None) -> tuple[Any, ...]:
+        """Return `values` as `sync_wait` would, or raise what it would."""
+        count("host_waits")
+        if self.is_captured and self._state is not None:
+            self._wait_for_replays(self._state)
+        else:
+            sync_wait(_Concluded(self))
+        if self.outcome is not None:
+            self.outcome.unwrap()
+        assert values is not None
+        return settled(values, self._fetched) if self.must_settle else values
+
+    def _wait_for_replays(self, state: RunState) -> None:
+        if not self.errors:
+            with self.device.context.current():
+                if is_capturing(self.stream):
+                    raise CudaError("wait() was called during the capture; call it after a replay")
+                call("cuCtxSynchronize")  # The graph may have been launched on any stream.
+        self._note_outcome()
+        state.forget_messages()
+
+
+class _Captured:
+    """Gives back a captured run's state when its result is dropped."""
+
+    def __init__(self, run: SubmittedRun) -> None:
+        self._run = run
 
     def __del__(self) -> None:
-        if self._captured:
-            self.release()
+        self._run._release()
 
 
-def _explained(obstacle: Exception) -> Exception:
-    if not isinstance(obstacle, EndOfRegion):
-        return obstacle
-    if obstacle.cause is not None:
-        return obstacle.cause
-    return _Refused(
-        f"submit on a stream takes no step that runs on the host, as {obstacle.step!r} does; "
-        "use enqueue(fn) for library calls, or wait with sync_wait"
-    )
+class _Concluded(Sender):
+    """Completes once the run has its outcome."""
+
+    def __init__(self, run: SubmittedRun) -> None:
+        self._run = run
+
+    def connect(self, receiver: Receiver) -> OperationState:
+        run, env = self._run, get_env(receiver)
+
+        def start() -> None:
+            unlink = get_stop_token(env).on_stop(run.request_stop)
+
+            def complete() -> None:
+                unlink()
+                with run.scheduler._unwaited.lock:
+                    run.conclude()
+                deliver(receiver, Completion(VALUE, ()))
+
+            when_ready(get_waiter(env), run.is_ready, complete)
+
+        return Startable(start, receiver)
 
 
-def _needs_host(value: Any) -> bool:
-    is_array = isinstance(value, PendingArray) and not isinstance(value, PendingNumber)
-    return isinstance(value, Deferred) or (is_array and value.device is None)
+class StreamSubmission(Submission):
+    def __init__(self, scheduler: StreamScheduler, sender: AnySender) -> None:
+        scheduler._require_usable()
+        env = {get_scheduler: scheduler, get_stop_token: _NEVER_STOPPED}
+        self._run = run = SubmittedRun(scheduler, env)
+        self._sent = run.submit(checked_steps(sender, env))
+        if run.is_captured:
+            self._captured = _Captured(run)
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        if self._sent is None:
+            return self.wait()
+        return replaced(self._sent, _on_device) if self._run.must_settle else self._sent
+
+    def wait(self) -> tuple[Any, ...]:
+        return self._run.wait(self._sent)
 
 
-def _unsettled(value: Any) -> Any:
+def _on_device(value: Any) -> Any:
     return value.within(value.buffer.array) if isinstance(value, PendingArray) else value

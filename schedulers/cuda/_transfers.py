@@ -1,14 +1,20 @@
 """Copies between host and device. They go through pinned memory, which is six times as fast."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from senders._internal import current_streams
 
 from . import _driver
-from ._device import Device
 from ._driver import call
+
+if TYPE_CHECKING:
+    from ._device import Device
 
 SMALL = 1 << 20  # bytes; a copy up to this size is queued on the stream, and nobody waits
 _CHUNK = 4 << 20
@@ -34,7 +40,9 @@ def upload(device: Device, target: int, source: int, size: int, stream: int) -> 
         call("cuMemcpyHtoDAsync", target + offset, staging, length, own)
         wait()
 
-    for theirs in device.current_handles():  # The target is from the pool of one of these.
+    for theirs in current_streams(device.ordinal)[
+        0
+    ]:  # The target is from the pool of one of these.
         call("cuStreamSynchronize", theirs)
     _in_chunks(device, size, move)
     return None
@@ -75,8 +83,8 @@ def _in_chunks(
     def work() -> None:
         was_pushed, event, stream = False, None, 0
         try:
-            was_pushed = device.enter()
-            stream = device.borrow_stream(0)
+            was_pushed = device.context.enter()
+            stream = device.context.borrow_stream(0)
             staging, event = pinned(_CHUNK), call("cuEventCreate", _BLOCKING_NO_TIMING)
 
             def wait() -> None:
@@ -93,8 +101,9 @@ def _in_chunks(
             if event is not None:
                 _driver.api.cuEventDestroy(event)
             if stream:
-                device.give_back_stream(stream, 0)
-            device.leave(was_pushed)
+                device.context.give_back_stream(stream, 0)
+            if was_pushed:
+                device.context.leave()
 
     helpers = [
         threading.Thread(target=work, daemon=True) for _ in range(min(_THREADS, size // _CHUNK) - 1)

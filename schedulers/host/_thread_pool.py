@@ -86,7 +86,7 @@ class _SharedBulk(Sender):
                         break
                     self._step.run(begin, min(begin + grain, size), self._values)
             except BaseException as error:
-                errors.append(blame(error, self._step))
+                errors.append(blame(error, self._step._built_at))
             with lock:
                 running -= 1
                 if running:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import weakref
 from queue import SimpleQueue
 from typing import Any
@@ -37,6 +38,7 @@ class Workers:
         self._lock = threading.RLock()  # The owner may be collected while this is held.
         self._threads: list[threading.Thread] = []
         self._unfinished = 0
+        self._guests: list[int] = []  # other threads that are doing a job in a worker's place
 
     def owns(self, thread: int) -> bool:
         return any(worker.ident == thread for worker in self._threads)
@@ -55,6 +57,28 @@ class Workers:
             self._jobs.put(job)
             return True
 
+    def admit_guest(self) -> bool:
+        """Let this thread do a job itself, if a worker could begin it at once.
+
+        With a limit of one, jobs never overlap, which only the worker's own thread can ensure.
+        """
+        with self._lock:
+            if self._closing or self.limit == 1 or self._unfinished >= self.limit:
+                return False
+            self._unfinished += 1
+            self._guests.append(threading.get_ident())
+            return True
+
+    def dismiss_guest(self) -> None:
+        self._guests.remove(threading.get_ident())
+        self._end_job()
+
+    def _end_job(self) -> None:
+        with self._lock:
+            self._unfinished -= 1
+            if self._closing:
+                self._dismiss()
+
     def spare(self) -> int:
         """How many of the threads allowed have no job, not counting the caller's."""
         return max(0, self.limit - max(self._unfinished, 1))
@@ -66,10 +90,7 @@ class Workers:
             except BaseException as error:
                 report_undeliverable(error, f"a job on {self._name}")
             del job  # An idle thread must not keep the last job's arrays alive.
-            with self._lock:
-                self._unfinished -= 1
-                if self._closing:
-                    self._dismiss()
+            self._end_job()
 
     def _dismiss(self) -> None:
         with self._lock:
@@ -80,7 +101,10 @@ class Workers:
 
     def close(self) -> None:
         self._dismiss()
-        if not self.owns(threading.get_ident()):  # A job cannot wait for itself.
+        me = threading.get_ident()
+        if not self.owns(me) and me not in self._guests:  # A job cannot wait for itself.
+            while self._guests:
+                time.sleep(0.001)
             for thread in self._threads:
                 thread.join()
 

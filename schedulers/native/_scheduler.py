@@ -4,12 +4,23 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from senders._internal import AnySender, Env, Inferred, Step
+from senders import get_scheduler
+from senders._internal import (
+    AnySender,
+    Completion,
+    Env,
+    Inferred,
+    Route,
+    Step,
+    checked_steps,
+    recorders,
+)
 
 from ..compiler._internal import NoSource
 from ..host._internal import ThreadPoolScheduler
-from ..plan._internal import infer_kernel
-from ._region import NativeRegion
+from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
+from ._back_end import NATIVE
+from ._run import NativeRun
 from ._toolchain import compiler
 
 
@@ -33,11 +44,34 @@ class NativeScheduler(ThreadPoolScheduler):
         if compiler() is None:
             self._warn_once("no C++ compiler was found; install g++ or clang++, or set CXX")
             return super().lower(steps, values, env)
+        if is_never_taken(route := as_route(steps, env)):
+            return None
         try:
-            return NativeRegion(self, self._workers).lower(steps, values, env)
+            plan, bound = plans.find(NATIVE, self, route, values)
         except NoSource as error:
             self._warn_once(str(error))
             return super().lower(steps, values, env)
+        return (
+            (plan.taken, NativeRun(self, self._workers, plan, bound, env)) if plan.taken else None
+        )
+
+    def _run_here(self, sender: AnySender) -> Completion | None:
+        """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""
+        if recorders or compiler() is None or not self._workers.admit_guest():
+            return None
+        try:
+            env = {get_scheduler: self}
+            steps = checked_steps(sender, env)
+            plan, bound = plans.find(NATIVE, self, Route(steps, 0, env, None), ())
+            if plan.taken < len(steps):
+                return None
+            run = NativeRun(self, self._workers, plan, bound, env)
+            run.begin()
+            return run.finish()
+        except Exception:  # The ordinary way sends it.
+            return None
+        finally:
+            self._workers.dismiss_guest()
 
     def _infer(self, step: Step, before: Inferred, after: Inferred, env: Env) -> Inferred:
         return infer_kernel(self, step, before, after, env)

@@ -1,20 +1,20 @@
-"""Gives new arrays their memory. One that nobody reads gets none, and memory is reused."""
+"""Lays out a plan's temporaries in one workspace. Each gives up its place after its last use."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from ._commands import Choose, Command, ForkBranches, JoinBranches, Launch, Repeat, all_commands
 from ._memory import Buffer
+from ._symbols import greatest, value_of
 
-# Returns what owns the memory, and its address. It is told whether the array leaves the region.
-Allocator = Callable[[Buffer, bool], tuple[Any, int]]
+_ALIGNMENT = 256
 
 
-def _used_by(command: Command) -> list[Buffer]:
+def used_by(command: Command) -> list[Buffer]:
     if isinstance(command, Launch):
         return command.reads
     if isinstance(command, Repeat):
-        return [cell.buffer for cell in (command.until, command.counter) if cell is not None]
+        return [it.buffer for it in (command.until, command.counter) if it is not None]
     return [command.condition.buffer] if isinstance(command, Choose) else []
 
 
@@ -23,46 +23,69 @@ def _made_by(command: Command) -> list[Buffer]:
 
 
 def _last_uses(commands: Sequence[Command]) -> dict[Buffer, int]:
-    last = {buffer: position for position, it in enumerate(commands) for buffer in _used_by(it)}
+    last = {buffer: position for position, it in enumerate(commands) for buffer in used_by(it)}
     for position, loop in enumerate(commands):
         if isinstance(loop, Repeat):  # The next round reads again what was made before the loop.
             parts = all_commands([loop])
             made = {buffer for part in parts for buffer in _made_by(part)}
-            for buffer in {buffer for part in parts for buffer in _used_by(part)} - made:
+            for buffer in {buffer for part in parts for buffer in used_by(part)} - made:
                 last[buffer] = max(last[buffer], position + len(parts))
     return last
 
 
-def assign_memory(
-    commands: Sequence[Command], live: Collection[Buffer], allocate: Allocator
-) -> None:
-    """`live` are the buffers that are still needed after the commands."""
-    for buffer in live:
-        if buffer.array is None:
-            buffer.array, buffer.address = allocate(buffer, True)
+class _Place:
+    """Memory that temporaries take turns in. It is as large as the largest of them."""
+
+    def __init__(self, size: int, branch: int) -> None:
+        self.size = size
+        self.branch = branch
+
+    def suits(self, size: int) -> bool:
+        """Any place would be right. The first run's sizes suggest which wastes little."""
+        small, large = sorted(max(value_of(it), _ALIGNMENT) for it in (self.size, size))
+        return type(size) is type(self.size) and large <= 2 * small
+
+
+class Workspace(NamedTuple):
+    size: int
+    offsets: dict[Buffer, int]  # A buffer that nobody reads has none.
+    scratch: dict[int, int]  # an offset for each branch that needs one
+
+
+def lay_out(
+    commands: Sequence[Command], results: Collection[Buffer], scratch_of: Callable[[Launch], int]
+) -> Workspace:
     commands = all_commands(commands)
     last_use = _last_uses(commands)
-    ending: dict[int, list[Buffer]] = {}
-    spare: dict[tuple[int, int], list[Buffer]] = {}  # by branch and size
-    born_on: dict[Buffer, int] = {}
-
-    for position, command in enumerate(commands if last_use else ()):
-        if type(command) is Launch and not (command.reads or command.outputs or position in ending):
-            continue
-        branch = (
-            command.parent
-            if isinstance(command, ForkBranches | JoinBranches)
-            else command.branch.number
-        )
-        for buffer in (*_made_by(command), *_used_by(command)):
-            if buffer.array is None and buffer in last_use:
-                if donors := spare.get((branch, buffer.nbytes)):
-                    donor = donors.pop()
-                    buffer.array, buffer.address = donor.array, donor.address
-                else:
-                    buffer.array, buffer.address = allocate(buffer, False)
-                born_on[buffer] = branch
-                ending.setdefault(last_use[buffer], []).append(buffer)
-        for buffer in ending.pop(position, ()):
-            if born_on[buffer] == branch:  # Otherwise, another branch may still be reading it.
-                spare.setdefault((branch, buffer.nbytes), []).append(buffer)
+    places: dict[Buffer, _Place] = {}
+    scratch: dict[int, _Place] = {}
+    free: list[_Place] = []
+    ending: dict[int, list[_Place]] = {}
+    for position, command in enumerate(commands):
+        is_fork = isinstance(command, ForkBranches | JoinBranches)
+        branch = command.parent if is_fork else command.branch.number  # type: ignore[union-attr]
+        if isinstance(command, Launch) and (
+            type(size := scratch_of(command)) is not int or size > 0
+        ):
+            place = scratch.setdefault(branch, _Place(size, branch))
+            place.size = greatest(place.size, size)
+        for buffer in (*_made_by(command), *used_by(command)):
+            if buffer in last_use and buffer not in places and buffer not in results:
+                size = buffer.nbytes
+                suited = (it for it in free if it.branch == branch and it.suits(size))
+                places[buffer] = place = next(suited, None) or _Place(size, branch)
+                place.size = greatest(place.size, size)
+                free = [it for it in free if it is not place]
+                ending.setdefault(last_use[buffer], []).append(place)
+        # If another branch was the last to use a place, it may still be reading there.
+        free += [it for it in ending.pop(position, ()) if it.branch == branch]
+    offsets: dict[_Place, int] = {}
+    end = 0
+    for place in dict.fromkeys([*places.values(), *scratch.values()]):
+        offsets[place] = (end + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
+        end = offsets[place] + place.size
+    return Workspace(
+        end,
+        {buffer: offsets[it] for buffer, it in places.items()},
+        {branch: offsets[it] for branch, it in scratch.items()},
+    )

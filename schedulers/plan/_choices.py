@@ -1,18 +1,20 @@
 """`conditional` within a region, and what loops share with it: keeping results in one place."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from senders._internal import Call, Conditional, Env, Step, Test
+from senders._internal import Call, Conditional, Step, Test, function_form, view_of
 from senders.algorithms._internal import Transform
 
-from ..compiler._internal import kind_of_value
+from ..compiler._internal import is_named_tuple, kind_of_value
 from ._commands import Choose, Command, launches_in
+from ._endings import EndOfRegion, NeverReturns
 from ._fusion import plan_algorithm
 from ._memory import Buffer, Deferred, PendingArray, PendingNumber, leaves, replaced
 from ._nesting import all_or_nothing, recording
-from ._tracer import EndOfRegion, Handlers, NeverReturns, Tracer
+from ._steps import traced_step
+from ._symbols import Ref, opened, value_of
+from ._tracer import Handlers, Tracer
 
 
 class Bookkeeping(Call[Any]):
@@ -25,9 +27,13 @@ def _holds(predicate: Any, *values: Any) -> bool:
     return bool(predicate(*values))
 
 
-def _test(tracer: Tracer, step: Test, env: Env) -> None:
-    tracer.require_here(step)
-    _, holds = tracer.call([Bookkeeping(functools.partial(_holds, step.predicate))], tracer.values)
+_HOLDS = Bookkeeping(_holds)
+
+
+def _test(tracer: Tracer, step: Ref, env: Ref) -> None:
+    tracer.require_here(step.value)
+    predicate = step.attribute("predicate")
+    _, holds = tracer.call([_HOLDS], (predicate, *tracer.values), function_form(predicate.value))
     tracer.values += holds
 
 
@@ -48,6 +54,9 @@ def _same(*row: Any) -> Any:
     return row
 
 
+_COPY_ARRAYS = _CopyArrays(_same)
+
+
 def copy_into(tracer: Tracer, pairs: Sequence[tuple[PendingArray, Any]]) -> None:
     """Copy the second of each pair into the first."""
     if numbers := [pair for pair in pairs if isinstance(pair[0], PendingNumber)]:
@@ -55,7 +64,9 @@ def copy_into(tracer: Tracer, pairs: Sequence[tuple[PendingArray, Any]]) -> None
         tracer.call([_Copy(_put)], (targets, *(source for _, source in numbers)))
     for target, source in pairs:
         if not isinstance(target, PendingNumber):
-            planned, _ = plan_algorithm(_CopyArrays(_same, out=target), (source,), None)
+            planned, _ = plan_algorithm(
+                tracer.script, traced_step(_COPY_ARRAYS, out=target), (source,), None
+            )
             tracer.add(*planned.launches)
 
 
@@ -63,8 +74,26 @@ def made_by(commands: Sequence[Command]) -> set[Buffer]:
     return {output.buffer for launch in launches_in(commands) for output in launch.outputs}
 
 
+def aligned(one: Any, other: Any) -> tuple[Any, Any]:
+    """The same two values, with a tuple opened where the other has one, and one object shared."""
+    if one is other:
+        return one, other
+    if isinstance(one, Ref) and isinstance(other, Ref) and one.is_same(other):
+        return one, one
+    if isinstance(value_of(one), tuple) and isinstance(value_of(other), tuple):
+        one, other = opened(one), opened(other)
+        if len(one) == len(other):
+            pairs = list(map(aligned, one, other))
+            return _like(one, [it[0] for it in pairs]), _like(other, [it[1] for it in pairs])
+    return one, other
+
+
+def _like(group: Any, items: list[Any]) -> Any:
+    return group._make(items) if is_named_tuple(type(group)) else tuple(items)
+
+
 def paired(one: tuple[Any, ...], other: tuple[Any, ...]) -> list[tuple[Any, Any]] | None:
-    """The values that stand in the same places, if both are nested alike."""
+    """The values that stand in the same places, if both are aligned and nested alike."""
     if repr(replaced(one, lambda _: 0)) != repr(replaced(other, lambda _: 0)):
         return None
     return list(zip(leaves(one), leaves(other), strict=True))
@@ -78,12 +107,16 @@ def is_interchangeable(one: Any, other: Any) -> bool:
         isinstance(one, PendingArray)
         and isinstance(other, PendingArray)
         and not (one.slices or other.slices)
-        and (one.dtype, one.shape, one.library, one.device)
-        == (other.dtype, other.shape, other.library, other.device)
+        and (one.dtype, one.library, one.device) == (other.dtype, other.library, other.device)
+        and one.shape == other.shape
     )
 
 
 def _kind_of(number: Any) -> Any:
+    if isinstance(number, Ref):
+        number.guard_type()
+        view_of(number)  # guards the type of a number that an earlier plan has computed
+        number = number.value
     return number.kind if isinstance(number, PendingNumber) else kind_of_value(number)
 
 
@@ -100,24 +133,28 @@ def one_of(
     def recipe(parts: Sequence[Any], held: Sequence[Any]) -> Any:
         return held[choose(parts[0])]
 
+    def is_same(one: Any, other: Any) -> bool:
+        return one is other or (type(one) is type(other) is Ref and one.is_same(other))
+
     return tuple(
         column[0]
-        if all(it is column[0] for it in column)
+        if all(is_same(it, column[0]) for it in column)
         else Deferred(recipe, (selector,), column)
         for column in zip(*options, strict=True)
     )
 
 
 @all_or_nothing()
-def _choose(tracer: Tracer, step: Conditional, env: Env) -> None:
-    _test(tracer, Test(step.predicate), env)
+def _choose(tracer: Tracer, origin: Ref, env: Ref) -> None:
+    step = origin.value
+    _test(tracer, origin, env)
     *given, condition = tracer.values
     arms, results = [], []
-    for steps in step.arms:
+    for steps in origin.attribute("arms").items():
         tracer.values = tuple(given)
         with recording(tracer) as commands:
             try:
-                tracer.follow(steps, env)
+                tracer.follow(steps.items(), env)
                 tracer.require_here(step)
                 results.append(tracer.values)
             except NeverReturns:
@@ -128,12 +165,13 @@ def _choose(tracer: Tracer, step: Conditional, env: Env) -> None:
     tracer.values = results[0]
     if len(results) == 2 and not _merge(tracer, arms, results):
         tracer.values = one_of(step, results, condition, lambda holds: not holds)
-    tracer.commands.append(Choose(tracer.branch, condition, arms[0], arms[1], step))
+    tracer.commands.append(Choose(tracer.branch, condition, arms[0], arms[1], origin))
 
 
 def _merge(tracer: Tracer, arms: list[list[Command]], results: list[tuple[Any, ...]]) -> bool:
     """Have both arms leave their results in the same memory, if that changes nothing else."""
-    pairs = paired(*results)
+    first, second = aligned(*results)
+    pairs = paired(first, second)
     if pairs is None:
         return False
     made = [made_by(arm) for arm in arms]
@@ -160,7 +198,7 @@ def _merge(tracer: Tracer, arms: list[list[Command]], results: list[tuple[Any, .
             copy_into(tracer, arm_copies)
         arm += commands
     remaining = iter(merged)
-    tracer.values = replaced(results[0], lambda _: next(remaining))
+    tracer.values = replaced(first, lambda _: next(remaining))
     return True
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from senders._internal import Call, Step, View, packed_strides
 
-from ._kernels import Bound
+from ._kernels import Kernel
 from ._memory import PendingArray, PendingNumber
+from ._readers import Arguments
+from ._symbols import Ref
 
 _SMALL = 1 << 31
-FEW_TIMES = 128  # A back end may queue a `Repeat` of so many by itself, body after body.
 
 
 class Branch(NamedTuple):
@@ -20,6 +21,25 @@ class Branch(NamedTuple):
     number: int = 0
     watched: int = 1  # a bit for each branch whose error skips this one's kernels
 
+    def child(self, number: int) -> Branch:
+        return Branch(number, self.watched | 1 << number % 64)
+
+
+class Start(NamedTuple):
+    """Where a plan begins. Only a run with an `enqueue` has plans after its first."""
+
+    branch: Branch = Branch()
+    branches: int = 1  # how many the run has had
+    is_here: bool = True  # whether the values are on the target, as after `just` they may not be
+    is_inner: bool = False  # whether its steps are inside another, and must all be taken
+    follows_work: bool = False  # which may still be writing
+    uses_host_arrays: bool = False
+    is_first: bool = True
+    is_straight: bool = True  # whether no step so far may skip others
+
+
+FIRST = Start()
+
 
 class Launch:
     # These are set as it takes its place in a region.
@@ -27,64 +47,49 @@ class Launch:
     id = 0
     ends_round = False
     segments = 0  # of a fold, where they are counted
+    # Of `views`, those that it writes and never reads, and whether it writes all their elements.
+    overwritten: Sequence[View] = ()
+    covers: Literal[True] | Callable[[], bool] = True
 
     def __init__(
         self,
         steps: tuple[Step, ...],
-        bound: Bound,
+        kernel: Kernel,
+        arguments: Arguments,
         size: int,
         outputs: Sequence[PendingArray] = (),
-        overwritten: Sequence[View] = (),
     ) -> None:
         self.steps = steps
-        self.kernel, self.roots, self.numbers, self.views, self.held = bound
+        self.kernel = kernel
+        self.numbers, self.views, _, self.shown = arguments
         self.reads = [view.buffer for view in self.views if isinstance(view, PendingArray)]
         self.size = size
         self.outputs = outputs  # the new arrays and numbers that it makes
-        self.overwritten = overwritten  # of `views`: those that it writes wholly, and never reads
-        self.has_index = size != 1 or not isinstance(steps[0], Call)
-        self.name = steps[0].name if len(steps) == 1 else " | ".join([it.name for it in steps])
-        self._words: list[Any] = []  # shared with its copies in other rounds
+        self.name = " | ".join([it.name for it in steps])
 
-    def twin(self) -> Launch:
-        twin = object.__new__(Launch)
-        twin.__dict__.update(self.__dict__)
-        return twin
+    @property
+    def has_index(self) -> bool:
+        return not isinstance(self.steps[0], Call) or self.size != 1
 
     @property
     def is_empty(self) -> bool:
         return not (self.kernel.family.runs_when_empty or self.size)
 
-    def pack(
-        self, header: tuple[int, ...], scratch: int, address_of: Callable[[View], int]
-    ) -> bytes:
-        """The bytes of the kernel's `Program`. Its arrays' addresses are asked for only once."""
-        words = self._words
-        if not words:
-            words += (self.is_packed(), *self.numbers)
-            for view in self.views:
-                words += (address_of(view), *view.shape, *view.strides)
-            for output in self.outputs:
-                words.append(address_of(output))
-        number, watched = self.branch
-        return self.kernel.arguments.pack(
-            *header, scratch, watched, self.size, self.id, number % 64, self.ends_round, *words
-        )
+    def overwrites(self, view: View) -> bool:
+        is_output = any(view.source is it.source for it in self.overwritten)
+        return is_output and bool(self.size) and (self.covers is True or self.covers())
 
     def is_packed(self) -> bool:
         """Whether all arrays are small and in C order, and those of a rank above 1 are alike."""
-        if self._words:
-            return bool(self._words[0])
+        if not self.kernel.family.has_packed_form:
+            return False
         shapes: dict[int, tuple[int, ...]] = {}
         for view in self.views:
             shape = view.shape
-            if len(shape) == 1:
-                if view.strides[0] != view.dtype.itemsize or shape[0] >= _SMALL:
-                    return False
-            elif shape and (
-                shapes.setdefault(len(shape), shape) != shape
+            if shape and (
+                (len(shape) > 1 and shapes.setdefault(len(shape), shape) != shape)
                 or view.strides != packed_strides(shape, view.dtype.itemsize)
-                or max(view.size, *shape) >= _SMALL
+                or not all(it < _SMALL for it in (view.size, *shape))
             ):
                 return False
         return self.size < _SMALL
@@ -108,7 +113,7 @@ class Repeat(NamedTuple):
     times: int
     until: PendingNumber | None
     counter: PendingNumber  # room to count them
-    step: Step
+    step: Ref
 
     @property
     def bodies(self) -> tuple[list[Command], ...]:
@@ -120,7 +125,7 @@ class Choose(NamedTuple):
     condition: PendingNumber
     if_true: list[Command]
     if_false: list[Command]
-    step: Step
+    step: Ref
 
     @property
     def bodies(self) -> tuple[list[Command], ...]:

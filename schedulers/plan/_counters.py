@@ -21,11 +21,10 @@ def count(what: Literal["compiles", "launches", "host_waits"], times: int = 1) -
         _totals[what] += times
 
 
-def count_run(launches: int) -> None:
-    """Some launches, and the wait for them."""
+def count_run(launches: int, host_waits: int) -> None:
     with _lock:
         _totals["launches"] += launches
-        _totals["host_waits"] += 1
+        _totals["host_waits"] += host_waits
 
 
 def counters() -> Counters:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from senders import seq
-from senders._internal import View, name_of
+from senders._internal import View, function_form, name_of
 from senders.algorithms._internal import (
     Accumulator,
     Fold,
@@ -43,7 +43,7 @@ from ..compiler._internal import (
     truth,
 )
 from . import _segment_checks
-from ._kernels import Bound, Kernel, code_key, kernel_for
+from ._kernels import Kernel, kernel_for
 from ._map_kernel import (
     ColumnDetails,
     array_root,
@@ -56,6 +56,10 @@ from ._map_kernel import (
     store_row,
     transformed,
 )
+from ._readers import Arguments
+from ._script import Script
+from ._steps import argument_of
+from ._symbols import value_of
 from .families._fold import FOLD
 from .families._serial import SERIAL
 
@@ -75,7 +79,9 @@ class Chain(NamedTuple):
         return (*self.before, *([self.fold] if self.fold else []), *self.after)
 
 
-def fold_kernel(chain: Chain, running_lengths: View | None) -> Bound:
+def fold_kernel(
+    script: Script, chain: Chain, running_lengths: View | None
+) -> tuple[Kernel, Arguments]:
     """`running_lengths` is the scan of the segments' lengths, where they are gathered."""
     step, call = chain.fold, chain.call
     assert step is not None and call is not None
@@ -85,15 +91,17 @@ def fold_kernel(chain: Chain, running_lengths: View | None) -> Bound:
         if running_lengths is None
         else {**segments.arrays, "lengths": running_lengths}
     )
-    functions = [*(it.fn for it in chain.before), step.op, *(it.fn for it in chain.after)]
-    sizes = segments.rows, segments.number or 0, segments.length
+    functions = [argument_of(it, "op" if it is step else "fn") for it in chain.steps]
+    sizes = segments.rows, 0 if segments.number is None else segments.number, segments.length
     outputs, inits = chain.outputs or (), call.inits or ()
     roots = [*chain.columns, *outputs, *arrays.values(), *inits, *sizes, *functions]
     options = (step.exclusive, step.reverse, step.policy) if isinstance(step, Scan) else ()
     counts = len(chain.columns), len(outputs), len(inits), len(chain.before)
     form = type(step), segments.spelling, *arrays, *options, *counts, call.dtypes
-    key = form, known_operator(step.op), *map(code_key, functions)
-    return kernel_for(key, roots, lambda: _Builder(chain, step, call, roots, list(arrays)).build())
+    key = form, known_operator(step.op), *(function_form(value_of(it)) for it in functions)
+    return kernel_for(
+        script, key, roots, lambda it: _Builder(chain, step, call, it, list(arrays)).build()
+    )
 
 
 class _Builder:
@@ -115,7 +123,7 @@ class _Builder:
         self._arrays = {name: array_root(program, next(positions), name) for name in names}
         for init in call.inits or ():
             if not isinstance(init, View):
-                kind_of_number(init, f"{step.name}: init")
+                kind_of_number(value_of(init), f"{step.name}: init")
         self._inits = [program.resolve(root("init")) for _ in call.inits or ()]
         self._rows, self._count, self._length = (
             number_of(program, root(it)) for it in ("rows", "count", "length")

@@ -1,11 +1,9 @@
 """Plans the algorithms, and puts a step into the kernel before it where that changes no result."""
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from senders._internal import View
 from senders.algorithms._internal import (
     WHOLE,
     Fold,
@@ -22,7 +20,10 @@ from ._commands import Launch
 from ._fold_kernel import Chain, fold_kernel
 from ._map_kernel import maps_kernel
 from ._memory import PendingArray, PendingNumber, new_array
+from ._script import Script
 from ._segment_checks import length_of
+from ._symbols import decided, greatest, least
+from ._views import TracedView
 
 _MAX_FUSED = 16
 # Gathered segments may overlap, so their total length is known only to the kernel. Room for this
@@ -38,18 +39,18 @@ class Planned(NamedTuple):
 
 
 def plan_algorithm(
-    step: Map | Fold, values: tuple[Any, ...], before: Planned | None
+    script: Script, step: Map | Fold, values: tuple[Any, ...], before: Planned | None
 ) -> tuple[Planned, bool]:
     """The step's plan, and whether it replaces `before`, the plan that sent the values."""
     call = step.bind(values)
     if before and (chain := _extended(before, step, call)):
-        fused = _plan(chain, call)
+        fused = _plan(script, chain, call)
         if _is_safe(fused):
             return fused, True
     if isinstance(step, Fold):
         assert isinstance(call, FoldCall)
-        return _plan(Chain(call.columns, (), step, call, (), call.outputs), call), False
-    return _plan(Chain(call.columns, (step,), outputs=call.outputs), call), False
+        return _plan(script, Chain(call.columns, (), step, call, (), call.outputs), call), False
+    return _plan(script, Chain(call.columns, (step,), outputs=call.outputs), call), False
 
 
 def _extended(before: Planned, step: Map | Fold, call: MapCall | FoldCall) -> Chain | None:
@@ -102,49 +103,57 @@ def _is_safe(fused: Planned) -> bool:
     )
 
 
-def _plan(chain: Chain, last_call: MapCall | FoldCall) -> Planned:
+def _plan(script: Script, chain: Chain, last_call: MapCall | FoldCall) -> Planned:
     first = chain.columns[0]
     earlier: tuple[Launch, ...] = ()
     if chain.fold is None or chain.call is None:
         assert isinstance(last_call, MapCall)
-        bound = maps_kernel(chain.before, chain.columns, chain.outputs)
-        shape, size, covers_outputs = first.shape, last_call.rows, last_call.rows == first.size
+        kernel, arguments = maps_kernel(script, chain.before, chain.columns, chain.outputs)
+        shape, size = first.shape, last_call.rows
+        covers: Any = size == first.size
     else:
         segments, lengths, size = chain.call.segments, None, first.size
         if _is_gathered(chain.call):
             ranges = segments.arrays["begins"], segments.arrays["ends"]
-            measured, _ = plan_algorithm(_LENGTHS, ranges, None)
-            running, _ = plan_algorithm(_RUNNING, measured.values, measured)
+            measured, _ = plan_algorithm(script, _LENGTHS, ranges, None)
+            running, _ = plan_algorithm(script, _RUNNING, measured.values, measured)
             earlier, (lengths,) = running.launches, running.values
-            size = max(size, min(len(lengths) * min(size, _POSITIONS_A_SEGMENT), _MOST_POSITIONS))
-        bound = fold_kernel(chain, lengths)
+            room = lengths.size * least(size, _POSITIONS_A_SEGMENT)
+            size = greatest(size, least(room, _MOST_POSITIONS))
+        kernel, arguments = fold_kernel(script, chain, lengths)
         shape = chain.fold.result_shape(segments)
-        covers_outputs = _covers_outputs(chain, chain.call)
+        covers = _covers_outputs(chain, chain.call)
 
     made: list[PendingArray] = [
         PendingNumber(NumberType(dtype))
         if isinstance(chain.fold, Reduce)
         else new_array(dtype, shape, first)
-        for dtype in bound.kernel.details.dtypes
+        for dtype in kernel.details.dtypes
     ]
-    overwritten = (chain.outputs or ()) if covers_outputs and size else ()
-    launch = Launch(chain.steps, bound, size, made, overwritten)
-    launch.segments = (chain.call and chain.call.segments.number) or 0
+    launch = Launch(chain.steps, kernel, arguments, size, made)
+    if covers and chain.outputs:
+        launch.overwritten, launch.covers = chain.outputs, covers
+    if chain.call is not None and chain.call.segments.number is not None:
+        launch.segments = chain.call.segments.number
     values = tuple(made) if chain.outputs is None else tuple([it.source for it in chain.outputs])
     if isinstance(last_call, MapCall) and last_call.sent is not None:
         values = last_call.sent
     return Planned(chain, (*earlier, launch), values)
 
 
-def _covers_outputs(chain: Chain, call: FoldCall) -> bool:
+def _covers_outputs(chain: Chain, call: FoldCall) -> bool | Callable[[], bool]:
+    """Whether every row of `out` is written. A function decides that only if it matters."""
     arrays = call.segments.arrays
     if not isinstance(chain.fold, Scan) or call.outputs is None:
         return True
     if "begins" in arrays or "out_offsets" in arrays:
         return False
-    return "offsets" not in arrays or _spans(arrays["offsets"], call.segments.rows)
+    if (offsets := arrays.get("offsets")) is None:
+        return True
+    if not isinstance(offsets, TracedView) or offsets.host is None:
+        return False
+    return lambda: decided(_spans, offsets.described(), call.segments.rows)
 
 
-def _spans(offsets: View, rows: int) -> bool:
-    host = offsets.host
-    return host is not None and np.array_equal(host[[0, -1]], (0, rows))
+def _spans(offsets: Any, rows: int) -> bool:
+    return bool(offsets.host[0] == 0 and offsets.host[-1] == rows)

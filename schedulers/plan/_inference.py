@@ -1,16 +1,17 @@
 """The types that a step's kernel sends, found by planning it on stand-ins."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
-from senders._internal import Env, Inferred, Step, Then
+from senders._internal import Env, Inferred, Route, Step, Then
 from senders.algorithms._internal import Fold, Map
 
 from ..compiler._internal import kind_of_value
 from ._memory import Deferred, PendingArray, PendingNumber
-from ._region import DryRegion
+from ._region import Region
+from ._target import Target
+from ._views import example_of
 
 
 def samples_for(inferred: Inferred) -> tuple[Any, ...] | None:
@@ -29,21 +30,22 @@ def infer_kernel(
 ) -> Inferred:
     if not isinstance(step, Then | Map | Fold) or (samples := samples_for(before)) is None:
         return after
-    try:
-        taken, tracer = DryRegion(scheduler).trace([step], samples, env)
-    except Exception:  # The run will send it, as its signatures allow.
+    with Region(Target(), scheduler, Route((step,), 0, env, None), samples) as region:
+        try:
+            region.trace()
+        except Exception:  # The run will send it, as its signatures allow.
+            return after
+        sent = example_of(region.tracer.values)
+    if not region.taken or region.never_returns:
         return after
-    if not taken or tracer.never_returns:
-        return after
-    types = tuple(map(_type_of, tracer.values))
-    return after._replace(values=frozenset({types}), counted=True, samples=tracer.values)
+    return after._replace(
+        values=frozenset({tuple(map(_type_of, sent))}), counted=True, samples=sent
+    )
 
 
 def _type_of(value: Any) -> Any:
     if isinstance(value, PendingNumber):
         return value.kind.python_type
     if isinstance(value, PendingArray):
-        return getattr(
-            sys.modules.get(value.library), "Tensor" if value.library == "torch" else "ndarray", Any
-        )
+        return value.library.array_type or Any
     return Any if isinstance(value, Deferred) else type(value)

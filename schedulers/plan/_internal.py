@@ -1,96 +1,110 @@
 """What the other packages may use of this one. None of it is public."""
 
-from ._buffers import assign_memory
-from ._commands import (
-    FEW_TIMES,
-    Choose,
-    Command,
-    ForkBranches,
-    JoinBranches,
-    Launch,
-    Repeat,
-    all_commands,
-    launches_in,
-)
+from ._cache import plans
+from ._commands import FIRST, Branch, ForkBranches, JoinBranches, Launch, Repeat, Start, launches_in
 from ._counters import count, count_run, counters
 from ._disk_cache import cached
+from ._endings import EndOfRegion, NeedsContents
+from ._forks import in_launch_order
 from ._headers import headers
 from ._inference import infer_kernel, samples_for
-from ._kernels import Kernel, code_key
+from ._kernels import MAX_ARGUMENT_BYTES, Kernel
 from ._mailbox import (
     HEADER,
-    HEADER_BYTES,
     LOG_BYTES,
     MAILBOX_BYTES,
     STATUS_BYTES,
     errors_in,
+    failure_of,
     has_failed,
+    has_halted,
     is_quiet,
     mark_halted,
+    print_log,
     request_stop,
 )
 from ._memory import (
     Buffer,
     Deferred,
     PendingArray,
-    PendingNumber,
     leaves,
+    needs_host,
+    number_in,
     pending_in,
     replaced,
     settled,
 )
-from ._region import HANDLERS, DryRegion, Region, failure_of
-from ._tracer import EndOfRegion, Failed, Tracer, is_never_taken
+from ._nesting import EXPANDING_STEPS
+from ._plan import Bound, Choice, Instruction, KernelCall, Loop, Notes, Plan
+from ._region import Region, as_route, is_never_taken
+from ._steps import origin_of
+from ._symbols import Ref, value_of
+from ._target import BackEnd, Target
+from ._views import example_of
 from .families._family import cpu_source, cuda_source
 from .families._map import BATCHED_FROM
 
 __all__ = [
     "BATCHED_FROM",
-    "FEW_TIMES",
-    "HANDLERS",
+    "EXPANDING_STEPS",
+    "FIRST",
     "HEADER",
-    "HEADER_BYTES",
     "LOG_BYTES",
     "MAILBOX_BYTES",
+    "MAX_ARGUMENT_BYTES",
     "STATUS_BYTES",
+    "BackEnd",
+    "Bound",
+    "Branch",
     "Buffer",
-    "Choose",
-    "Command",
+    "Choice",
     "Deferred",
-    "DryRegion",
     "EndOfRegion",
-    "Failed",
     "ForkBranches",
+    "Instruction",
     "JoinBranches",
     "Kernel",
+    "KernelCall",
     "Launch",
+    "Loop",
+    "NeedsContents",
+    "Notes",
     "PendingArray",
-    "PendingNumber",
+    "Plan",
+    "Ref",
     "Region",
     "Repeat",
-    "Tracer",
-    "all_commands",
-    "assign_memory",
+    "Start",
+    "Target",
+    "as_route",
     "cached",
-    "code_key",
     "count",
     "count_run",
     "counters",
     "cpu_source",
     "cuda_source",
     "errors_in",
+    "example_of",
     "failure_of",
     "has_failed",
+    "has_halted",
     "headers",
+    "in_launch_order",
     "infer_kernel",
     "is_never_taken",
     "is_quiet",
     "launches_in",
     "leaves",
     "mark_halted",
+    "needs_host",
+    "number_in",
+    "origin_of",
     "pending_in",
+    "plans",
+    "print_log",
     "replaced",
     "request_stop",
     "samples_for",
     "settled",
+    "value_of",
 ]

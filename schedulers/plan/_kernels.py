@@ -3,19 +3,21 @@
 import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from senders import CompileError
-from senders._internal import View, after_fork
+from senders._internal import after_fork
 
 from ..compiler._internal import Assembly
 from ._mailbox import HEADER
+from ._readers import Arguments, arguments_of
+from ._script import Script
+from ._views import example_of
 from .families._family import Family
 
 _MAX_KEYS = 2048
 _MAX_VARIANTS = 64
-_MAX_ARGUMENT_BYTES = 32_000  # CUDA's limit, with room to spare
+MAX_ARGUMENT_BYTES = 32_000  # CUDA's limit, with room to spare
 
 
 class Kernel:
@@ -35,15 +37,15 @@ class Kernel:
             can_wait=program.can_wait,
         )
         self.family = family
-        self.source, self.read, numbers, arrays, self.written, self.sites, self.prints = (
+        self.source, self.reader, numbers, arrays, self.written, self.sites, self.prints = (
             program.finish()
         )
-        self.arguments = struct.Struct(HEADER + numbers + arrays)
-        self.numbers = struct.Struct("<" + numbers)
-        if self.arguments.size > _MAX_ARGUMENT_BYTES:
+        arguments = struct.Struct(HEADER + numbers + arrays)
+        self.pack = arguments.pack
+        if arguments.size > MAX_ARGUMENT_BYTES:
             raise CompileError(
-                f"a kernel's arguments take at most {_MAX_ARGUMENT_BYTES} bytes, and these take "
-                f"{self.arguments.size}.\nRemedy: gather the captured numbers in an array."
+                f"a kernel's arguments take at most {MAX_ARGUMENT_BYTES} bytes, and these take "
+                f"{arguments.size}.\nRemedy: gather the captured numbers in an array."
             )
         self.details = details  # for whoever built it
         self.row_bytes = row_bytes  # of a fold's accumulator
@@ -56,39 +58,28 @@ _kernels: dict[Hashable, tuple[Kernel, ...]] = {}
 _lock = threading.RLock()
 
 
-def code_key(function: Any) -> Hashable:
-    """What tells functions apart, though not closures of one. A kernel's guards check the rest."""
-    if type(function) is partial:
-        return tuple(map(code_key, filter(callable, (function.func, *function.args))))
-    return id(getattr(function, "__code__", None) or type(function))
-
-
-class Bound(NamedTuple):
-    """A kernel, with its arguments as they were just read from `roots`."""
-
-    kernel: Kernel
-    roots: Sequence[Any]
-    numbers: tuple[Any, ...]
-    views: tuple[View, ...]
-    held: tuple[Any, ...]  # what its results and its messages need
-
-
-def kernel_for(key: Hashable, roots: Sequence[Any], build: Callable[[], Kernel]) -> Bound:
-    for kernel in _kernels.get(key, ()):
-        if (arguments := kernel.read(roots)) is not None:
-            return Bound(kernel, roots, *arguments)
-    # Compiling changes the filters of `warnings` for a while, which is safe in one thread only.
-    with _lock:
-        kernel = build()
-        if (arguments := kernel.read(roots)) is None:
-            raise CompileError(
-                "a captured value changes its type each time that it is read.\n"
-                "Remedy: read it once, before the function, and use that."
-            )
-        _kernels[key] = (kernel, *_kernels.pop(key, ()))[:_MAX_VARIANTS]
-        if len(_kernels) > _MAX_KEYS:
-            del _kernels[next(iter(_kernels))]
-    return Bound(kernel, roots, *arguments)
+def kernel_for(
+    script: Script,
+    key: tuple[Any, ...],
+    roots: Sequence[Any],
+    build: Callable[[Sequence[Any]], Kernel],
+) -> tuple[Kernel, Arguments]:
+    """A kernel that fits `roots`, and its arguments. `build` gets them without stand-ins."""
+    examples = example_of(tuple(roots))
+    kernel = next((it for it in _kernels.get(key, ()) if it.reader.fits(examples)), None)
+    if kernel is None:
+        # Compiling changes the filters of `warnings` for a while, which is safe in one thread only.
+        with _lock:
+            kernel = build(examples)
+            if not kernel.reader.fits(examples):
+                raise CompileError(
+                    "a captured value changes its type each time that it is read.\n"
+                    "Remedy: read it once, before the function, and use that."
+                )
+            _kernels[key] = (kernel, *_kernels.pop(key, ()))[:_MAX_VARIANTS]
+            if len(_kernels) > _MAX_KEYS:
+                del _kernels[next(iter(_kernels))]
+    return kernel, arguments_of(script, kernel.reader, roots)
 
 
 def _reset_in_child() -> None:

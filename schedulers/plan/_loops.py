@@ -5,47 +5,56 @@ same arrays in the same places, or new ones of the same shapes. The rounds betwe
 body, which ends by copying the new arrays into the places of the old.
 """
 
+import copy
 import operator
-from functools import partial
 from typing import Any
 
-from senders._internal import Env, RepeatN, RepeatUntil, too_many_rounds
+from senders._internal import RepeatN, RepeatUntil, function_form, too_many_rounds
 
 from ..compiler._internal import BOOL, INT
-from ._choices import Bookkeeping, copy_into, is_interchangeable, made_by, one_of, paired
-from ._commands import FEW_TIMES, Choose, Command, Launch, Repeat, launches_in
+from ._choices import Bookkeeping, aligned, copy_into, is_interchangeable, made_by, one_of, paired
+from ._commands import Choose, Command, Launch, Repeat, launches_in
+from ._endings import EndOfRegion
 from ._memory import PendingArray, PendingNumber, pending_in
 from ._nesting import all_or_nothing, recording
-from ._tracer import EndOfRegion, Handlers, Tracer
+from ._symbols import Ref
+from ._tracer import Handlers, Tracer
 
 # Going round a graph's loop costs a few launches, which a body of this many hides.
 _LAUNCHES_IN_BODY = 32
-# A loop of up to this many launches in all feels the time to plan its body more, and gets half.
-_SHORT_LOOP = FEW_TIMES * _LAUNCHES_IN_BODY // 2
+# A loop of up to this many launches in all feels the time to build its graph more, and gets half.
+_SHORT_LOOP = 512
 _MOST_ROUNDS_BEFORE_BODY = 4
 _LONGEST_PERIOD = 8
 
 
 class _Rounds:
-    def __init__(self, tracer: Tracer, step: RepeatN | RepeatUntil, env: Env) -> None:
-        tracer.require_here(step)
-        self._tracer, self._step, self._env = tracer, step, env
+    def __init__(self, tracer: Tracer, step: Ref, env: Ref) -> None:
+        tracer.require_here(step.value)
+        self._tracer, self._step, self._env = tracer, step.value, env
+        self._body = step.attribute("body").items()
+        self._reads_before = tracer.reads.count
         self.states = [tracer.values]  # before each round, and after the last
         self.commands: list[list[Command]] = []
         self._launches: list[int] = []
 
-    def trace(self, closing: Any = None, *, is_last: bool = False) -> list[Command]:
+    @property
+    def _reads_on_host(self) -> bool:
+        return self._tracer.reads.count > self._reads_before
+
+    def trace(self, test: tuple[Any, ...] = (), *, is_last: bool = False) -> list[Command]:
+        """`test` is the first arguments of `_tested`, for a round that ends in that."""
         tracer = self._tracer
         with recording(tracer) as commands:
-            if (twin := None if closing else self._twin()) is not None:
+            if (twin := None if test or self._reads_on_host else self._twin()) is not None:
                 for launch in launches_in(self.commands[twin]):
-                    tracer.add(launch.twin(), is_known=True)
+                    tracer.add(copy.copy(launch))
                 tracer.values = self.states[twin + 1]
             else:
-                tracer.follow(self._step.body, self._env)
+                tracer.follow(self._body, self._env)
                 tracer.require_here(self._step)
-            if closing:
-                tracer.call([Bookkeeping(closing)], tracer.values)
+            if test:
+                tracer.call([_TESTED], (*test, *tracer.values), function_form(test[0].value))
             if commands and not is_last:
                 self._look_for_stop(commands)
         self.commands.append(commands)
@@ -88,13 +97,22 @@ class _Rounds:
             if (carried := self._carried(begin)) is not None:
                 with recording(self._tracer) as copies:
                     copy_into(self._tracer, carried)
+                self._check_host_reads(len(self.commands) - begin)
                 return begin, copies
         if len(self.commands) >= _MOST_ROUNDS_BEFORE_BODY + _LONGEST_PERIOD + launches:
             raise EndOfRegion(self._step)
         return None
 
+    def _check_host_reads(self, rounds: int) -> None:
+        """Go round once more, since the body may write what the host has read for it."""
+        tracer, values = self._tracer, self._tracer.values
+        with recording(tracer):
+            for _ in range(rounds if self._reads_on_host else 0):
+                tracer.follow(self._body, self._env)
+        tracer.values = values
+
     def _carried(self, begin: int) -> list[tuple[PendingArray, Any]] | None:
-        pairs = paired(self.states[begin], self.states[-1])
+        pairs = paired(*aligned(self.states[begin], self.states[-1]))
         if pairs is None:
             return None
         # Only what the loop has made may be overwritten.
@@ -138,15 +156,16 @@ def _nothing() -> int:
 
 
 @all_or_nothing()
-def _repeat_n(tracer: Tracer, step: RepeatN, env: Env) -> None:
-    rounds, cycle = _Rounds(tracer, step, env), None
-    while len(rounds.commands) < step.n and not (cycle := rounds.cycle(rounds.body_size(step.n))):
-        rounds.trace(is_last=len(rounds.commands) + 1 == step.n)
+def _repeat_n(tracer: Tracer, step: Ref, env: Ref) -> None:
+    rounds, cycle, n = _Rounds(tracer, step, env), None, step.attribute("n").as_size()
+    while len(rounds.commands) < n and not (cycle := rounds.cycle(rounds.body_size(n))):
+        rounds.trace(is_last=len(rounds.commands) + 1 == n)
     if cycle is None:
         tracer.commands += rounds.between(0)
         return
     begin, copies = cycle
-    times, rest = divmod(step.n - begin, len(rounds.commands) - begin)
+    period = len(rounds.commands) - begin
+    times, rest = (n - begin) // period, (n - begin) % period
     tracer.commands += rounds.between(0, begin)
     if body := rounds.between(begin):
         tracer.commands.append(
@@ -169,17 +188,21 @@ def _tested(predicate: Any, finished: Any, count: Any, limit: int, *values: Any)
         raise too_many_rounds(limit)
 
 
+_TESTED = Bookkeeping(_tested)
+
+
 class _Reset(Bookkeeping):
     name = "start of loop"
 
 
 @all_or_nothing()
-def _repeat_until(tracer: Tracer, step: RepeatUntil, env: Env) -> None:
+def _repeat_until(tracer: Tracer, step: Ref, env: Ref) -> None:
     rounds, finished, count = _Rounds(tracer, step, env), PendingNumber(BOOL), PendingNumber(INT)
     state = finished.as_array(), count.as_array()
     tracer.call([_Reset(_reset)], state)
+    limit = step.attribute("max_rounds").as_size() if step.value.max_rounds else 0
     while not (cycle := rounds.cycle(0)):
-        rounds.trace(partial(_tested, step.predicate, *state, step.max_rounds or 0))
+        rounds.trace((step.attribute("predicate"), *state, limit))
     begin, copies = cycle
     period = len(rounds.commands) - begin
 
@@ -203,7 +226,7 @@ def _repeat_until(tracer: Tracer, step: RepeatUntil, env: Env) -> None:
     def state_after(done: int) -> int:
         return (done if done < begin else begin + (done - begin) % period) - skipped
 
-    tracer.values = one_of(step, rounds.states[skipped:-1], count, state_after)
+    tracer.values = one_of(step.value, rounds.states[skipped:-1], count, state_after)
 
 
 LOOP_STEPS: Handlers = {RepeatN: _repeat_n, RepeatUntil: _repeat_until}

@@ -1,10 +1,10 @@
 """Kernels that call a function for each index: `bulk`, `for_each` and runs of `transform`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from senders import Values, seq
-from senders._internal import Bulk, BulkChunked, BulkUnchunked, DType, View
+from senders._internal import Bulk, BulkChunked, BulkUnchunked, DType, View, function_form
 from senders.algorithms._internal import ForEach, ForEachInExtents, Map
 
 from ..compiler._internal import (
@@ -22,7 +22,11 @@ from ..compiler._internal import (
     store,
 )
 from ._commands import Launch
-from ._kernels import Bound, Kernel, code_key, kernel_for
+from ._kernels import Kernel, kernel_for
+from ._readers import Arguments
+from ._script import Script
+from ._steps import argument_of, traced_step
+from ._symbols import Ref
 from .families._map import MAP
 
 APPLY = (
@@ -50,18 +54,22 @@ def declare_no_inputs(program: Assembly) -> None:
             program.emit(f"if (prefetches) prefetch({array}, index);")
 
 
-def plan_bulk(step: Bulk, size: int, values: tuple[Any, ...], threads: int) -> Launch:
+def plan_bulk(
+    origin: Ref, size: int, values: tuple[Any, ...], threads: Callable[[], int]
+) -> Launch:
+    step = traced_step(origin)
     extras: tuple[int, ...] = ()
     variant: Any = step.policy
     if isinstance(step, BulkChunked):
-        grain = size if step.policy is seq else step.grain(size, threads)
+        grain = size if step.policy is seq else step.grain(size, threads())
         extras, size = (grain, size), -(-size // grain)
     elif isinstance(step, ForEachInExtents):
-        extras, variant = step.extents, step.order
-    roots = [step.fn, *extras, *values]
-    key = type(step), variant, len(extras), len(values), code_key(step.fn)
-    bound = kernel_for(key, roots, lambda: _build_bulk(step, roots, len(extras)))
-    return Launch((step,), bound, size)
+        extras = tuple(it.as_size() for it in origin.attribute("extents").items())
+        variant = step.order
+    roots = [origin.attribute("fn"), *extras, *values]
+    key = type(step), variant, len(extras), len(values), function_form(step.fn)
+    found = kernel_for(origin.script, key, roots, lambda it: _build_bulk(step, it, len(extras)))
+    return Launch((step,), *found, size)
 
 
 def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
@@ -181,13 +189,12 @@ def store_row(
 
 
 def maps_kernel(
-    steps: Sequence[Map], columns: Sequence[View], outputs: Sequence[View] | None
-) -> Bound:
-    functions = [step.fn for step in steps]
-    roots = [*columns, *(outputs or ()), *functions]
+    script: Script, steps: Sequence[Map], columns: Sequence[View], outputs: Sequence[View] | None
+) -> tuple[Kernel, Arguments]:
+    roots = [*columns, *(outputs or ()), *(argument_of(it, "fn") for it in steps)]
     width = None if outputs is None else len(outputs)
-    key = type(steps[-1]), len(columns), width, *map(code_key, functions)
-    return kernel_for(key, roots, lambda: _build_maps(steps, roots, len(columns), width))
+    key = type(steps[-1]), len(columns), width, *(function_form(it.fn) for it in steps)
+    return kernel_for(script, key, roots, lambda it: _build_maps(steps, it, len(columns), width))
 
 
 def _build_maps(

@@ -1,25 +1,44 @@
-"""Results that kernels have yet to make."""
+"""Results that kernels have yet to make.
+
+While a plan is traced, their sizes are symbols. A run has the same objects, with memory, for the
+results that the host has yet to fetch.
+"""
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from senders._internal import DType, Library, View, packed_strides
+import numpy as np
+
+from senders._internal import NUMPY, Adapter, DType, View, packed_strides
 
 from ..compiler._internal import NumberType, Recipe, StoredNumber, is_named_tuple
+from ._symbols import computed, decided, value_of
+
+_example_addresses = itertools.count(1)
 
 
 class Buffer:
-    """The memory of one new array. It has none until its command is about to run."""
+    """The memory of one new array."""
 
-    __slots__ = ("address", "array", "device", "dtype", "library", "nbytes", "shape")
+    __slots__ = ("_example", "address", "array", "device", "dtype", "library", "nbytes", "shape")
 
     def __init__(
-        self, dtype: DType, shape: tuple[int, ...], library: Library, device: int | None
+        self,
+        dtype: DType,
+        shape: tuple[int, ...],
+        library: Adapter,
+        device: int | None,
+        array: Any = None,
+        address: int = 0,
     ) -> None:
         self.dtype = dtype
         self.shape = shape
@@ -27,8 +46,17 @@ class Buffer:
         # Its home, should it be sent out of the region.
         self.library = library
         self.device = device
-        self.address = 0
-        self.array: Any = None  # what owns the memory
+        self.array = array  # what owns the memory
+        self.address = address
+        self._example: Buffer | None = None
+
+    def example(self) -> Buffer:
+        """As it is on the first run. It has no memory, but an address that no other has."""
+        if self._example is None:
+            shape = tuple(map(value_of, self.shape))
+            address = (1 << 62) + (next(_example_addresses) % (1 << 16) << 44)
+            self._example = Buffer(self.dtype, shape, self.library, self.device, None, address)
+        return self._example
 
 
 class PendingArray(View):
@@ -55,22 +83,58 @@ class PendingArray(View):
     def memory(self) -> object:
         return self.buffer
 
+    def _decide(self, question: Callable[..., bool], *others: View) -> bool:
+        return decided(question, self.layout, *[it.layout for it in others])
+
     def within(self, array: Any) -> Any:
         """This part of `array`, which stands for the whole buffer."""
-        for key in self.slices:
-            array = array[key]
-        return array
+        return functools.reduce(operator.getitem, self.slices, array)
+
+    def over(self, buffer: Buffer, slices: tuple[Any, ...]) -> PendingArray:
+        """Its like, in another buffer."""
+        return functools.reduce(operator.getitem, slices, PendingArray(buffer))
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __getitem__(self, key: Any) -> PendingArray:
-        parts = key if isinstance(key, tuple) else (key,)
+        parts = list(key) if isinstance(key, tuple) else [key]
         if all(isinstance(it, int) for it in parts):
             raise TypeError("the elements of this array are not computed yet")
-        layout = self._layout()[key]
+        unnamed = self.ndim - sum(it is not None and it is not ... for it in parts)
+        if unnamed < 0:
+            raise IndexError(f"too many indices for an array of {self.ndim} dimension(s)")
+        at = next((k for k, it in enumerate(parts) if it is ...), len(parts))
+        parts[at : at + 1] = [slice(None)] * unnamed
+        axes = zip(self.shape, self.strides, strict=True)
         part = PendingArray(self.buffer)
-        part.slices = (*self.slices, key)
-        part.shape, part.strides = layout.shape, layout.strides
-        part.address = layout.__array_interface__["data"][0] - 1
+        part.slices, part.address, part.shape, part.strides = (
+            (*self.slices, key),
+            self.address,
+            (),
+            (),
+        )
+        for index in parts:
+            extent, stride = (1, 0) if index is None else next(axes)
+            if index is not None and not _is_everything(index):
+                first, extent, step = computed(_selection, extent, index)
+                part.address += first * stride
+                stride *= 1 if isinstance(index, slice) and index.step is None else step
+            if index is None or isinstance(index, slice):
+                part.shape, part.strides = (*part.shape, extent), (*part.strides, stride)
         return part
+
+
+def _is_everything(index: Any) -> bool:
+    return isinstance(index, slice) and index.start is index.stop is index.step is None
+
+
+def _selection(extent: int, index: Any) -> tuple[int, int, int]:
+    """The first position that an index or a slice takes, how many, and the step between them."""
+    taken = range(extent)[index]
+    if isinstance(taken, int):
+        return taken, 1, 1
+    return taken.start if taken else 0, len(taken), taken.step
 
 
 def new_array(dtype: DType, shape: tuple[int, ...], like: View) -> PendingArray:
@@ -82,9 +146,12 @@ class PendingNumber(PendingArray, StoredNumber):
 
     __slots__ = ("kind",)
 
-    def __init__(self, kind: NumberType) -> None:
-        super().__init__(Buffer(kind.dtype, (), "numpy", None))
+    def __init__(self, kind: NumberType, buffer: Buffer | None = None) -> None:
+        super().__init__(buffer or Buffer(kind.dtype, (), NUMPY, None))
         self.kind = kind
+
+    def over(self, buffer: Buffer, slices: tuple[Any, ...]) -> PendingArray:
+        return PendingNumber(self.kind, buffer)
 
     def as_array(self) -> PendingArray:
         """The same memory, for a kernel to write."""
@@ -129,6 +196,19 @@ def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
     if all(new is old for new, old in zip(items, value, strict=True)):
         return value
     return tuple(items) if type(value) is tuple else value._make(items)
+
+
+def needs_host(values: tuple[Any, ...]) -> bool:
+    """Whether the host must make or choose one of them, other than by fetching a number."""
+    return any(
+        isinstance(it, Deferred) or (type(it) is PendingArray and it.device is None)
+        for it in leaves(values)
+    )
+
+
+def number_in(buffer: Buffer) -> Any:
+    """A result that a kernel has written straight to the host's memory."""
+    return np.frombuffer(ctypes.string_at(buffer.address, buffer.nbytes), buffer.dtype).reshape(())
 
 
 def settled(values: tuple[Any, ...], array_of: Callable[[Buffer], Any]) -> tuple[Any, ...]:

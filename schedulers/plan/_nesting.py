@@ -1,71 +1,62 @@
 """Steps that hold others. Each joins a region whole, or runs as plain Python."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
-from senders import get_scheduler
 from senders._internal import (
+    Bulk,
     ContinuesOn,
+    Enqueue,
     Env,
+    Just,
     Next,
     OnAdaptor,
     Part,
+    ReadEnv,
     Restart,
     StartsOn,
     Step,
+    Then,
     Under,
     context_manager,
 )
 from senders._internal import Sequence as InSequence
+from senders.algorithms._internal import Fold, Map
 
 from ._commands import Command
-from ._tracer import EndOfRegion, Failed, Handler, Handlers, NeverReturns, Tracer
+from ._endings import EndOfRegion, NeverReturns
+from ._symbols import Ref
+from ._tracer import Handler, Handlers, Tracer
+
+EXPANDING_STEPS = StartsOn, InSequence, Part, OnAdaptor, Under
 
 
 def all_or_nothing(*, may_call_host: bool = False) -> Callable[[Handler], Handler]:
     def decorate(handler: Handler) -> Handler:
         @functools.wraps(handler)
-        def attempt(tracer: Tracer, step: Step, env: Env) -> None:
-            commands, length, calls = tracer.commands, len(tracer.commands), tracer.host_calls
+        def attempt(tracer: Tracer, step: Ref, env: Ref) -> None:
+            commands, length = tracer.commands, len(tracer.commands)
             state = tracer.values, tracer.is_here, tracer.branch
-            outer = tracer.may_call_host, tracer.kept
+            could_call_host = tracer.may_call_host
             tracer.may_call_host &= may_call_host
             try:
                 handler(tracer, step, env)
-                tracer.require_here(step)
-            except Failed:
-                raise
+                tracer.require_here(step.value)
             except Exception as error:
-                if tracer.host_calls > calls:
-                    raise _after_enqueue(step, error) from None
                 del commands[length:]
                 tracer.values, tracer.is_here, tracer.branch = state
                 if isinstance(error, EndOfRegion):
                     raise
-                raise EndOfRegion(
-                    step, None if isinstance(error, NeverReturns) else error
-                ) from None
+                cause = None if isinstance(error, NeverReturns) else error
+                raise EndOfRegion(step.value, cause) from None
             finally:
-                tracer.may_call_host, tracer.kept = outer
+                tracer.may_call_host = could_call_host
                 tracer.commands, tracer.fusable = commands, None
 
         return attempt
 
     return decorate
-
-
-def _after_enqueue(step: Step, error: Exception) -> Failed:
-    if isinstance(error, NeverReturns):
-        return Failed()  # The kernel's own error will be sent.
-    if not isinstance(error, EndOfRegion):
-        return Failed(error)
-    if error.cause is not None:
-        return Failed(error.cause)
-    advice = (
-        f"{error.step!r} cannot stay on the stream, in a {step.name} that has called enqueue; "
-        f"move one of them out of the {step.name}"
-    )
-    return Failed(RuntimeError(advice))
 
 
 @context_manager
@@ -78,46 +69,53 @@ def recording(tracer: Tracer) -> Iterator[list[Command]]:
         tracer.commands = outer
 
 
+def _expansion(tracer: Tracer, step: Ref, env: Ref) -> list[tuple[Ref, Ref]]:
+    pairs = tracer.script.follow("{}.expansion({}, {})", step, tracer.scheduler, env)
+    return [(it.item(0), it.item(1)) for it in pairs.items()]
+
+
 @all_or_nothing(may_call_host=True)
-def _expand(
-    tracer: Tracer, step: StartsOn | OnAdaptor | InSequence | Part | Under, env: Env
-) -> None:
-    if isinstance(step, Next | OnAdaptor):
-        tracer.require_here(step)
-    inner = step.expansion(tracer.target.scheduler, env)
-    tracer.may_call_host &= stays_in_region(tracer, [step], env)
-    tracer.values = tracer.values if isinstance(step, OnAdaptor) else ()
-    tracer.follow_in_envs(inner)
+def _expand(tracer: Tracer, step: Ref, env: Ref) -> None:
+    if isinstance(step.value, Next | OnAdaptor):
+        tracer.require_here(step.value)
+    tracer.may_call_host = tracer.may_call_host and can_enqueue(tracer, [step], env)
+    tracer.values = tracer.values if isinstance(step.value, OnAdaptor) else ()
+    tracer.follow_in_envs(_expansion(tracer, step, env))
 
 
-def _restart(tracer: Tracer, step: Restart, env: Env) -> None:
+def _restart(tracer: Tracer, step: Ref, env: Ref) -> None:
     # A host array's copy lasts as long as its region, so a long sequence needs many regions.
-    if (tracer.uses_host_arrays and tracer.is_straight) or tracer.stop_token.stop_requested():
-        raise EndOfRegion(step)
+    if (tracer.uses_host_arrays and tracer.is_straight) or tracer.is_stopped():
+        raise EndOfRegion(step.value)
     tracer.values, tracer.fusable = (), None
-    tracer.is_here = get_scheduler(env) is tracer.target.scheduler
+    tracer.is_here = tracer.starts_here(env)
 
 
-def stays_in_region(tracer: Tracer, steps: Sequence[Step], env: Env) -> bool:
-    """Whether the steps are of kinds that are planned unless they are wrong."""
-    scheduler = tracer.target.scheduler
-    for step in steps:
-        if isinstance(step, StartsOn | OnAdaptor | InSequence | Part | Under):
-            stays = stays_in_region(tracer, [it for it, _ in step.expansion(scheduler, env)], env)
-        elif isinstance(step, Restart):
-            stays = not tracer.uses_host_arrays
-        else:
-            stays = (
-                step.scheduler is scheduler
-                if isinstance(step, ContinuesOn)
-                else tracer.is_simple(step)
-            )
-        if not stays:
-            return False
-    return True
+def holds_enqueue(steps: Iterable[Step], scheduler: Any, env: Env) -> bool:
+    """Outside loops, choices and joins, whose own are never called from a region."""
+    return any(
+        holds_enqueue([it for it, _ in step.expansion(scheduler, env)], scheduler, env)
+        if isinstance(step, EXPANDING_STEPS)
+        else isinstance(step, Enqueue)
+        for step in steps
+    )
 
 
-NESTING_STEPS: Handlers = {
-    **dict.fromkeys((StartsOn, InSequence, Part, OnAdaptor, Under), _expand),
-    Restart: _restart,
-}
+def can_enqueue(tracer: Tracer, steps: Sequence[Ref], env: Ref) -> bool:
+    """An `enqueue` cannot be taken back, so the steps around it must be sure to stay here."""
+    is_held = holds_enqueue([it.value for it in steps], tracer.scheduler.value, env.value)
+    return is_held and all(_stays(tracer, it, env) for it in steps)
+
+
+def _stays(tracer: Tracer, step: Ref, env: Ref) -> bool:
+    """Whether the step is of a kind that is planned unless it is wrong."""
+    if isinstance(step.value, EXPANDING_STEPS):
+        return all(_stays(tracer, *pair) for pair in _expansion(tracer, step, env))
+    if isinstance(step.value, Restart):
+        return not tracer.uses_host_arrays
+    if isinstance(step.value, ContinuesOn):
+        return step.attribute("scheduler").is_same(tracer.scheduler)
+    return isinstance(step.value, Then | Bulk | Map | Fold | Enqueue | Just | ReadEnv)
+
+
+NESTING_STEPS: Handlers = {**dict.fromkeys(EXPANDING_STEPS, _expand), Restart: _restart}

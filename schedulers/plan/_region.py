@@ -1,107 +1,110 @@
-"""What every compiled scheduler does with the steps that it is offered."""
+"""Traces a region: as many of the coming steps as one plan can hold."""
 
-from __future__ import annotations
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Self
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from itertools import repeat
-from typing import Any
-
-from senders import OperationState, Receiver, Sender
-from senders._internal import (
-    STOPPED,
-    VALUE,
-    AnySender,
-    Completion,
-    Enqueue,
-    Env,
-    Route,
-    Startable,
-    Step,
-    View,
-    failure,
-    first_of,
-)
+from senders._internal import Env, Route, Step
 
 from ._choices import CHOICE_STEPS
-from ._commands import Launch
+from ._commands import FIRST, Start
+from ._endings import CallsHost, EndOfRegion, NeverReturns
 from ._forks import FORK_STEPS
 from ._loops import LOOP_STEPS
-from ._mailbox import errors_in, has_halted, is_quiet, print_log
-from ._memory import Buffer, settled
 from ._nesting import NESTING_STEPS
-from ._tracer import SIMPLE_STEPS, EndOfRegion, Tracer
+from ._script import Script
+from ._symbols import Ref
+from ._target import Target
+from ._tracer import SIMPLE_STEPS, Tracer, never_taken
 
-HANDLERS = SIMPLE_STEPS | NESTING_STEPS | FORK_STEPS | CHOICE_STEPS | LOOP_STEPS
+_HANDLERS = SIMPLE_STEPS | NESTING_STEPS | FORK_STEPS | CHOICE_STEPS | LOOP_STEPS
 
 
-class DryRegion:
-    """A target that only traces."""
+def as_route(steps: Sequence[Step], env: Env) -> Route:
+    return steps if type(steps) is Route else Route(tuple(steps), 0, env, None)
 
-    threads = 1 << 62
 
-    def __init__(self, scheduler: Any) -> None:
-        self.scheduler = scheduler
+def is_never_taken(route: Route) -> bool:
+    """A quick no, for a step that always runs as plain Python."""
+    return _HANDLERS.get(type(route.steps[route.position])) is never_taken
 
-    def require_reachable(self, view: View, adaptor: str) -> None:
-        pass
 
-    def enqueue(self, step: Enqueue[Any], tracer: Tracer) -> tuple[Any, ...]:
-        raise EndOfRegion(step)
+class Region:
+    """Use it in a `with` block, after which its stand-ins let go of the user's objects."""
 
-    def trace(self, steps: Iterable[Step], values: tuple[Any, ...], env: Env) -> tuple[int, Tracer]:
-        tracer = Tracer(self, values, env, HANDLERS)
-        taken = tracer.take(
-            steps.with_envs() if isinstance(steps, Route) else zip(steps, repeat(env))
+    def __init__(
+        self,
+        target: Target,
+        scheduler: Any,
+        route: Route,
+        values: tuple[Any, ...],
+        start: Start = FIRST,
+        answers: dict[Hashable, int] | None = None,
+    ) -> None:
+        self.script = script = Script(
+            route=route,
+            values=values,
+            scheduler=scheduler,
+            answers={} if answers is None else answers,
         )
-        return taken, tracer
+        self.start = start
+        self.path: list[Hashable] = []  # the forms of the steps that were looked at
+        self.taken = 0
+        self.obstacle: Exception | None = None  # what ended it
+        self.never_returns = False
+        first_env = script.parameter("route").attribute("env")
+        self.tracer = Tracer(script, target, first_env, start, _HANDLERS)
 
+    def __enter__(self) -> Self:
+        return self
 
-class Region(DryRegion, Sender, ABC):
-    """One run of the steps that a compiled scheduler has taken. It owns all that the run needs."""
+    def __exit__(self, *exception: object) -> None:
+        self.script.close()
 
-    launches: dict[int, Launch]  # that have been begun, by id
+    def _steps(self) -> Iterator[tuple[Ref, Ref]]:
+        route = self.script.parameter("route")
+        while route.value is not None:
+            steps, position, env = map(route.attribute, ("steps", "position", "env"))
+            for k in range(len(steps.value) - position.value):
+                step = steps.item(position.as_size() + k)
+                self.path.append(step.value.form)
+                yield step, env
+            route = route.attribute("outer")
+            self.path.append(route.value is None)
 
-    def lower(
-        self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
-    ) -> tuple[int, AnySender] | None:
-        taken, tracer = self.trace(steps, values, env)
-        if not taken:
-            return None
-        # The tracer refers to this region, so keeping it would keep the arrays from being freed.
-        self.commands, self.values = tracer.commands, tracer.values
-        self.errors = tracer.errors  # of the host's, apart from the kernels'
-        self.stop_token = tracer.stop_token
-        return taken, self
+    def trace(self) -> Self:
+        """A step that cannot be planned ends the region. It is then offered again, with every
+        value at hand, as the first step of a region: only then is its error raised.
+        """
+        tracer, seen = self.tracer, 0
+        values = tracer.values
+        try:
+            for some in tracer.take(self._steps()):
+                seen += some
+                if tracer.is_here or self.start.is_inner:
+                    self.taken, values = seen, tracer.values
+        except NeverReturns as end:
+            self.taken, values, self.never_returns = seen + end.args[0], (), True
+        except Exception as error:
+            if not seen and not isinstance(error, EndOfRegion):
+                raise
+            if isinstance(error, CallsHost):
+                self.taken, values = seen, tracer.values
+            self.obstacle = error.with_traceback(None)
+            error.__context__ = None  # Its traceback would hold this frame.
+        tracer.values = values
+        tracer.is_here |= self.taken < seen
+        return self
 
-    def connect(self, receiver: Receiver) -> OperationState:
-        return Startable(lambda: self.run(receiver), receiver)
-
-    @abstractmethod
-    def run(self, receiver: Receiver) -> None:
-        """Run `commands`, and complete `receiver`."""
-
-    @abstractmethod
-    def array_of(self, buffer: Buffer) -> Any:
-        """A buffer's contents, at its home, once the work is done."""
-
-    def failures(
-        self, mailbox: memoryview, log: memoryview | None
-    ) -> list[tuple[Launch, BaseException]]:
-        """Print what the kernels printed, and return their errors."""
-        if log is not None:
-            print_log(log, mailbox, self.launches)
-        return [] if is_quiet(mailbox) else errors_in(mailbox, self.launches)
-
-    def outcome(
-        self, failures: Sequence[tuple[Launch, BaseException]], mailbox: memoryview
-    ) -> Completion:
-        if errors := [*(error for _, error in failures), *self.errors]:
-            return failure_of(errors)
-        if has_halted(mailbox):
-            return Completion(STOPPED, ())
-        return Completion(VALUE, settled(self.values, self.array_of))
-
-
-def failure_of(errors: Sequence[BaseException]) -> Completion:
-    return failure(first_of(errors, "other work on the stream"))
+    @property
+    def end(self) -> Start:
+        """Where the same run's next plan starts."""
+        tracer = self.tracer
+        return self.start._replace(
+            branch=tracer.branch,
+            branches=tracer.branches,
+            is_here=tracer.is_here,
+            follows_work=True,
+            is_first=False,
+            is_straight=tracer.is_straight,
+            uses_host_arrays=tracer.uses_host_arrays,
+        )

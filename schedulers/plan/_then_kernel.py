@@ -1,14 +1,14 @@
 """Kernels for `then`: one thread for a run of them, or a thread an element for whole arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from senders import CompileError, Values
-from senders._internal import Call, name_of
+from senders._internal import Call, View, function_form, name_of
 
 from ..compiler._internal import (
     NONE,
@@ -25,9 +25,14 @@ from ..compiler._internal import (
     as_list,
 )
 from ._commands import Launch
-from ._kernels import Kernel, code_key, kernel_for
+from ._kernels import Kernel, kernel_for
 from ._map_kernel import APPLY, declare_no_inputs
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
+from ._readers import Arguments
+from ._script import Script
+from ._steps import argument_of
+from ._symbols import Ref, greatest, value_of
+from ._views import example_of
 from .families._map import MAP
 
 MAX_FUSED = 32
@@ -46,48 +51,74 @@ class _Details(NamedTuple):
     shaped: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
 
 
-def plan_thens(
-    steps: Sequence[Call[Any]], values: tuple[Any, ...]
-) -> tuple[int, Launch, tuple[Any, ...] | None]:
-    """How many of the steps are taken, their launch, and what they send if they can return."""
-    functions = [step.fn for step in steps]
-    roots = [*functions, *values]
-    key = "then", len(values), *map(code_key, functions)
-    bound = kernel_for(key, roots, lambda: _longest_run(roots, len(steps)))
-    kernel, _, _, views, held = bound
-    details: _Details = kernel.details
+def _kernel_of(
+    script: Script, functions: Sequence[Any], values: tuple[Any, ...], key: Hashable = None
+) -> tuple[Kernel, Arguments]:
+    whole_key = "then", key, len(values), *(function_form(value_of(it)) for it in functions)
+    return kernel_for(
+        script, whole_key, [*functions, *values], lambda it: _longest_run(it, len(functions))
+    )
 
+
+def arrays_read_by(function: Ref, values: tuple[Any, ...]) -> list[View]:
+    """Those whose elements a call would read, captured ones too, if it can be compiled."""
+    try:
+        kernel, (_, views, _, _) = _kernel_of(function.script, [function], values)
+    except Exception:
+        return []
+    read = {*kernel.details.indexed, *kernel.details.whole}
+    return [view for slot, view in enumerate(views) if slot in read or not view.shape]
+
+
+def plan_thens(
+    script: Script, steps: Sequence[Call[Any]], values: tuple[Any, ...], key: Hashable
+) -> tuple[int, Launch | None, tuple[Any, ...] | None]:
+    """How many of the steps are taken, their launch, and what they send if they can return."""
+    kernel, arguments = _kernel_of(script, [argument_of(it, "fn") for it in steps], values, key)
+    _, views, held, _ = arguments
+    details: _Details = kernel.details
     shape = _common_shape(steps[0], kernel, views) if details.whole else ()
     outputs: list[PendingArray] = [
         new_array(kind.dtype, shape, views[min(slots)]) if slots else PendingNumber(kind)
         for kind, slots in details.outputs
     ]
-    size = max(math.prod(shape), details.runs_when_empty)
-    launch = Launch(tuple(steps[: details.taken]), bound, size * details.does_work, outputs)
-    sent = (
-        None
-        if details.results is None
-        else tuple(
-            [
-                Deferred(recipe, tuple(outputs), held) if is_deferred else recipe(outputs, held)
-                for recipe, is_deferred in details.results
-            ]
+    size = greatest(math.prod(shape), 1) if details.runs_when_empty else math.prod(shape)
+    launch = sent = None
+    if details.does_work and size:
+        launch = Launch(tuple(steps[: details.taken]), kernel, arguments, size, outputs)
+    if details.results is not None:
+        sent = tuple(
+            Deferred(recipe, tuple(outputs), held) if is_deferred else recipe(outputs, held)
+            for recipe, is_deferred in details.results
         )
-    )
     return details.taken, launch, sent
 
 
-def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[Any]) -> tuple[int, ...]:
+def _broadcast(views: Sequence[View]) -> tuple[int, ...]:
+    """`np.broadcast_shapes`, for extents that may be symbols."""
+    shape: list[int] = []
+    for axis in range(-max(it.ndim for it in views), 0):
+        joint, *others = (it.shape[axis] for it in views if it.ndim >= -axis)
+        for extent in others:
+            if extent != joint and extent != 1:
+                if joint != 1:
+                    np.broadcast_shapes(*(example_of(it.shape) for it in views))  # raises
+                joint = extent
+        shape.append(joint)
+    return tuple(shape)
+
+
+def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tuple[int, ...]:
     details: _Details = kernel.details
     groups = [slots for _, slots in details.outputs if slots] + [{it} for it in kernel.written]
-    groups += details.shaped
-    shapes = {np.broadcast_shapes(*(views[it].shape for it in slots)) for slots in groups}
-    if len(shapes) <= 1:
-        shapes.add(np.broadcast_shapes(*(views[it].shape for it in details.whole)))
-    if len(shapes) > 1:
+    shapes = [_broadcast([views[it] for it in slots]) for slots in (*groups, *details.shaped)]
+    if all(it == shapes[0] for it in shapes):
+        shapes.append(_broadcast([views[it] for it in details.whole]))
+    if any(it != shapes[0] for it in shapes):
         raise CompileError(
-            f"then: {name_of(step.fn)} makes arrays of the shapes {sorted(shapes)}, and one kernel "
-            "has one shape.\nRemedy: give each a then of its own."
+            f"then: {name_of(step.fn)} makes arrays of the shapes "
+            f"{sorted(set(map(example_of, shapes)))}, and one kernel has one shape.\n"
+            "Remedy: give each a then of its own."
         )
     for slot in kernel.written:
         for other in (*details.whole, *details.indexed):
@@ -98,7 +129,7 @@ def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[Any]) -> tupl
                     f"then: {name_of(step.fn)} writes a whole array while it reads other elements "
                     "of it.\nRemedy: return the new array, or write it into a second one."
                 )
-    return shapes.pop()
+    return shapes[0]
 
 
 def _longest_run(roots: Sequence[Any], offered: int) -> Kernel:

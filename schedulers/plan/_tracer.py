@@ -1,188 +1,123 @@
-"""Follows steps without running them, and writes down the commands that will."""
+"""Follows steps without running them, and writes down the commands that will.
+
+Steps, environments and values are stand-ins here. A step's class and options may be read from
+its first run's value, since its form fixes them. All else is read through the script.
+"""
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count, islice, repeat, takewhile
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeAlias
 
 from senders import get_scheduler, get_stop_token
-from senders._internal import (
-    VALUE,
-    Bulk,
-    Completion,
-    ContinuesOn,
-    Enqueue,
-    Env,
-    Just,
-    ReadEnv,
-    Step,
-    Then,
-    View,
-)
+from senders._internal import Bulk, ContinuesOn, Enqueue, Enter, Just, ReadEnv, Step, Then
 from senders.algorithms._internal import Fold, Map
 
-from ..host._internal import Enter
-from ._commands import Branch, Command, Launch
+from ._commands import Command, Launch, Start
+from ._endings import CallsHost, EndOfRegion, NeverReturns
 from ._fusion import Planned, plan_algorithm
+from ._host_reads import HostReads
 from ._map_kernel import plan_bulk
 from ._memory import Deferred, PendingArray
+from ._script import Script
+from ._steps import traced_algorithm, traced_step
+from ._symbols import Ref, value_of
+from ._target import Target
 from ._then_kernel import MAX_FUSED, plan_thens
+from ._views import TracedView
 
-Handler: TypeAlias = Callable[["Tracer", Any, Env], None]
+Handler: TypeAlias = Callable[["Tracer", Ref, Ref], None]
 Handlers: TypeAlias = dict[type, Handler]
-
-
-class Target(Protocol):
-    """What the tracer needs to know of a compiled scheduler."""
-
-    @property
-    def scheduler(self) -> Any: ...
-
-    @property
-    def threads(self) -> int:
-        """How many may run at once."""
-
-    def require_reachable(self, view: View, adaptor: str) -> None:
-        """Raise if kernels cannot use the array."""
-
-    def enqueue(self, step: Enqueue[Any], tracer: Tracer) -> tuple[Any, ...]:
-        """Begin the commands so far, call the step's function, and return what it sends."""
-
-
-class EndOfRegion(Exception):
-    """The step cannot be part of the region, and is to run as plain Python."""
-
-    def __init__(self, step: Step, cause: Exception | None = None) -> None:
-        self.step = step
-        self.cause = cause  # the error of a step inside it, which that will raise again
-
-
-class NeverReturns(Exception):
-    """The last kernel always fails, so there are no values to follow. It holds `args[0]` steps."""
-
-
-class Failed(Exception):
-    """Work has begun that cannot be taken back, so the region ends, with the errors `args`."""
 
 
 class Tracer:
     def __init__(
-        self, target: Target, values: tuple[Any, ...], env: Env, handlers: Handlers
+        self, script: Script, target: Target, env: Ref, start: Start, handlers: Handlers
     ) -> None:
+        self.script = script
         self.target = target
-        self.values = values
+        self.scheduler = script.parameter("scheduler")
+        self.values: tuple[Any, ...] = script.parameter("values").items()
+        self.is_here = start.is_here  # whether the values are on the target
+        self.branch = start.branch
+        self.branches = start.branches  # how many the run has had
         self.commands: list[Command] = []
-        self.branch = Branch()
-        self.is_here = True  # whether the values are on the target, as after `just` they may not be
-        self.stop_token = get_stop_token(env)
-        self.obstacle: Exception | None = None  # what ended the region
-        self.errors: list[BaseException] = []  # with which it is to complete
-        self.never_returns = False
-        self.kept: tuple[Any, ...] = ()  # the values of other branches
-        self.is_straight = True  # so far, no step that may skip others
-        self.may_call_host = True
-        self.host_calls = 0
-        self.uses_host_arrays = False
-        # What else the commands depend on: functions that need no launch, and bulks' shapes.
-        self.unlaunched: list[Launch] = []
-        self.sizes: list[tuple[Any, tuple[Any, ...], int]] = []
+        self.reads = HostReads(script, follows_work=start.follows_work)
+        self.is_straight = start.is_straight
+        self.may_call_host = target.enqueues
+        self.uses_host_arrays = start.uses_host_arrays
         self.fusable: Planned | None = None
-        self.branch_numbers = count(1)
-        self._launch_ids = count(1)
-        self._has_written = False
+        self._launch_ids = itertools.count(1)
+        self._env = env
         self._handlers = handlers
 
-    def take(self, steps: Iterable[tuple[Step, Env]]) -> int:
-        """Take as many of the steps as will fit one region, and say how many.
-
-        A step that cannot be planned ends the region. It is then offered again, with every
-        value at hand, as the first step of a region: only then is its error raised.
-        """
-        seen = taken = 0
-        values = self.values
-        try:
-            for some in self._follow(iter(steps)):
-                seen += some
-                if self.is_here:
-                    taken, values = seen, self.values
-        except NeverReturns as end:
-            taken, values, self.never_returns = seen + end.args[0], (), True
-        except Failed as end:
-            taken, values, self.errors = seen + 1, (), list(end.args)
-        except Exception as error:
-            if not seen and not isinstance(error, EndOfRegion):
-                raise
-            self.obstacle = error.with_traceback(None)
-        self.values = values
-        return taken
-
-    def follow(self, steps: Iterable[Step], env: Env) -> None:
+    def follow(self, steps: Iterable[Ref], env: Ref) -> None:
         """Take all of the steps, which are inside another."""
-        self.follow_in_envs(zip(steps, repeat(env)))
+        self.follow_in_envs(zip(steps, itertools.repeat(env)))
 
-    def follow_in_envs(self, steps: Iterable[tuple[Step, Env]]) -> None:
+    def follow_in_envs(self, steps: Iterable[tuple[Ref, Ref]]) -> None:
         self.fusable = None
-        for _ in self._follow(iter(steps)):
+        for _ in self.take(iter(steps)):
             pass
         self.fusable = None
 
-    def _follow(self, steps: Iterator[tuple[Step, Env]]) -> Iterator[int]:
-        ahead: deque[tuple[Step, Env]] = deque()
+    def take(self, steps: Iterator[tuple[Ref, Ref]]) -> Iterator[int]:
+        """Take the steps, and say how many at each turn. It looks ahead only after a `then`."""
+        ahead: deque[tuple[Ref, Ref]] = deque()
         while pair := ahead.popleft() if ahead else next(steps, None):
             step, env = pair
-            if get_stop_token(env) is not self.stop_token:
-                raise EndOfRegion(step)
-            if type(step) is not Then:
-                self._handler_for(type(step))(self, step, env)
+            if env is not self._env and not self._token_in(env).is_same(self._token_in(self._env)):
+                raise EndOfRegion(step.value)
+            if type(step.value) is not Then:
+                handler_for(type(step.value), self._handlers)(self, step, env)
                 yield 1
                 continue
-            ahead.extend(islice(steps, MAX_FUSED - 1 - len(ahead)))
-            thens = [step, *(it for it, _ in takewhile(lambda it: type(it[0]) is Then, ahead))]
-            taken, self.values = self.call(thens, self.values)
+            while len(ahead) < MAX_FUSED - 1 and (not ahead or _is_then(ahead[-1])):
+                if (pair := next(steps, None)) is None:
+                    break
+                ahead.append(pair)
+            thens = [step, *(it for it, _ in itertools.takewhile(_is_then, ahead))]
+            taken, self.values = self.call(list(map(traced_step, thens)), self.values)
             for _ in range(taken - 1):
                 ahead.popleft()
             yield taken
 
-    def _handler_for(self, kind: type) -> Handler:
-        if kind not in self._handlers:
-            self._handlers[kind] = next(
-                self._handlers[it] for it in kind.__mro__ if it in self._handlers
-            )
-        return self._handlers[kind]
+    def _token_in(self, env: Ref) -> Ref:
+        return self.script.follow("{}({})", get_stop_token, env)
 
-    def is_simple(self, step: Step) -> bool:
-        return type(step) is Then or self._handler_for(type(step)) in (
-            _bulk,
-            _algorithm,
-            _enqueue,
-            _just,
-        )
+    def is_stopped(self) -> bool:
+        return self.script.decide("{}.stop_requested()", self._token_in(self._env))
 
-    def call(self, thens: list[Any], values: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]]:
+    def starts_here(self, env: Ref) -> bool:
+        """Whether a `just` in this environment completes on the target."""
+        return self.script.decide("{}.get({}) is {}", env, get_scheduler, self.scheduler)
+
+    def call(
+        self, thens: list[Any], values: tuple[Any, ...], key: Hashable = None
+    ) -> tuple[int, tuple[Any, ...]]:
         """Plan a run of `then`s. Returns how many of them are taken, and what they send."""
         self.require_usable(thens[0], values)
-        taken, launch, sent = plan_thens(thens, values)
-        if launch.size:
+        taken, launch, sent = plan_thens(self.script, thens, values, key)
+        if launch is not None:
             self.add(launch)
-        else:
-            self.unlaunched.append(launch)
         self.fusable = None
         if sent is None:
             raise NeverReturns(taken)
         return taken, sent
 
-    def add(self, launch: Launch, *, is_known: bool = False) -> None:
-        for view in () if is_known else launch.views:
-            if not isinstance(view, PendingArray):
+    def add(self, launch: Launch) -> None:
+        for view in launch.views:
+            if isinstance(view, TracedView) and not isinstance(view.example, PendingArray):
                 self.target.require_reachable(view, launch.name)
                 self.uses_host_arrays |= view.host is not None
         launch.id, launch.branch = next(self._launch_ids), self.branch
         # What a scan covers follows from offsets that an earlier kernel may have changed.
-        if not self.is_straight or (launch.segments and (self._has_written or self.host_calls)):
+        if not self.is_straight or (launch.covers is not True and self.reads.has_written):
             launch.overwritten = ()
-        self._has_written |= bool(launch.kernel.written)
+        self.reads.note_writes(launch)
         self.commands.append(launch)
         self.fusable = None
 
@@ -191,22 +126,32 @@ class Tracer:
             raise EndOfRegion(step)
 
     def require_usable(self, step: Step, values: tuple[Any, ...]) -> None:
-        if not self.is_here or Deferred in map(type, values):
+        if not self.is_here or any(type(value_of(it)) is Deferred for it in values):
             raise EndOfRegion(step)
 
 
-def _bulk(tracer: Tracer, step: Bulk, env: Env) -> None:
-    tracer.require_usable(step, tracer.values)
-    size = step.size(tracer.values)
-    if callable(step.shape):
-        tracer.sizes.append((step.shape, tracer.values, size))
-    if size:
-        tracer.add(plan_bulk(step, size, tracer.values, tracer.target.threads))
+def _is_then(pair: tuple[Ref, Ref]) -> bool:
+    return type(pair[0].value) is Then
 
 
-def _algorithm(tracer: Tracer, step: Map | Fold, env: Env) -> None:
-    tracer.require_usable(step, tracer.values)
-    planned, replaces = plan_algorithm(step, tracer.values, tracer.fusable)
+def handler_for(kind: type, handlers: Handlers) -> Handler:
+    if kind not in handlers:
+        handlers[kind] = next(handlers[it] for it in kind.__mro__ if it in handlers)
+    return handlers[kind]
+
+
+def _bulk(tracer: Tracer, step: Ref, env: Ref) -> None:
+    tracer.require_usable(step.value, tracer.values)
+    if size := tracer.reads.shape_of(step, tracer.values):
+        threads = functools.partial(tracer.target.threads, tracer.scheduler)
+        tracer.add(plan_bulk(step, size, tracer.values, threads))
+
+
+def _algorithm(tracer: Tracer, origin: Ref, env: Ref) -> None:
+    tracer.require_usable(origin.value, tracer.values)
+    count_of = functools.partial(tracer.reads.count_of, origin.value)
+    step, columns = traced_algorithm(origin, tracer.values, count_of)
+    planned, replaces = plan_algorithm(tracer.script, step, columns, tracer.fusable)
     start = len(tracer.commands)
     try:
         for launch in planned.launches:
@@ -219,31 +164,28 @@ def _algorithm(tracer: Tracer, step: Map | Fold, env: Env) -> None:
     tracer.values, tracer.fusable = planned.values, planned
 
 
-def _enqueue(tracer: Tracer, step: Enqueue[Any], env: Env) -> None:
-    tracer.require_usable(step, tracer.values)
-    if not tracer.may_call_host:
-        raise EndOfRegion(step)
-    tracer.values, tracer.fusable = tracer.target.enqueue(step, tracer), None
-    tracer.host_calls += 1
+def _enqueue(tracer: Tracer, step: Ref, env: Ref) -> None:
+    tracer.require_usable(step.value, tracer.values)
+    raise (CallsHost if tracer.may_call_host else EndOfRegion)(step.value)
 
 
-def _just(tracer: Tracer, step: Just | ReadEnv, env: Env) -> None:
-    tracer.values, tracer.fusable = step.receive(Completion(VALUE, ()), env).values, None
-    tracer.is_here = get_scheduler(env) is tracer.target.scheduler
+def _just(tracer: Tracer, step: Ref, env: Ref) -> None:
+    if isinstance(step.value, Just):
+        values = step.attribute("values")
+    else:
+        values = tracer.script.follow("{}.receive(None, {}).values", step, env, is_required=True)
+    tracer.values, tracer.fusable = values.items(), None
+    tracer.is_here = tracer.starts_here(env)
 
 
-def _move(tracer: Tracer, step: ContinuesOn | Enter, env: Env) -> None:
-    if step.scheduler is not tracer.target.scheduler or tracer.stop_token.stop_requested():
-        raise EndOfRegion(step)
+def _move(tracer: Tracer, step: Ref, env: Ref) -> None:
+    if not step.attribute("scheduler").is_same(tracer.scheduler) or tracer.is_stopped():
+        raise EndOfRegion(step.value)
     tracer.is_here = True
 
 
-def is_never_taken(step: Step, handlers: Handlers) -> bool:
-    return handlers.get(type(step)) is _unknown
-
-
-def _unknown(tracer: Tracer, step: Step, env: Env) -> None:
-    raise EndOfRegion(step)
+def never_taken(tracer: Tracer, step: Ref, env: Ref) -> None:
+    raise EndOfRegion(step.value)
 
 
 SIMPLE_STEPS: Handlers = {
@@ -255,5 +197,5 @@ SIMPLE_STEPS: Handlers = {
     ReadEnv: _just,
     ContinuesOn: _move,
     Enter: _move,
-    Step: _unknown,
+    Step: never_taken,
 }

@@ -9,11 +9,14 @@ from typing import Any, SupportsIndex, TypeAlias
 from .._core import (
     Completion,
     Env,
+    Form,
     Inferred,
     Outcome,
     Step,
     TypeChecker,
+    form_of,
     frozen_step,
+    function_form,
     interruptible,
     pipeable,
     require_accepts,
@@ -41,7 +44,7 @@ seq = Policy.SEQ
 
 
 def require_policy(candidate: object, adaptor: str) -> None:
-    if not isinstance(candidate, Policy):
+    if type(candidate) is not Policy:
         raise TypeError(f"{adaptor}: policy must be senders.par or senders.seq, not {candidate!r}")
 
 
@@ -65,10 +68,16 @@ class Bulk(Step):
     policy: Policy = par
 
     def __post_init__(self) -> None:
-        require_callable(self.fn, f"{self.name}(shape, fn)")
+        if not callable(self.fn):
+            require_callable(self.fn, f"{self.name}(shape, fn)")
         require_policy(self.policy, self.name)
-        if not callable(self.shape):
+        shape = self.shape
+        if not (type(shape) is int and 0 <= shape < 2**63) and not callable(shape):
             self.size(())
+
+    def _form(self) -> Form:
+        shape = function_form(self.shape) if callable(self.shape) else None
+        return form_of(type(self), function_form(self.fn), shape, self.policy is par)
 
     def size(self, values: tuple[Any, ...]) -> int:
         """How many indices there are for these values."""

@@ -12,12 +12,15 @@ from .._core import (
     Completion,
     Detour,
     Env,
+    Form,
     Inferred,
     Outcome,
     Pipeline,
     Step,
     TypeChecker,
     failure,
+    form_of,
+    form_of_sender,
     frozen_step,
     get_stop_token,
     pipeable,
@@ -78,6 +81,9 @@ class Under(Step):
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         return Detour(completion, steps_of(self.sender), {**env, **self.adaptor.answers})
+
+    def _form(self) -> Form:
+        return form_of(Under, form_of_sender(self.sender))
 
     def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]]:
         env = {**env, **self.adaptor.answers}

@@ -13,6 +13,7 @@ from .._core import (
     Completion,
     Detour,
     Env,
+    Form,
     Inferred,
     Outcome,
     Pipeline,
@@ -22,7 +23,11 @@ from .._core import (
     failure,
     first_of,
     flattened,
+    form_of,
+    form_of_sender,
+    form_of_steps,
     frozen_step,
+    function_form,
     get_scheduler,
     interruptible,
     never_stopped,
@@ -49,6 +54,9 @@ class Restart(Step):
         fresh, home = Completion(VALUE, (), completion.place), get_scheduler(env)
         return fresh if home == completion.place else ContinuesOn(home).receive(fresh, env)
 
+    def _form(self) -> Form:
+        return form_of(Restart)
+
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         fresh = before._replace(values=NO_VALUES, counted=True, samples=())
         home = get_scheduler(env)
@@ -59,6 +67,9 @@ class Restart(Step):
 class Sequence(Shorthand):
     name = "sequence"
     senders: tuple[AnySender, ...]
+
+    def _form(self) -> Form:
+        return form_of(Sequence, *map(form_of_sender, self.senders))
 
     def steps(self, env: Env) -> tuple[Step, ...]:
         return tuple(step for it in self.senders for step in (Restart(), Part(it)))[1:]
@@ -73,6 +84,9 @@ class Test(Step):
 
     name = "predicate"
     predicate: Callable[..., object]
+
+    def _form(self) -> Form:
+        return form_of(Test, function_form(self.predicate))
 
     @interruptible
     def receive(self, completion: Completion, env: Env) -> Outcome:
@@ -104,6 +118,9 @@ class Conditional(Step):
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         return Detour(completion, (Test(self.predicate), _Choose(self.arms)), env)
+
+    def _form(self) -> Form:
+        return form_of(Conditional, function_form(self.predicate), *map(form_of_steps, self.arms))
 
     def heading(self) -> str:
         return f"conditional({spell(self.predicate)})"

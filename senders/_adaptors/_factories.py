@@ -5,10 +5,12 @@ from typing import Any, TypeVarTuple
 from .._core import (
     ANY_VALUES,
     STOPPED,
+    UNKNOWN,
     VALUE,
     AnySender,
     Completion,
     Env,
+    Form,
     Inferred,
     Pipeline,
     Query,
@@ -16,6 +18,7 @@ from .._core import (
     Step,
     TypeChecker,
     failure,
+    form_of,
     frozen_step,
     get_scheduler,
     sending,
@@ -31,10 +34,13 @@ class Just(Step):
     values: tuple[Any, ...]
 
     def receive(self, completion: Completion, env: Env) -> Completion:
-        return Completion(VALUE, self.values, get_scheduler(env))
+        return Completion(VALUE, self.values, env.get(get_scheduler))
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         return sending(self.values, get_scheduler(env))
+
+    def _form(self) -> Form:
+        return form_of(Just, *map(type, self.values))
 
     def __repr__(self) -> str:
         return f"just({', '.join(map(spell, self.values))})"
@@ -67,6 +73,9 @@ class JustStopped(Step):
 class ReadEnv(Step):
     name = "read_env"
     query: Any
+
+    def _form(self) -> Form:
+        return form_of(ReadEnv, UNKNOWN)
 
     def receive(self, completion: Completion, env: Env) -> Completion:
         if self.query in env:

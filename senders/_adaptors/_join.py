@@ -21,6 +21,7 @@ from .._core import (
     CompletionReceiver,
     Detour,
     Env,
+    Form,
     Inferred,
     Operation,
     OperationState,
@@ -38,6 +39,9 @@ from .._core import (
     failure,
     first_of,
     flattened,
+    form_of,
+    form_of_sender,
+    form_of_steps,
     frozen_step,
     get_env,
     get_scheduler,
@@ -150,6 +154,9 @@ class WhenAll(Join):
         for sender in self.senders:
             require_sender(sender, f"{self.name}(*senders)")
 
+    def _form(self) -> Form:
+        return form_of(type(self), *map(form_of_sender, self.senders))
+
     def children(self, place: Any, env: Env) -> list[Child]:
         return [Child(steps_of(sender), env) for sender in self.senders]
 
@@ -177,6 +184,9 @@ class ForkJoin(Join):
     adaptors: tuple[Adaptor, ...]
     bodies: tuple[tuple[Step, ...], ...] = field(repr=False)
 
+    def _form(self) -> Form:
+        return form_of(ForkJoin, *map(form_of_steps, self.bodies))
+
     def children(self, place: Any, env: Env) -> list[Child]:
         return [Child(body, scheduled_on(place, env)) for body in self.bodies]
 
@@ -200,6 +210,9 @@ class Joining(Step):
     first: Completion
     children: Sequence[Child]
     place: Any
+
+    def _form(self) -> Form:
+        return form_of(Joining, self.join.form, *map(type, self.first.values))
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         if not self.children:

@@ -1,6 +1,5 @@
 """Where work runs: `schedule`, `continues_on`, `starts_on` and `on`."""
 
-from abc import abstractmethod
 from dataclasses import field
 from typing import Any, TypeVarTuple, overload
 
@@ -9,6 +8,7 @@ from .._core import (
     EVERY_CHANNEL,
     STOPPED,
     UNDECIDED,
+    UNKNOWN,
     VALUE,
     Adaptor,
     AnySender,
@@ -16,10 +16,13 @@ from .._core import (
     CompletionReceiver,
     Detour,
     Env,
+    Form,
+    ImmediateScheduler,
     Inferred,
     Operation,
     Outcome,
     Pipeline,
+    QueueScheduler,
     Receiver,
     Scheduler,
     Sender,
@@ -28,11 +31,15 @@ from .._core import (
     add_note,
     body_of,
     deliver,
+    form_of,
+    form_of_sender,
+    form_of_steps,
     frozen_step,
     get_env,
     get_scheduler,
     never_stopped,
     pipeable,
+    recorders,
     require_scheduler,
     require_sender,
     scheduled_on,
@@ -42,11 +49,23 @@ from .._core import (
 Ts = TypeVarTuple("Ts")
 
 
+def _scheduler_form(scheduler: Scheduler | None) -> Form | None:
+    """The check of signatures calls `schedule()`. A user's own may do anything."""
+    return None if getattr(type(scheduler), "schedule", None) in _OUR_SCHEDULES else UNKNOWN
+
+
+_ENTER = ImmediateScheduler.schedule
+_OUR_SCHEDULES = _ENTER, QueueScheduler.schedule
+
+
 @frozen_step
 class ContinuesOn(Step):
     name = "continues_on"
     channels = EVERY_CHANNEL
     scheduler: Scheduler | None  # None leaves a compiled scheduler for plain Python
+
+    def _form(self) -> Form:
+        return form_of(type(self), _scheduler_form(self.scheduler))
 
     def _hop(self) -> tuple[Step, ...]:
         assert self.scheduler is not None
@@ -57,6 +76,11 @@ class ContinuesOn(Step):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         if self.scheduler is None:
             return completion.at(None)
+        is_immediate = getattr(type(self.scheduler), "schedule", None) is _ENTER
+        if is_immediate and completion.channel is VALUE and not recorders:
+            scheduler: Any = self.scheduler
+            if not scheduler._closed:  # No thread changes, so the values need no carrying.
+                return scheduler._entered(completion.values, env)  # type: ignore[no-any-return]
         arrival = _Arrive(self.scheduler, completion)
         return Detour(Completion(VALUE, ()), self._hop(), env, (arrival,))
 
@@ -119,8 +143,8 @@ class _Courier(CompletionReceiver):
 class Shorthand(Step):
     """A step that is no more than a list of others."""
 
-    @abstractmethod
-    def steps(self, env: Env) -> tuple[Step, ...]: ...
+    def steps(self, env: Env) -> tuple[Step, ...]:
+        raise NotImplementedError
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         return Detour(completion, self.steps(env), env)
@@ -137,6 +161,9 @@ class StartsOn(Shorthand):
     name = "starts_on"
     scheduler: Scheduler
     sender: AnySender
+
+    def _form(self) -> Form:
+        return form_of(type(self), _scheduler_form(self.scheduler), form_of_sender(self.sender))
 
     def steps(self, env: Env) -> tuple[Step, ...]:
         return Schedule(self.scheduler), Next(self.sender)
@@ -156,6 +183,9 @@ class Part(Step):
     name = "part"
     is_shown = False
     sender: AnySender
+
+    def _form(self) -> Form:
+        return form_of(type(self), form_of_sender(self.sender))
 
     def _env(self, place: Any, env: Env) -> Env:
         return env
@@ -190,6 +220,9 @@ class OnAdaptor(Step):
     scheduler: Scheduler
     adaptor: Adaptor
     body: tuple[Step, ...] = field(repr=False)
+
+    def _form(self) -> Form:
+        return form_of(OnAdaptor, _scheduler_form(self.scheduler), form_of_steps(self.body))
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         there = (ContinuesOn(self.scheduler), *self.body)

@@ -12,12 +12,16 @@ from .._core import (
     Completion,
     Detour,
     Env,
+    Form,
     Inferred,
     Outcome,
     Step,
     TypeChecker,
     body_of,
+    form_of,
+    form_of_steps,
     frozen_step,
+    function_form,
     get_stop_token,
     pipeable,
     require_callable,
@@ -52,6 +56,10 @@ class RepeatN(Step):
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         return Detour(completion, self.body, env, (_Count(self, 1),)) if self.n else completion
+
+    def _form(self) -> Form:
+        # The check of signatures follows only the first few rounds.
+        return form_of(RepeatN, min(self.n, _ROUNDS_FORESEEN + 1), form_of_steps(self.body))
 
     def heading(self) -> str:
         return f"repeat_n({self.n})"
@@ -88,6 +96,10 @@ class RepeatUntil(Step):
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         return self.round(completion, env, 1)
+
+    def _form(self) -> Form:
+        rounds = self.max_rounds and min(self.max_rounds, _ROUNDS_FORESEEN + 1)
+        return form_of(RepeatUntil, function_form(self.predicate), rounds, form_of_steps(self.body))
 
     def heading(self) -> str:
         return f"repeat_until({spell(self.predicate)})"

@@ -1,23 +1,26 @@
 """`then`, `upon_*` and `enqueue`: call a function on one channel, and send what it returns."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Generic, Literal, TypeVar, TypeVarTuple, overload
 
 from .._core import (
     ERROR,
     STOPPED,
+    UNKNOWN,
     VALUE,
     Adaptor,
     AnySender,
     Completion,
     Env,
+    Form,
     Inferred,
     Outcome,
     Sender,
     Step,
     TypeChecker,
+    form_of,
     frozen_step,
+    function_form,
     interruptible,
     pipeable,
     require_accepts,
@@ -40,8 +43,13 @@ class Reaction(Step, Generic[F_co]):
     def __post_init__(self) -> None:
         require_callable(self.fn, f"{self.name}(fn)")
 
-    @abstractmethod
-    def _after_call(self, place: Any) -> Inferred: ...
+    def _after_call(self, place: Any) -> Inferred:
+        raise NotImplementedError
+
+    def _form(self) -> Form:
+        # Which errors and stops reach a step depends on places, which forms leave out.
+        channel = None if self.channels[0] is VALUE else UNKNOWN
+        return form_of(type(self), function_form(self.fn), channel)
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         (channel,) = self.channels

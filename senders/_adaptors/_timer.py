@@ -51,11 +51,11 @@ class _Delay(Sender):
             threading.Thread(target=expire, name="senders-timer", daemon=True).start()
 
         def stop() -> None:
-            if cancel():
+            if clock.cancel(number):
                 deliver(receiver, Completion(STOPPED, ()))
 
         with linked:
-            cancel = clock.call_after(self._seconds, expire_apart if self._needs_thread else expire)
+            number = clock.call_after(self._seconds, expire_apart if self._needs_thread else expire)
             unlink = get_stop_token(get_env(receiver)).on_stop(stop)
 
 

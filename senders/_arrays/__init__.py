@@ -1,24 +1,33 @@
 """One description of an array, and an adapter for each library that makes arrays."""
 
-from ._view import (
-    DType,
-    ForeignView,
-    Library,
-    View,
-    category_of,
-    in_library,
-    on_host,
-    packed_strides,
-    view_of,
-)
+from ._adapter import Adapter, Allocator, Located
+from ._cupy import CUPY
+from ._lookup import PLAIN_TYPES, adapter_for, converted, gpu_of, view_of
+from ._numpy import NUMPY
+from ._protocols import ForeignView
+from ._streams import CurrentStreams, current_streams, gpus_in_use
+from ._torch import TORCH
+from ._view import DType, StandIn, View, category_of, on_host, packed_strides
 
 __all__ = [
+    "CUPY",
+    "NUMPY",
+    "PLAIN_TYPES",
+    "TORCH",
+    "Adapter",
+    "Allocator",
+    "CurrentStreams",
     "DType",
     "ForeignView",
-    "Library",
+    "Located",
+    "StandIn",
     "View",
+    "adapter_for",
     "category_of",
-    "in_library",
+    "converted",
+    "current_streams",
+    "gpu_of",
+    "gpus_in_use",
     "on_host",
     "packed_strides",
     "view_of",

@@ -4,14 +4,6 @@ from ._asyncio import AsyncioScheduler
 from ._future import to_future
 from ._run_loop import RunLoop, nap_until
 from ._scope import Scope
-from ._sync_wait import shortcuts, sync_wait
+from ._sync_wait import sync_wait
 
-__all__ = [
-    "AsyncioScheduler",
-    "RunLoop",
-    "Scope",
-    "nap_until",
-    "shortcuts",
-    "sync_wait",
-    "to_future",
-]
+__all__ = ["AsyncioScheduler", "RunLoop", "Scope", "nap_until", "sync_wait", "to_future"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from typing import TYPE_CHECKING, Any
 
 from .._core import (
@@ -55,14 +56,20 @@ class AsyncioScheduler(QueueScheduler):
 
 
 class _Awaiter(CompletionReceiver):
+    _patience = 100e-6  # The loop stands still meanwhile, as it does during a few launches.
+
     def __init__(self, env: Env, done: asyncio.Future[Completion]) -> None:
         self._env = env
         self._done = done
+        self.starting_thread: int | None = threading.get_ident()  # until `start` returns
 
     def get_env(self) -> Env:
         return self._env
 
     def complete(self, completion: Completion) -> None:
+        if threading.get_ident() == self.starting_thread:
+            self._done.set_result(completion)
+            return
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
             self._done.get_loop().call_soon_threadsafe(self._done.set_result, completion)
 
@@ -70,15 +77,18 @@ class _Awaiter(CompletionReceiver):
 async def awaited(sender: AnySender) -> tuple[Any, ...]:
     import asyncio
 
-    source, done = StopSource(), asyncio.get_running_loop().create_future()
-    env = {get_scheduler: AsyncioScheduler(), get_stop_token: source.get_token()}
-    operation = sender.connect(_Awaiter(env, done))
+    loop = asyncio.get_running_loop()
+    source, done = StopSource(), loop.create_future()
+    env = {get_scheduler: AsyncioScheduler(loop), get_stop_token: source.get_token()}
+    operation = sender.connect(awaiter := _Awaiter(env, done))
     operation.start()
-    cancelled = None
+    awaiter.starting_thread = None
+    cancelled, has_yielded = None, False
     try:
-        while not done.done():
+        while not (has_yielded and done.done()):
+            has_yielded = True  # Even work that is done at once gives other tasks a turn.
             try:
-                await asyncio.shield(done)
+                await (asyncio.sleep(0) if done.done() else asyncio.shield(done))
             except asyncio.CancelledError as error:
                 cancelled = error
                 source.request_stop()

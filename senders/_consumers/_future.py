@@ -12,10 +12,10 @@ from .._core import (
     Sender,
     Stopped,
     StopSource,
-    blocking,
     get_stop_token,
     report_undeliverable,
     require_sender,
+    run_blocking,
 )
 
 Ts = TypeVarTuple("Ts")
@@ -66,6 +66,5 @@ def to_future(sender: Sender[*Ts]) -> Future[tuple[*Ts]]:
     """
     require_sender(sender, "to_future(sender)")
     promise = _Promise()
-    with blocking():
-        sender.connect(promise).start()
+    run_blocking(lambda: sender.connect(promise).start())
     return promise.future

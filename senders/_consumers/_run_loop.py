@@ -36,15 +36,16 @@ class RunLoop(QueueScheduler, Closing):
     `sync_wait` drives one of its own.
     """
 
+    _spin_until = 0.0
+    _thread: int | None = None
+    _finishing = False
+    _closed = False
+
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Job] = SimpleQueue()
         self._watches: list[tuple[Callable[[], bool], Job]] = []
-        self._spin_until = 0.0
         self._intake = threading.Lock()
         self._running = threading.Lock()
-        self._thread: int | None = None
-        self._finishing = False
-        self._closed = False
 
     def run(self) -> None:
         """Run work as it comes. Returns once `finish()` has been called and none is left."""
@@ -61,7 +62,8 @@ class RunLoop(QueueScheduler, Closing):
     def finish(self) -> None:
         """Let `run()` return when no work is left. Any thread may call it."""
         self._finishing = True
-        self._jobs.put(_nothing)
+        if self._thread is not None:  # Otherwise `run` has yet to look at the flag.
+            self._jobs.put(_nothing)
 
     def close(self) -> None:
         """Finish, and wait for the work; if no thread is running the loop, this one does."""

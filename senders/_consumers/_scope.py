@@ -23,7 +23,6 @@ from .._core import (
     Startable,
     StopSource,
     blocked_on,
-    blocking,
     checked_steps,
     failure,
     first_of,
@@ -32,6 +31,7 @@ from .._core import (
     get_stop_token,
     report_undeliverable,
     require_sender,
+    run_blocking,
 )
 from ._sync_wait import sync_wait
 
@@ -75,8 +75,7 @@ class Scope:
                     "this scope's with block has ended; spawn inside `with Scope() as scope:`"
                 )
             self._running.add(spawned)
-        with blocking():
-            spawned.begin()
+        run_blocking(spawned.begin)
         return spawned
 
     def request_stop(self) -> None:

@@ -1,8 +1,7 @@
 """`sync_wait`: run a sender, and block until it completes."""
 
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVarTuple, cast
+from typing import TypeVarTuple
 
 from .._core import (
     ERROR,
@@ -10,56 +9,62 @@ from .._core import (
     CompletionReceiver,
     Env,
     Interrupts,
+    OperationState,
     Sender,
     StopSource,
     StopToken,
     Waiter,
-    blocking,
+    clock,
     get_scheduler,
+    get_starting_streams,
     get_stop_token,
     get_waiter,
     require_sender,
+    run_blocking,
     serving,
 )
 from ._run_loop import RunLoop
 
 Ts = TypeVarTuple("Ts")
 
-# A scheduler may know a quicker way to the same result. It returns `None` where it does not.
-shortcuts: list[Callable[[Any], Any]] = []
 
+class _Wait(CompletionReceiver, Interrupts):
+    """The receiver of a `sync_wait`, and the source of its stop requests."""
 
-class _Result(CompletionReceiver):
-    def __init__(self, loop: RunLoop, env: Env) -> None:
-        self._loop = loop
-        self._env = env
-        self.completions: list[Completion] = []
+    _patience = 200e-6
+    completion: Completion | None = None
+    has_timed_out = False
+
+    def __init__(self) -> None:
+        self.loop = RunLoop()
+        self.source = StopSource()
+        self.waiter = Waiter(self.loop, threading.get_ident(), serving.get())
+        self.env: Env = {
+            get_scheduler: self.loop,
+            get_stop_token: self.source._token,
+            get_waiter: self.waiter,
+            get_starting_streams: {},
+        }
 
     def get_env(self) -> Env:
-        return self._env
+        return self.env
 
     def complete(self, completion: Completion) -> None:
-        self.completions.append(completion)
-        self._loop.finish()
+        self.completion = completion
+        self.loop.finish()
 
+    def request_stop(self) -> None:
+        self.source.request_stop()
 
-class _Deadline:
-    """Requests a stop after `seconds`, from a thread, since the waiting one may be at work."""
+    def time_out(self) -> None:
+        self.has_timed_out = True
+        # Stop callbacks may run users' code, which must not hold up the clock.
+        threading.Thread(target=self.request_stop, name="senders-timeout", daemon=True).start()
 
-    def __init__(self, seconds: float, source: StopSource) -> None:
-        self._source = source
-        self.passed = False
-        self._timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self._pass)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def _pass(self) -> None:
-        self.passed = True
-        self._source.request_stop()
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-        self._timer.join()
+    def run(self, operation: OperationState) -> None:
+        operation.start()
+        if self.completion is None or not self.loop._close_if_idle():
+            self.loop.run()
 
 
 def sync_wait(
@@ -75,47 +80,37 @@ def sync_wait(
     >>> sync_wait(just(1, 2))
     (1, 2)
     """
-    if stop_token is None and timeout is None:
-        for shortcut in shortcuts:
-            if (values := shortcut(sender)) is not None:
-                return values  # type: ignore[no-any-return]
     require_sender(sender, "sync_wait(sender)")
     if stop_token is not None and not isinstance(stop_token, StopToken):
         raise TypeError(f"stop_token must be a StopToken, from source.get_token(): {stop_token!r}")
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout must be a number of seconds, at least 0, not {timeout!r}")
 
-    loop, source = RunLoop(), StopSource()
-    waiter = Waiter(loop, threading.get_ident(), serving.get())
-    env: dict[Any, Any] = {
-        get_scheduler: loop,
-        get_stop_token: source.get_token(),
-        get_waiter: waiter,
-    }
-    result = _Result(loop, env)
-    operation = sender.connect(result)
-
-    unlink = stop_token.on_stop(source.request_stop) if stop_token else None
-    deadline = None if timeout is None else _Deadline(timeout, source)
-    served = serving.set(waiter)
+    wait = _Wait()
+    operation = sender.connect(wait)
+    unlink = stop_token.on_stop(wait.request_stop) if stop_token else None
+    timer = None if timeout is None else clock.call_after(float(timeout), wait.time_out)
+    served = serving.set(wait.waiter)
     try:
-        with Interrupts(source.request_stop) as interrupts, blocking():
-            operation.start()
-            loop.run()
+        wait.watch(wait.waiter.thread)
+        run_blocking(wait.run, operation)
     except BaseException:  # A second Ctrl-C, or another signal's handler: nobody waits any more.
-        source.request_stop()
+        wait.request_stop()
         raise
     finally:
+        wait.stop_watching()
         serving.reset(served)
         if unlink:
             unlink()
-        if deadline:
-            deadline.cancel()
+        if timer is not None:
+            clock.cancel(timer)
 
-    completion = result.completions.pop()
-    error = completion.values[0] if completion.channel is ERROR else None
-    if interrupts.happened and not isinstance(error, KeyboardInterrupt):
-        raise KeyboardInterrupt from error
-    if deadline and deadline.passed and not interrupts.happened:
-        raise TimeoutError(f"the work did not complete within {timeout} s") from error
-    return cast("tuple[*Ts]", completion.unwrap())
+    completion, wait.completion = wait.completion, None
+    assert completion is not None
+    if wait.was_interrupted or wait.has_timed_out:
+        error = completion.values[0] if completion.channel is ERROR else None
+        if not wait.was_interrupted:
+            raise TimeoutError(f"the work did not complete within {timeout} s") from error
+        if not isinstance(error, KeyboardInterrupt):
+            raise KeyboardInterrupt from error
+    return completion.unwrap()

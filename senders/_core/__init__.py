@@ -22,15 +22,17 @@ from ._env import (
     Query,
     get_env,
     get_scheduler,
+    get_starting_streams,
     get_stop_token,
     get_stream,
     never_stopped,
     scheduled_on,
-    thread_probes,
 )
 from ._errors import CompileError, CudaError, Stopped, report_undeliverable
 from ._events import Event, Recorder, record_event, recorders
 from ._forking import after_fork
+from ._forms import UNKNOWN, Form, form_of, function_form
+from ._immediate import Enter, ImmediateScheduler
 from ._inference import (
     ANY_VALUES,
     NO_VALUES,
@@ -43,9 +45,11 @@ from ._inference import (
 )
 from ._interrupts import Interrupts, interruptible
 from ._managers import context_manager
-from ._operation import Await, Detour, Operation, Outcome, Route, Startable
+from ._operation import Await, Detour, Operation, Outcome
 from ._protocol import OperationState, Receiver, Scheduler, require_callable, require_scheduler
 from ._queued import Job, QueueScheduler, Ticket
+from ._route import Route
+from ._run import Run
 from ._sender import (
     Adaptor,
     AnySender,
@@ -57,6 +61,8 @@ from ._sender import (
     completion_signatures,
     connect,
     flattened,
+    form_of_sender,
+    form_of_steps,
     frozen_step,
     get_completion_scheduler,
     require_sender,
@@ -65,9 +71,10 @@ from ._sender import (
 )
 from ._shipping import dump_with_source, load_with_source, texts_of
 from ._signatures import CompletionSignatures
+from ._startable import Startable
 from ._stop import StopSource, StopToken
 from ._tracebacks import SourceLine, add_note, blame, entry_at
-from ._trampoline import blocking, bounce
+from ._trampoline import bounce, run_blocking
 from ._waiters import Audience, Blocked, Waiter, blocked_on, get_audience, get_waiter, serving
 
 __all__ = [
@@ -77,6 +84,7 @@ __all__ = [
     "NO_VALUES",
     "STOPPED",
     "UNDECIDED",
+    "UNKNOWN",
     "VALUE",
     "Adaptor",
     "AnySender",
@@ -90,9 +98,12 @@ __all__ = [
     "CompletionSignatures",
     "CudaError",
     "Detour",
+    "Enter",
     "Env",
     "Event",
     "Foreign",
+    "Form",
+    "ImmediateScheduler",
     "Inferred",
     "Interrupts",
     "Job",
@@ -106,6 +117,7 @@ __all__ = [
     "Receiver",
     "Recorder",
     "Route",
+    "Run",
     "Scheduler",
     "Sender",
     "SourceLine",
@@ -124,7 +136,6 @@ __all__ = [
     "anything",
     "blame",
     "blocked_on",
-    "blocking",
     "body_of",
     "bounce",
     "checked_steps",
@@ -139,11 +150,16 @@ __all__ = [
     "failure",
     "first_of",
     "flattened",
+    "form_of",
+    "form_of_sender",
+    "form_of_steps",
     "frozen_step",
+    "function_form",
     "get_audience",
     "get_completion_scheduler",
     "get_env",
     "get_scheduler",
+    "get_starting_streams",
     "get_stop_token",
     "get_stream",
     "get_waiter",
@@ -160,12 +176,12 @@ __all__ = [
     "require_scheduler",
     "require_sender",
     "result_of",
+    "run_blocking",
     "scheduled_on",
     "sending",
     "serving",
     "spell",
     "steps_of",
     "texts_of",
-    "thread_probes",
     "values_of",
 ]

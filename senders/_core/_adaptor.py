@@ -25,7 +25,6 @@ from ._sender import (
     spell,
     steps_of,
 )
-from ._tracebacks import SourceLine
 
 P = ParamSpec("P")
 A_co = TypeVar("A_co", bound=Adaptor, covariant=True)
@@ -46,10 +45,11 @@ def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
 
     @functools.wraps(make)
     def either_form(*args: Any, **kwargs: Any) -> Any:
-        has_sender = bool(args) and isinstance(args[0], Sender)
+        # Asking an abstract class is slow, and most first arguments are plainly no senders.
+        has_sender = bool(args) and hasattr(args[0], "connect") and isinstance(args[0], Sender)
         has_sender = has_sender and not (takes_sender and _binds(signature, args, kwargs))
         try:
-            made = make(*args[has_sender:], **kwargs)
+            made = make(*args[1:], **kwargs) if has_sender else make(*args, **kwargs)
         except TypeError:
             if (
                 args
@@ -61,9 +61,8 @@ def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
                 raise not_a_sender(args[0], call) from None
             raise
         caller = sys._getframe(1)
-        vars(made)["_built_at"] = SourceLine(
-            caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
-        )
+        code = caller.f_code
+        made.__dict__["_built_at"] = code.co_filename, caller.f_lineno, code.co_name
         return made(args[0]) if has_sender else made
 
     either_form._makes_adaptors = True  # type: ignore[attr-defined]

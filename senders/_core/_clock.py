@@ -2,45 +2,54 @@
 
 import heapq
 import itertools
+import math
 import threading
 import time
-from collections.abc import Callable
 
 from ._forking import after_fork
 from ._queued import Job
 
+# Starting or waking a thread costs more than a short run, so the clock's thread stays this long.
+_LINGER = 1.0
+
 
 class _Clock:
-    """Calls each job at its time, from a thread that lives only while there are jobs."""
+    """Calls each job at its time, from a thread that ends soon after the last job."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._times: list[tuple[float, int]] = []  # a heap
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
-        self._is_running = False
+        self._wakes_at: float | None = None  # None while there is no thread
+        self._last_call = 0.0
 
-    def call_after(self, seconds: float, job: Job) -> Callable[[], bool]:
-        """Returns a function that cancels the job, and says whether that was in time."""
-        with self._changed:
-            if not self._is_running:
+    def call_after(self, seconds: float, job: Job) -> int:
+        """Returns the job's number, for `cancel`."""
+        with self._lock:
+            self._last_call = now = time.monotonic()
+            if self._wakes_at is None:
                 threading.Thread(target=self._run, name="senders-clock", daemon=True).start()
-                self._is_running = True
+                self._wakes_at = now
             number = next(self._numbers)
             self._jobs[number] = job
-            heapq.heappush(self._times, (time.monotonic() + seconds, number))
-            self._changed.notify()
-        return lambda: self._cancel(number)
+            heapq.heappush(self._times, (now + seconds, number))
+            if now + seconds < self._wakes_at:
+                self._changed.notify()
+        return number
 
-    def _cancel(self, number: int) -> bool:
-        with self._changed:
+    def cancel(self, number: int) -> bool:
+        """Says whether that was in time."""
+        with self._lock:
             was_due = self._jobs.pop(number, None) is not None
-            if len(self._times) > 2 * len(self._jobs):
+            if not self._jobs:
+                self._times.clear()
+            elif len(self._times) > 2 * len(self._jobs):
                 self._times = sorted(it for it in self._times if it[1] in self._jobs)
-            self._changed.notify()
             return was_due
 
     def _run(self) -> None:
@@ -49,14 +58,15 @@ class _Clock:
             del job
 
     def _next_due(self) -> Job | None:
-        with self._changed:
-            while self._jobs:
-                due, _ = self._times[0]
-                if (left := due - time.monotonic()) > 0:
-                    self._changed.wait(min(left, threading.TIMEOUT_MAX))
+        with self._lock:
+            while (now := time.monotonic()) < self._last_call + _LINGER or self._jobs:
+                due = self._times[0][0] if self._times else math.inf
+                if due > now:
+                    self._wakes_at = min(due, now + _LINGER)
+                    self._changed.wait(self._wakes_at - now)
                 elif job := self._jobs.pop(heapq.heappop(self._times)[1], None):
                     return job
-            self._is_running = False
+            self._wakes_at = None
             return None
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, Generic, NamedTuple, TypeVarTuple
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVarTuple
 
 from ._errors import Stopped, report_undeliverable
 from ._protocol import Receiver, Scheduler
@@ -77,13 +76,16 @@ def first_of(errors: Sequence[BaseException], others: str) -> BaseException:
     return errors[0]
 
 
-class CompletionReceiver(ABC):
+class CompletionReceiver:
     """A receiver of the library's own, which takes all three channels, and the place, as one."""
 
     __slots__ = ()
 
-    @abstractmethod
-    def complete(self, completion: Completion) -> None: ...
+    # How many seconds a consumer is glad to poll for, before it arranges to be woken.
+    _patience: ClassVar[float] = 0
+
+    def complete(self, completion: Completion) -> None:
+        raise NotImplementedError
 
     def set_value(self, *values: Any) -> None:
         self.complete(Completion(VALUE, values))

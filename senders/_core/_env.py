@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
+from .._arrays import CurrentStreams
 from ._stop import StopToken
 
 if TYPE_CHECKING:
@@ -43,15 +44,15 @@ get_scheduler: Query[Scheduler | None] = Query("get_scheduler", None)
 """The query for the environment's scheduler, or `None`. Write `get_scheduler(env)`."""
 get_stop_token: Query[StopToken] = Query("get_stop_token", StopToken())
 """The query for the stop token; by default, one that is never stopped."""
-# What schedulers need to know of the thread that called `start()`. Each adds a way to ask.
-thread_probes: dict[Query[Any], Callable[[], object]] = {}
+# The caller's current streams on each GPU. It is filled in when work first leaves its thread.
+get_starting_streams: Query[dict[int, CurrentStreams] | None] = Query("get_starting_streams", None)
 
 
 def get_env(receiver: object) -> Env:
     """The receiver's environment: a mapping from query to answer, empty if it offers none."""
     method = getattr(receiver, "get_env", None)
     env = {} if method is None else method()
-    if not isinstance(env, Mapping):
+    if type(env) is not dict and not isinstance(env, Mapping):
         raise TypeError(
             f"{type(receiver).__name__}.get_env() must return a mapping such as "
             f"{{get_stop_token: token}}, not {type(env).__name__}"
@@ -66,10 +67,3 @@ def scheduled_on(place: Scheduler | None, env: Env) -> Env:
 
 def never_stopped(env: Env) -> Env:
     return {**env, get_stop_token: get_stop_token({})}
-
-
-def started_here(env: Env) -> Env:
-    for query, probe in tuple(thread_probes.items()):
-        if query not in env:
-            env = {**env, query: probe()}
-    return env

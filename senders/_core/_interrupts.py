@@ -29,29 +29,29 @@ def _may_raise_in(frame: FrameType | None) -> bool:
 
 
 class Interrupts:
-    """Within it, the first Ctrl-C calls `request_stop`, and a second gives up waiting."""
+    """While it watches, the first Ctrl-C calls `request_stop`, and a second gives up waiting."""
 
-    def __init__(self, request_stop: Callable[[], object]) -> None:
-        self._request_stop = request_stop
-        self._installed = False
-        self.happened = False
+    was_interrupted = False
+    _is_watching = False
 
-    def __enter__(self) -> "Interrupts":
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, self._handle)
-            self._installed = True
-        return self
+    def request_stop(self) -> None:
+        raise NotImplementedError
 
-    def __exit__(self, *exception: object) -> None:
-        if self._installed and signal.getsignal(signal.SIGINT) == self._handle:
+    def watch(self, thread: int) -> None:
+        is_main = thread == threading.main_thread().ident
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self)
+            self._is_watching = True
+
+    def stop_watching(self) -> None:
+        if self._is_watching and signal.getsignal(signal.SIGINT) is self:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
-        if self.happened:
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.was_interrupted:
             raise KeyboardInterrupt
-        self.happened = True
+        self.was_interrupted = True
         # Stop callbacks take locks that the interrupted frame may hold, so they get a thread.
-        _thread.start_new_thread(self._request_stop, ())
+        _thread.start_new_thread(self.request_stop, ())
         if _may_raise_in(frame):
             raise KeyboardInterrupt

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from threading import get_ident
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from .._arrays import current_streams, gpus_in_use
 from ._completion import VALUE, Completion, CompletionReceiver, deliver, failure
-from ._env import Env, get_scheduler, started_here
+from ._env import Env, get_scheduler, get_starting_streams
 from ._errors import report_undeliverable
 from ._events import record_event, recorders
 from ._protocol import OperationState, Receiver, Scheduler
+from ._route import Route
+from ._run import Run
+from ._startable import started_twice
 from ._tracebacks import blame
 
 if TYPE_CHECKING:
@@ -42,124 +44,113 @@ class Await(NamedTuple):
 Outcome: TypeAlias = Completion | Detour | Await
 
 
-class Route(Sequence["Step"]):
-    """The steps still to come: an immutable stack, so that a detour costs constant time."""
-
-    __slots__ = ("_outer", "_position", "_steps", "env")
-
-    def __init__(self, steps: tuple[Step, ...], position: int, env: Env, outer: Route | None):
-        self._steps = steps
-        self._position = position
-        self._outer = outer
-        self.env = env
-
-    @staticmethod
-    def through(steps: tuple[Step, ...], env: Env, outer: Route | None) -> Route | None:
-        return Route(steps, 0, env, outer) if steps else outer
-
-    def after(self, count: int) -> Route | None:
-        route: Route | None = self
-        while route is not None:
-            left = len(route._steps) - route._position
-            if count < left:
-                return Route(route._steps, route._position + count, route.env, route._outer)
-            count -= left
-            route = route._outer
-        if count:
-            raise ValueError("lower(steps, values, env) took more steps than it was offered")
-        return None
-
-    def with_envs(self) -> Iterator[tuple[Step, Env]]:
-        route: Route | None = self
-        while route is not None:
-            for position in range(route._position, len(route._steps)):
-                yield route._steps[position], route.env
-            route = route._outer
-
-    def __iter__(self) -> Iterator[Step]:
-        return (step for step, _ in self.with_envs())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, int) and index >= 0:
-            return tuple(islice(self, index + 1))[index]
-        return tuple(self)[index]
-
-
 class Operation:
+    __slots__ = ("_lowered_by", "_name", "_receiver", "_unstarted")
+
     def __init__(
         self, steps: tuple[Step, ...], env: Env, receiver: Receiver, first: Completion | None = None
     ) -> None:
-        self._unstarted = [(first or Completion(VALUE, (), get_scheduler(env)), steps, env)]
+        self._unstarted = [(first, steps, env)]
         self._receiver = receiver
-        self._name = " | ".join(map(repr, steps[:16])) if recorders else ""
-        if self._name:
+        self._name = ""
+        if recorders and steps:
+            self._name = " | ".join(map(repr, steps[:16]))
             record_event("connect", self._name)
         # A lowered sender may be made of the very steps that it stands for.
-        self._lowered_by = receiver.lowered_by if isinstance(receiver, _Resume) else None
+        self._lowered_by = receiver.lowered_by if type(receiver) is _Resume else None
 
     def start(self) -> None:
         if not self._unstarted:
-            raise _started_twice()
+            raise started_twice()
         first, steps, env = self._unstarted.pop()
         if recorders:
             record_event("start", self._name or repr(steps[-1:]))
-        self.advance(first, Route.through(steps, started_here(env), None), 0)
+        if get_starting_streams not in env:
+            env = {**env, get_starting_streams: {}}
+        self.advance(first or Completion(VALUE, (), env.get(get_scheduler)), steps, 0, env, None, 0)
 
-    def advance(self, completion: Completion, route: Route | None, nesting: int) -> None:
-        while route is not None:
-            env, step, lowered_by = route.env, route._steps[route._position], None
+    def advance(
+        self,
+        completion: Completion,
+        steps: tuple[Step, ...],
+        position: int,
+        env: Env,
+        outer: Route | None,
+        nesting: int,
+    ) -> None:
+        """Go on from a place in a route, which is given in parts since most steps need no more."""
+        while True:
+            if position == len(steps):
+                if outer is None:
+                    break
+                steps, position, env, outer = outer.steps, outer.position, outer.env, outer.outer
+            step, (channel, values, place) = steps[position], completion
+            position += 1
+            lowered_by = None
             outcome: Outcome = completion
-            rest = route.after(1)
             try:
-                if lowered := self._lower(completion, route):
-                    rest, lowered_by = route.after(lowered[0]), completion.place
-                    outcome = Await(lowered[1], completion.place)
-                elif completion.channel in step.channels:
+                lower = getattr(place, "lower", None) if channel is VALUE else None
+                if lower is not None and place is not self._lowered_by:
+                    route = Route(steps, position - 1, env, outer)
+                    if (answer := lower(route, values, env)) is not None:
+                        taken, sender = _checked_answer(answer, place)
+                        if taken:
+                            outer, position, lowered_by = route.after(taken), len(steps), place
+                if lowered_by is not None:
+                    outcome = self._lowered(sender, place, is_last=outer is None)
+                elif channel in step.channels:
                     outcome = (
                         _traced(step, completion, env)
                         if recorders
                         else step.receive(completion, env)
                     )
             except BaseException as error:
-                outcome = failure(blame(error, step), completion.place)
-            route = rest
-
-            if isinstance(outcome, Completion):
+                outcome = failure(blame(error, step._built_at), place)
+            if type(outcome) is Completion:
                 completion = outcome
-            elif isinstance(outcome, Detour):
-                completion = outcome.completion
-                route = Route.through(outcome.closing, env, route)
-                route = Route.through(outcome.steps, outcome.env, route)
-            else:
-                resume = _Resume(self, route, env, outcome.place, lowered_by, nesting)
-                if (handed_back := resume.run(outcome.sender)) is None:
-                    return
-                completion = handed_back
+                continue
+            if position < len(steps):
+                outer = Route(steps, position, env, outer)
+            if type(outcome) is Detour:
+                outer = Route.through(outcome.closing, env, outer)
+                completion, steps, env, _ = outcome
+                position = 0
+                continue
+            assert isinstance(outcome, Await)
+            _note_starting_streams(env)
+            resume = _Resume(self, outer, env, outcome.place, lowered_by, nesting)
+            if (handed_back := resume.run(outcome.sender)) is None:
+                return
+            completion, position = handed_back, len(steps)
         if recorders:
             record_event(f"set_{completion.channel.value}", self._name)
         deliver(self._receiver, completion)
 
-    def _lower(self, completion: Completion, route: Route) -> tuple[int, AnySender] | None:
-        """Offer the coming steps to the place where the values are."""
-        lower = getattr(completion.place, "lower", None)
-        if lower is None or completion.channel is not VALUE or completion.place is self._lowered_by:
-            return None
-        match lower(route, completion.values, route.env):
-            case None | (0, _):
-                return None
-            case (int(taken), sender) if taken > 0 and hasattr(sender, "connect"):
-                return taken, sender
-            case answer:
-                raise TypeError(
-                    f"{type(completion.place).__name__}.lower must return "
-                    f"(how many steps it takes, a sender) or None, not {answer!r}"
-                )
+    def _lowered(self, sender: Any, place: Scheduler | None, *, is_last: bool) -> Outcome:
+        """Short work that ends a pipeline is done sooner than a wait for it could be arranged."""
+        patience = getattr(self._receiver, "_patience", 0) if is_last else 0
+        if patience and isinstance(sender, Run):
+            sender.begin()
+            if sender.poll(patience):
+                return sender.finish()
+        return Await(sender, place)
+
+
+def _checked_answer(answer: Any, place: object) -> tuple[int, Any]:
+    if isinstance(answer, (tuple, list)) and len(answer) == 2:
+        taken, sender = answer
+        if isinstance(taken, int) and (taken == 0 or (taken > 0 and hasattr(sender, "connect"))):
+            return taken, sender
+    raise TypeError(
+        f"{type(place).__name__}.lower must return "
+        f"(how many steps it takes, a sender) or None, not {answer!r}"
+    )
+
+
+def _note_starting_streams(env: Env) -> None:
+    """Work can leave the thread that started it only by awaiting a sender."""
+    if gpus_in_use and (streams := env.get(get_starting_streams)) == {}:
+        streams.update({gpu: current_streams(gpu) for gpu in tuple(gpus_in_use)})
 
 
 def _traced(step: Step, completion: Completion, env: Env) -> Outcome:
@@ -219,31 +210,8 @@ class _Resume(CompletionReceiver):
         if self._place is not None:
             completion = completion.at(self._place)
         if self._starting_thread != get_ident():
-            operation.advance(completion, route, 0)
+            operation.advance(completion, (), 0, self._env, route, 0)
         elif self._nesting < _MAX_NESTING:
-            operation.advance(completion, route, self._nesting + 1)
+            operation.advance(completion, (), 0, self._env, route, self._nesting + 1)
         else:
             self._handed_back = completion
-
-
-class Startable:
-    """An operation state that calls `begin` once. What that raises goes to the receiver."""
-
-    def __init__(self, begin: Callable[[], object], receiver: Receiver) -> None:
-        self._unstarted = [(begin, receiver)]
-
-    def start(self) -> None:
-        if not self._unstarted:
-            raise _started_twice()
-        begin, receiver = self._unstarted.pop()
-        try:
-            begin()
-        except Exception as error:
-            deliver(receiver, failure(error))
-
-
-def _started_twice() -> RuntimeError:
-    return RuntimeError(
-        "an operation state starts only once; to run the sender again, "
-        "write connect(sender, receiver).start()"
-    )

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 from ._completion import STOPPED, VALUE, Completion, deliver, failure
 from ._env import Env, get_env, get_stop_token
-from ._operation import Startable
 from ._protocol import OperationState, Receiver, Scheduler
 from ._sender import AnySender, Sender
 from ._signatures import CompletionSignatures
+from ._startable import Startable
 from ._waiters import Blocked, blocked_on, serving
 
 Job: TypeAlias = Callable[[], object]

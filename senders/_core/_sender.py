@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Generator, Iterator
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -24,14 +24,17 @@ from typing import (
 
 from typing_extensions import TypeVarTuple, dataclass_transform
 
+from .._arrays import StandIn
 from ._annotations import name_of
 from ._completion import VALUE, Channel, Completion, Values
 from ._env import Env, get_env
+from ._forms import UNKNOWN, Form, form_of
 from ._inference import UNDECIDED, Inferred, KernelTypeChecker, TypeChecker, anything
 from ._operation import Await, Operation, Outcome
 from ._protocol import OperationState, Receiver, Scheduler, require_receiver
 from ._shipping import dump_with_source, load_with_source
 from ._signatures import CompletionSignatures
+from ._tracebacks import SourceLine
 
 if TYPE_CHECKING:
     from .._adaptors import Bulk, ContinuesOn, LetValue, Then
@@ -100,19 +103,19 @@ class Sender(ABC, Generic[*Ts]):
     def __or__(self, adaptor: Any) -> AnySender:
         if not isinstance(adaptor, Adaptor):
             raise _not_an_adaptor(adaptor)
-        return adaptor(self)
+        return Pipeline(adaptor, self) if isinstance(adaptor, Step) else adaptor(self)
 
 
 AnySender: TypeAlias = Sender[*tuple[Any, ...]]
 
 
-class Adaptor(ABC):
+class Adaptor:
     """Turns a sender into another. Adaptors compose without a sender: `then(f) | then(g)`."""
 
     _checks_values: Literal[False]
 
-    @abstractmethod
-    def __call__(self, sender: AnySender) -> AnySender: ...
+    def __call__(self, sender: AnySender) -> AnySender:
+        raise NotImplementedError
 
     def __or__(self, adaptor: Adaptor) -> Adaptor:
         if not isinstance(adaptor, Adaptor):
@@ -158,13 +161,20 @@ class Step(Adaptor):
     channels: ClassVar[tuple[Channel, ...]] = (VALUE,)
     is_shown: ClassVar[bool] = True
 
-    @abstractmethod
+    form: Form
+    _built_at: SourceLine | None = None
+
     def receive(self, completion: Completion, env: Env) -> Outcome:
         """React to the predecessor's completion. What this raises is sent as an error."""
+        raise NotImplementedError
 
-    @abstractmethod
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         """What may follow this step, given what may reach it."""
+        raise NotImplementedError
+
+    def _form(self) -> Form:
+        """A step that a compiled scheduler takes must have a form."""
+        return UNKNOWN
 
     def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]] | None:
         """The steps that this one stands for, if it is no more than those."""
@@ -189,30 +199,59 @@ class Step(Adaptor):
                 arguments.append(f"{field.name}={spell(value)}" if field.kw_only else spell(value))
         return f"{self.name}({', '.join(arguments)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: it for name, it in vars(self).items() if name != "form"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        vars(self)["form"] = self._form()  # A form means nothing in another process.
+
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen_step(cls: type[T]) -> type[T]:
     """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity."""
-    return dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    step: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False, init=False)(cls)
+    # A frozen dataclass's own `__init__` makes a slow call for each field.
+    fields = sorted(dataclasses.fields(step), key=lambda it: bool(it.kw_only))
+    defaults = {it.name: it.default for it in fields if it.default is not dataclasses.MISSING}
+    parameters = [it.name + f"={it.name}" * (it.name in defaults) for it in fields]
+    if positions := [k for k, it in enumerate(fields) if it.kw_only]:
+        parameters.insert(positions[0], "*")
+    lines = [
+        f"def __init__(self, {', '.join(parameters)}):",
+        "state = self.__dict__",
+        *(f"state[{it.name!r}] = {it.name}" for it in fields),
+        *["self.__post_init__()"] * hasattr(step, "__post_init__"),
+        "state['form'] = self._form()",
+    ]
+    exec("\n    ".join(lines), scope := {"__name__": __name__, **defaults})
+    step.__init__ = scope["__init__"]
+    return cls
 
 
 class Pipeline(Sender[*Ts]):
     """A step linked on to its predecessor. Every sender that the library makes is one."""
 
+    _steps: tuple[Step, ...] = ()
+    _is_checked = False
+
     def __init__(self, last: Step, predecessor: AnySender | None = None) -> None:
         self._last = last
         self._predecessor = predecessor
 
-    @cached_property
+    @property
     def steps(self) -> tuple[Step, ...]:
-        steps = []
-        link: AnySender | None = self
-        while type(link) is Pipeline:
-            steps.append(link._last)
-            link = link._predecessor
-        if link is not None:
-            steps.append(Foreign(link))
-        return tuple(reversed(steps))
+        if not self._steps:
+            steps = []
+            link: AnySender | None = self
+            while type(link) is Pipeline:
+                steps.append(link._last)
+                link = link._predecessor
+            if link is not None:
+                steps.append(Foreign(link))
+            steps.reverse()
+            self._steps = tuple(steps)
+        return self._steps
 
     def connect(self, receiver: Receiver) -> OperationState:
         env = get_env(receiver)
@@ -263,7 +302,7 @@ class Foreign(Step):
 
 
 def steps_of(sender: AnySender) -> tuple[Step, ...]:
-    return sender.steps if isinstance(sender, Pipeline) else (Foreign(sender),)
+    return sender.steps if type(sender) is Pipeline else (Foreign(sender),)
 
 
 def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySender, ...]:
@@ -279,9 +318,28 @@ def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySend
 
 def checked_steps(sender: AnySender, env: Env) -> tuple[Step, ...]:
     """The sender's steps, once it is known that each can take its predecessor's values."""
-    steps = steps_of(sender)
-    TypeChecker().sender(steps, env)
+    if type(sender) is not Pipeline:
+        sender = Pipeline(Foreign(sender))
+    if sender._is_checked:
+        return sender._steps
+    steps = sender.steps
+    form = form_of_steps(steps)
+    if not form.is_checked:
+        TypeChecker().sender(steps, env)
+        form.is_checked = form.is_complete
+    sender._is_checked = form.is_checked
     return steps
+
+
+_form_of_step = operator.attrgetter("form")
+
+
+def form_of_steps(steps: Iterable[Step]) -> Form:
+    return form_of(*map(_form_of_step, steps))
+
+
+def form_of_sender(sender: AnySender) -> Form:
+    return form_of_steps(steps_of(sender))
 
 
 def connect(sender: AnySender, receiver: Receiver) -> OperationState:
@@ -304,7 +362,7 @@ def get_completion_scheduler(sender: AnySender, env: Env | None = None) -> Sched
 
 
 def require_sender(candidate: object, call: str) -> None:
-    if not isinstance(candidate, Sender):
+    if type(candidate) is not Pipeline and not isinstance(candidate, Sender):
         raise not_a_sender(candidate, call)
 
 
@@ -336,6 +394,8 @@ def _not_an_adaptor(candidate: object) -> TypeError:
 
 def spell(value: object) -> str:
     """An argument, briefly, as it might have been written."""
+    if isinstance(value, StandIn):
+        value = value.value
     if isinstance(value, Sender | Adaptor) or hasattr(value, "schedule"):
         return repr(value)
     if callable(value):

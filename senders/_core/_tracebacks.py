@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 from types import FunctionType, TracebackType
-from typing import Any, NamedTuple
+from typing import TypeAlias
 
 # Raised by the library itself, these mean a fault of ours, so our frames are worth showing.
 _OUR_FAULTS = AssertionError, AttributeError, IndexError, KeyError, NameError
 
 
-class SourceLine(NamedTuple):
-    file: str
-    number: int
-    function: str
+SourceLine: TypeAlias = tuple[str, int, str]  # the file, the number and the function
 
 
 def _template() -> Iterator[None]:
@@ -20,11 +17,10 @@ def _template() -> Iterator[None]:
 
 def entry_at(line: SourceLine, inner: TracebackType | None = None) -> TracebackType:
     """A traceback entry for a line that no live frame is at."""
-    code = _template.__code__.replace(
-        co_filename=line.file, co_name=line.function, co_firstlineno=line.number
-    )
+    file, number, function = line
+    code = _template.__code__.replace(co_filename=file, co_name=function, co_firstlineno=number)
     # A generator's frame has no caller, whose variables it would keep alive.
-    return TracebackType(inner, FunctionType(code, {})().gi_frame, -1, line.number)
+    return TracebackType(inner, FunctionType(code, {})().gi_frame, -1, number)
 
 
 def add_note(error: BaseException, note: str) -> None:
@@ -37,12 +33,11 @@ def _is_ours(entry: TracebackType) -> bool:
     return str(entry.tb_frame.f_globals.get("__name__")).startswith("senders.")
 
 
-def blame(error: BaseException, step: Any) -> BaseException:
-    """Put the line that built `step` in the place of the frames that ran it."""
+def blame(error: BaseException, line: SourceLine | None) -> BaseException:
+    """Put the `line` that built a step in the place of the frames that ran it."""
     entry = error.__traceback__
     while entry is not None and _is_ours(entry):
         entry = entry.tb_next
     if entry is None and error.__traceback__ is not None and isinstance(error, _OUR_FAULTS):
         return error
-    line = getattr(step, "_built_at", None)
     return error.with_traceback(entry_at(line, entry) if line else entry)

@@ -2,9 +2,8 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-
-from ._managers import context_manager
+from collections.abc import Callable
+from typing import Any
 
 _MAX_DEPTH = 6
 
@@ -33,12 +32,14 @@ def bounce(job: Callable[[], object]) -> None:
         _state.put_off = None
 
 
-@context_manager
-def blocking() -> Iterator[None]:
-    """A thread that may wait does not unwind, so what it starts must not be put off."""
+def run_blocking(job: Callable[..., object], *args: Any) -> None:
+    """Run `job` on a thread that may wait. It does not unwind, so nothing may be put off."""
+    if not _state.depth:
+        job(*args)
+        return
     outer = _state.depth, _state.put_off
     _state.depth, _state.put_off = 0, None
     try:
-        yield
+        job(*args)
     finally:
         _state.depth, _state.put_off = outer

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ._env import Env, Query
 
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     from ._queued import QueueScheduler, Ticket
 
 
-class Waiter(NamedTuple):
+class Waiter:
     """A thread that is blocked in `sync_wait`."""
 
-    loop: RunLoop
-    thread: int
-    outer: Blocked | None  # who waits, in turn, for the work that called sync_wait
+    __slots__ = ("loop", "outer", "thread")
+
+    def __init__(self, loop: RunLoop, thread: int, outer: Blocked | None) -> None:
+        self.loop = loop
+        self.thread = thread
+        self.outer = outer  # who waits, in turn, for the work that called sync_wait
 
     def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
         if scheduler._owns(self.thread):

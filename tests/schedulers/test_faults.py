@@ -92,12 +92,12 @@ def spy(gpu, monkeypatch):
     return _driver.api
 
 
-@pytest.mark.parametrize("way", ["ordinary", "replayed", "submitted"])
+@pytest.mark.parametrize("way", ["ordinary", "run again", "submitted"])
 def test_a_failure_at_each_driver_call_in_turn(gpu, cp, spy, way):
     x = np.zeros(300_000) if way == "ordinary" else cp.zeros(300_000)
     work = transform(lambda it: 1.0, out=x) | bulk(len, add_one)
     loop = repeat_n(40, bulk(1, add_nothing))
-    if way == "replayed":
+    if way == "run again":
         work |= loop
     else:
         work |= fork_join(loop | then(lambda a: None), enqueue(lambda a: a))
@@ -106,7 +106,7 @@ def test_a_failure_at_each_driver_call_in_turn(gpu, cp, spy, way):
     def attempt():
         if way == "submitted":
             return submit(gpu, just(x) | work).wait()
-        for _ in range(6 if way == "replayed" else 1):
+        for _ in range(6 if way == "run again" else 1):
             result = run(gpu, work, x)
         return result
 
@@ -115,8 +115,7 @@ def test_a_failure_at_each_driver_call_in_turn(gpu, cp, spy, way):
     gc.collect()
     memory, injected, later_errors = used(), set(), []
     for position in range(2000):
-        gpu._replays.forget()
-        gpu._device._spare_states[-1].graphs.clear()
+        gpu._device.context.graphs.clear()
         spy.failing, spy.failed = position, None
         try:
             assert attempt() == (600_000,)

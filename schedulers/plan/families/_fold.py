@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .._commands import Launch
 from .._kernels import Kernel
+from .._symbols import greatest, least
 from ._family import CHUNK, Family, Grid
 
 _THREADS = 256
@@ -28,7 +29,7 @@ def _tiling_of(kernel: Kernel) -> _Tiling:
 
 def preparing_grid(launch: Launch) -> Grid:
     """The grid of the first kernel, which checks the segments."""
-    return Grid(0, min(max(launch.size // 8192, launch.segments // 2048) + 1, 2048), 256)
+    return Grid(0, least(greatest(launch.size // 8192, launch.segments // 2048) + 1, 2048), 256)
 
 
 class FoldFamily(Family):

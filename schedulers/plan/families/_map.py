@@ -2,6 +2,7 @@
 
 from .._commands import Launch
 from .._kernels import Kernel
+from .._symbols import least
 from ._family import Family, Grid
 
 _THREADS = 256
@@ -24,7 +25,7 @@ class _MapFamily(Family):
     cpu_header = "map.h"
     cuda_header = "map.cuh"
     cuda_entries = "map", "map_one", "map_batch"
-    waits_for_turn = True
+    waits_for_turn = has_packed_form = True
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         return 1 if kernel.sequential else size
@@ -44,7 +45,7 @@ class _MapFamily(Family):
         entry = 1 + (batch > 1) if kernel.has_arrays and launch.is_packed() else 0
         threads = _most_threads(kernel) if entry == 1 and size >= _WIDE_FROM else _THREADS
         blocks = (size - 1) // (threads * batch) + 1
-        return (Grid(entry, blocks if entry else min(blocks, _MOST_BLOCKS), threads),)
+        return (Grid(entry, blocks if entry else least(blocks, _MOST_BLOCKS), threads),)
 
     def cuda_scratch(self, launch: Launch) -> int:
         return 0

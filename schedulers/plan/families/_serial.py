@@ -2,6 +2,7 @@
 
 from .._commands import Launch
 from .._kernels import Kernel
+from .._symbols import least
 from ._family import Grid
 from ._fold import FoldFamily, preparing_grid
 
@@ -17,7 +18,7 @@ class _SerialFamily(FoldFamily):
         return {"THREADS": _THREADS}
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
-        blocks = min((launch.segments or launch.size) // _THREADS + 1, _MOST_BLOCKS)
+        blocks = least((launch.segments or launch.size) // _THREADS + 1, _MOST_BLOCKS)
         return preparing_grid(launch), Grid(1, blocks, _THREADS)
 
     def cuda_scratch(self, launch: Launch) -> int:

@@ -1,4 +1,4 @@
-"""A pipeline that is run again takes a quicker way on a stream. Nothing may show that."""
+"""A pipeline that is run again uses a cached plan. Nothing may show that."""
 
 import gc
 import traceback
@@ -235,8 +235,10 @@ def test_an_error_ends_a_loop_and_is_not_kept(compiled):
     assert_same(*sync_wait(work), [530])
 
 
-def test_a_loop_is_planned_no_more_once_it_is_replayed(gpu, cp, monkeypatch):
-    work = just(cp.zeros(2, int)) | continues_on(gpu) | repeat_n(1000, bulk(2, add_one))
+def test_a_loop_is_planned_no_more_once_it_has_run(compiled, monkeypatch):
+    work = (
+        just(resident(compiled, [0, 0])) | continues_on(compiled) | repeat_n(1000, bulk(2, add_one))
+    )
     for _ in range(2):
         sync_wait(work)
     monkeypatch.delattr("senders.schedulers.plan._tracer.Tracer.take")
@@ -244,7 +246,7 @@ def test_a_loop_is_planned_no_more_once_it_is_replayed(gpu, cp, monkeypatch):
 
 
 @pytest.mark.parametrize("delays", [[0.2], [0.2, 0.3]], ids=["once", "twice"])
-def test_ctrl_c_ends_a_replayed_loop(gpu, tmp_path, delays):
+def test_ctrl_c_ends_a_loop_that_has_run_before(gpu, tmp_path, delays):
     (tmp_path / "program.py").write_text(f"""
 import os, signal, threading, time, cupy
 from senders import *
@@ -292,7 +294,7 @@ def test_an_error_blames_its_own_step_after_a_pipeline_that_used_one_step_twice(
     assert "second = bulk(1, fussy)" in [it.line for it in traceback.extract_tb(caught.tb)]
 
 
-def test_a_function_may_close_the_scheduler_of_its_own_replay(gpu, cp):
+def test_a_function_may_close_the_scheduler_of_its_own_run(gpu, cp):
     closes = []
 
     def size(x):

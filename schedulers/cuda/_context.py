@@ -1,0 +1,86 @@
+"""A CUDA context: the kernels that are loaded in it, and its spare streams."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from senders import CudaError
+from senders._internal import context_manager
+
+from ..plan._internal import Plan, cuda_source
+from . import _driver
+from ._driver import call, cuda_error
+from ._graph_cache import GraphCache
+
+_NON_BLOCKING = 1
+_DECIDERS_SOURCE, _DECIDERS = '#include "control.cuh"\n', ("enter_loop", "repeat_loop", "choose")
+
+
+def sources_of(plan: Plan) -> dict[str, tuple[str, ...]]:
+    """The code that a plan launches, with the names of its entries."""
+    kernels = dict.fromkeys(it.kernel for it in plan.calls.values())
+    sources = {cuda_source(it): it.family.cuda_entries for it in kernels}
+    return {**sources, _DECIDERS_SOURCE: _DECIDERS} if plan.instructions.decides else sources
+
+
+class Context:
+    def __init__(self, handle: Any, overlaps_launches: bool) -> None:
+        self.handle = handle
+        self.overlaps_launches = overlaps_launches
+        self.functions: dict[str, tuple[Any, ...]] = {}  # by source
+        self.graphs = GraphCache()
+        self._address = int(handle)
+        self._spare_streams: dict[int, list[int]] = {}  # by priority
+
+    def enter(self) -> bool:
+        """Make it current. If the answer is true, call `leave` afterwards."""
+        status, current = _driver.api.cuCtxGetCurrent()
+        if status:
+            raise cuda_error("cuCtxGetCurrent", status)
+        if int(current) == self._address:
+            return False
+        call("cuCtxPushCurrent", self.handle)
+        return True
+
+    def leave(self) -> None:
+        _driver.api.cuCtxPopCurrent()
+
+    @context_manager
+    def current(self) -> Iterator[None]:
+        was_pushed = self.enter()
+        try:
+            yield
+        finally:
+            if was_pushed:
+                self.leave()
+
+    def load(self, source: str, entries: tuple[str, ...], binary: bytes) -> None:
+        """This waits for all the work that is queued in the context, on any stream."""
+        if source in self.functions:
+            return
+        module = call("cuModuleLoadData", binary)
+        try:
+            found = tuple(call("cuModuleGetFunction", module, it.encode()) for it in entries)
+        except CudaError:
+            _driver.api.cuModuleUnload(module)
+            raise
+        self.functions[source] = found
+
+    def admit(self, plan: Plan) -> None:
+        """Once its code is loaded."""
+        for kernel in {it.kernel for it in plan.calls.values()}:
+            kernel.loaded[self] = self.functions[cuda_source(kernel)]
+        plan.loaded_in.add(self)
+
+    @property
+    def deciders(self) -> tuple[Any, ...]:
+        return self.functions[_DECIDERS_SOURCE]
+
+    # Streams are reused and never destroyed, since CuPy and torch file their memory by stream.
+    def borrow_stream(self, priority: int) -> int:
+        try:
+            return self._spare_streams.get(priority, []).pop()
+        except IndexError:
+            return int(call("cuStreamCreateWithPriority", _NON_BLOCKING, priority))
+
+    def give_back_stream(self, stream: int, priority: int) -> None:
+        self._spare_streams.setdefault(priority, []).append(stream)

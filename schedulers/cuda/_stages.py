@@ -1,0 +1,207 @@
+"""A run of several plans. What an `enqueue` returns is known only once it has been called.
+
+So a plan ends before each `enqueue`, and before a step that holds one. The run calls it, or opens
+that step, and finds the next plan, all with no wait. The plan before such a step has made sure
+that everything in it can be planned as far as its first `enqueue`.
+"""
+
+from typing import Any, Self
+
+from senders import get_stop_token
+from senders._internal import (
+    CUPY,
+    TORCH,
+    VALUE,
+    Completion,
+    Enqueue,
+    Env,
+    Joining,
+    OnAdaptor,
+    Route,
+    Step,
+    blame,
+    interruptible,
+    values_of,
+)
+
+from ..plan._internal import (
+    EXPANDING_STEPS,
+    FIRST,
+    Bound,
+    Branch,
+    EndOfRegion,
+    ForkBranches,
+    JoinBranches,
+    NeedsContents,
+    Plan,
+    Start,
+    in_launch_order,
+    plans,
+    replaced,
+)
+from ._back_end import Refused
+from ._ranges import ranges
+from ._run import StreamRun
+
+
+class _NeverReturns(Exception):
+    """The last kernel always fails, and its error will be sent."""
+
+
+@interruptible
+def _call(step: Enqueue[Any], values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return values_of(step.fn(*values))
+
+
+def refusal_of(obstacle: Exception) -> Exception:
+    """What `submit` makes of a step that it cannot queue."""
+    if not isinstance(obstacle, EndOfRegion):
+        return obstacle
+    if isinstance(obstacle, NeedsContents):
+        # With a cause, the step may simply be wrong.
+        error = (Refused if obstacle.cause is None else TypeError)(
+            f"submit on a stream cannot size {obstacle.step!r} by what an earlier kernel computes; "
+            "work the number out beforehand, or wait with sync_wait"
+        )
+        error.__cause__ = obstacle.cause
+        return error
+    if obstacle.cause is not None:
+        return obstacle.cause
+    return Refused(
+        f"submit on a stream takes no step that runs on the host, as {obstacle.step!r} does; "
+        "use enqueue(fn) for library calls, or wait with sync_wait"
+    )
+
+
+class Stages:
+    def __init__(self, run: StreamRun) -> None:
+        self._run = run
+        self._scheduler = run.scheduler
+        self._outermost: list[Step] = []  # the steps that have been opened
+        self.taken = 0
+        self.never_returns = False
+
+    def take(self, route: Route, values: tuple[Any, ...], first: tuple[Plan, Bound]) -> Self:
+        """Queue as many of the steps as will fit one run, and leave it its values or its error."""
+        run = self._run
+        run.must_settle = True
+        try:
+            with run.device.context.current():
+                run.values, _ = self._follow(route, values, FIRST, first)
+        except _NeverReturns:
+            self.never_returns = True
+        except BaseException as error:
+            run.errors += (blame(error, None),)
+            self.taken = max(self.taken, 1)
+        return self
+
+    def _follow(
+        self, route: Route | None, values: tuple[Any, ...], start: Start, found: Any = None
+    ) -> tuple[tuple[Any, ...], Start]:
+        run = self._run
+        may_stop = run.back_end.waits and not start.is_inner
+        while route is not None:
+            try:
+                if get_stop_token(route.env) is not get_stop_token(run.env):
+                    raise EndOfRegion(route[0])
+                plan, bound = found or plans.find(
+                    run.back_end, self._scheduler, route, values, start
+                )
+            except Exception as error:
+                if may_stop:  # The step is offered again after a wait, and raises then.
+                    break
+                raise self._explained(error) from None
+            found, follows_work = None, start.follows_work or plan.has_work
+            route = route.after(plan.taken)
+            self.taken += 0 if start.is_inner else plan.taken
+            values, start = run.queue(plan, bound, start.branch.number), plan.end
+            if plan.never_returns:
+                raise _NeverReturns
+            if route is None or (may_stop and not plan.calls_host):
+                break
+            if plan.calls_host:
+                step, env, route = route[0], route.env, route.after(1)
+                self.taken += not start.is_inner
+                values, start = self._open(step, env, values, start)
+            elif plan.needs_contents and follows_work and run.catch_up(start.branch.number):
+                start = start._replace(follows_work=False)
+            else:
+                raise self._explained(plan.obstacle or NeedsContents(route[0]))
+        return values, start
+
+    def _explained(self, obstacle: Exception) -> Exception:
+        if not self._outermost or not isinstance(obstacle, EndOfRegion):
+            return refusal_of(obstacle)
+        name = self._outermost[0].name
+        return obstacle.cause or RuntimeError(
+            f"{obstacle.step!r} cannot stay on the stream, in a {name} that has called enqueue; "
+            f"move one of them out of the {name}"
+        )
+
+    def _open(
+        self, step: Any, env: Env, values: tuple[Any, ...], start: Start
+    ) -> tuple[tuple[Any, ...], Start]:
+        if isinstance(step, Enqueue):
+            return self._enqueue(step, values, start.branch.number), start
+        self._outermost.append(step)
+        inner = start._replace(is_inner=True)
+        if isinstance(step, EXPANDING_STEPS):
+            route = Route.of(step.expansion(self._scheduler, env))
+            values, end = self._follow(route, values if isinstance(step, OnAdaptor) else (), inner)
+            self._require_here(step, end)
+        else:
+            values, end = self._fork(step, env, values, inner)
+        self._outermost.pop()
+        return values, end._replace(is_inner=start.is_inner)
+
+    def _require_here(self, step: Step, end: Start) -> None:
+        if not end.is_here:
+            raise self._explained(EndOfRegion(step))
+
+    def _fork(
+        self, step: Any, env: Env, values: tuple[Any, ...], start: Start
+    ) -> tuple[tuple[Any, ...], Start]:
+        scheduler, parent = self._scheduler, start.branch
+        if isinstance(step, Joining):
+            first, children = step.first, step.children
+        else:
+            first = step.start_of(Completion(VALUE, values, scheduler), env)
+            children = step.children(scheduler, env)
+        numbers = tuple(range(start.branches, start.branches + len(children)))
+        end, watched = start._replace(branches=numbers[-1] + 1, is_straight=False), parent.watched
+        sent: list[tuple[Any, ...]] = [()] * len(children)
+        self._run.opened().fork(ForkBranches(parent.number, numbers))
+        for k in in_launch_order(children, scheduler):
+            child = children[k]
+            end = end._replace(branch=parent.child(numbers[k]), is_here=first.place is scheduler)
+            sent[k], end = self._follow(
+                Route.through(child.steps, child.env, None), first.values, end
+            )
+            if child.decides_place:
+                self._require_here(child.steps[-1], end)
+            watched |= end.branch.watched
+        self._run.emitter.join(JoinBranches(parent.number, numbers))
+        end = end._replace(branch=Branch(parent.number, watched), is_here=True)
+        return tuple(value for values in sent for value in values), end
+
+    def _enqueue(self, step: Enqueue[Any], values: tuple[Any, ...], branch: int) -> tuple[Any, ...]:
+        run, gpu = self._run, self._run.device.ordinal
+        given: dict[int, tuple[Any, Any]] = {}
+
+        def lent(value: Any) -> Any:
+            array = on_device(value)
+            given[id(array)] = array, value
+            return array
+
+        try:
+            on_device = run.lend(values, step, branch)
+            stream = run.emitter.streams[branch]
+            with CUPY.using_stream(gpu, stream), TORCH.using_stream(gpu, stream):  # noqa: SIM117
+                with ranges.named(step.name):
+                    sent = _call(step, replaced(values, lent))
+        except BaseException as error:
+            blame(error, step._built_at)
+            raise
+        run.keep(sent)
+        # What comes back as it was given is the same value again, with the same home.
+        return replaced(sent, lambda it: given.get(id(it), (None, it))[1])  # type: ignore[no-any-return]

@@ -1,0 +1,59 @@
+"""Concludes the runs that nobody waits for: warns of their errors, and frees what they hold.
+
+Each `submit` concludes the earlier runs that are done, so a busy caller wakes no thread. A timer
+concludes the last ones.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from ._driver import relax_capture_mode
+
+if TYPE_CHECKING:
+    from ._submitted import SubmittedRun
+
+_SECONDS_BETWEEN_LOOKS = 0.01
+
+
+class Unwaited:
+    """One scheduler's, oldest first, which is the order in which its stream ends them."""
+
+    def __init__(self) -> None:
+        self.runs: deque[SubmittedRun] = deque()
+        self.lock = threading.RLock()
+        self._is_watched = False
+        self._was_used = False  # since the last look
+
+    def add(self, run: SubmittedRun) -> None:
+        self.runs.append(run)
+        self._was_used = True
+        if not self._is_watched:
+            self._is_watched = True
+            threading.Thread(target=self._watch, name="senders-submit", daemon=True).start()
+
+    def conclude_those_done(self, *, blocking: bool = False) -> None:
+        runs = self.runs
+        if (runs or blocking) and self.lock.acquire(blocking):
+            try:
+                while runs and runs[0].is_ready():
+                    runs.popleft().conclude()
+            finally:
+                self.lock.release()
+
+    def _watch(self) -> None:
+        relax_capture_mode()
+        idle_looks = 0
+        while idle_looks < 1 / _SECONDS_BETWEEN_LOOKS:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            was_used, self._was_used = self._was_used, False
+            if not was_used:
+                self.conclude_those_done()
+            idle_looks = 0 if was_used or self.runs else idle_looks + 1
+        self._is_watched = False
+        if self.runs and not self._is_watched:  # One came while this thread was leaving.
+            self._is_watched = True
+            self._watch()

@@ -1,0 +1,48 @@
+"""What plans need to know of the CPU: results are NumPy's memory, and a launch is its size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from senders._internal import Allocator, View
+from senders.algorithms._internal import host_array
+
+from ..plan._internal import BackEnd, Buffer, Launch, Ref
+
+
+def _allocate_bytes(size: int) -> tuple[Any, int]:
+    array = np.empty(size, np.uint8)
+    return array, array.ctypes.data
+
+
+class _NativeBackEnd(BackEnd):
+    workspace_bytes = 4096
+    result_bytes = 1024
+
+    def threads(self, scheduler: Ref) -> int:
+        return scheduler.attribute("_workers.limit").as_size()  # type: ignore[no-any-return]
+
+    def require_reachable(self, view: View, adaptor: str) -> None:
+        host_array(view, adaptor)
+
+    def geometry(self, launch: Launch) -> int:
+        return launch.size
+
+    def scratch_bytes(self, launch: Launch) -> int:
+        return launch.kernel.family.cpu_scratch(launch)
+
+    def result_allocator(self, buffer: Buffer) -> tuple[Allocator, bool]:
+        dtype, from_host = buffer.dtype, buffer.library.from_host
+
+        def allocate(shape: tuple[int, ...]) -> tuple[Any, int]:
+            array = np.empty(shape, dtype)
+            return from_host(array), array.ctypes.data if array.size else 0
+
+        return allocate, True
+
+    def workspace_allocator(self, launches: Sequence[Launch]) -> Allocator:
+        return _allocate_bytes
+
+
+NATIVE = _NativeBackEnd()

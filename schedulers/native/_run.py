@@ -1,0 +1,177 @@
+"""Runs a plan on the calling thread, with help from the scheduler's others."""
+
+import ctypes
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from senders import Sender, get_stop_token
+from senders._internal import (
+    STOPPED,
+    VALUE,
+    Completion,
+    Env,
+    Run,
+    Step,
+    failure,
+    record_event,
+    recorders,
+)
+
+from ..host._internal import Workers
+from ..plan._internal import (
+    LOG_BYTES,
+    MAILBOX_BYTES,
+    Bound,
+    Buffer,
+    Choice,
+    Instruction,
+    KernelCall,
+    Loop,
+    Plan,
+    count,
+    errors_in,
+    failure_of,
+    has_failed,
+    has_halted,
+    is_quiet,
+    mark_halted,
+    number_in,
+    print_log,
+    settled,
+)
+from ._back_end import NATIVE
+from ._toolchain import entry_of
+
+_SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking one.
+_STATUS_ROOM = 512
+
+
+class _State:
+    """The small memory that every run needs. One run has it at a time."""
+
+    def __init__(self) -> None:
+        sizes = _STATUS_ROOM, NATIVE.workspace_bytes, NATIVE.result_bytes, MAILBOX_BYTES
+        self._memory = np.zeros(sum(sizes), np.uint8)
+        starts = itertools.accumulate(sizes[:-1], initial=self._memory.ctypes.data)
+        self.status, self.workspace, self.results, self.mailbox_address = starts
+        self.mailbox = self._memory[-MAILBOX_BYTES:].data
+
+
+_spare_states: list[_State] = []  # only those that a run has left clean
+
+
+def _is_set(address: int) -> bool:
+    return ctypes.c_bool.from_address(address).value
+
+
+def _array_of(buffer: Buffer) -> Any:
+    return number_in(buffer) if buffer.array is None else buffer.array
+
+
+class NativeRun(Run, Sender):
+    _log: NDArray[np.uint8] | None = None
+    _launches = 0
+
+    def __init__(
+        self, scheduler: Any, workers: Workers, plan: Plan, bound: Bound, env: Env
+    ) -> None:
+        self._scheduler = scheduler
+        self._workers = workers
+        self._unbegun = [(plan, bound)]
+        self._stop_token = get_stop_token(env)
+        self._completions: list[Completion] = []
+
+    def log_address(self) -> int:
+        self._log = np.zeros(LOG_BYTES, np.uint8)
+        return self._log.ctypes.data
+
+    def begin(self) -> None:
+        if self._unbegun:
+            try:
+                self._completions.append(self._run(*self._unbegun.pop()))
+            except Exception as error:
+                self._completions.append(failure(error, self._scheduler))
+            finally:
+                count("launches", self._launches)
+
+    def is_ready(self) -> bool:
+        return True
+
+    def finish(self) -> Completion:
+        return self._completions.pop()
+
+    def _run(self, plan: Plan, bound: Bound) -> Completion:
+        if NATIVE not in plan.loaded_in:  # No kernel runs unless all can be compiled.
+            for call in plan.calls.values():
+                entry_of(call.kernel)
+            plan.loaded_in.add(NATIVE)
+        try:
+            state = _spare_states.pop()
+        except IndexError:
+            state = _State()
+        notes, steps, _, inputs = bound
+        self._mailbox = mailbox = state.mailbox
+        arguments, values, _memory = plan.pack(self, state, inputs)
+        self._execute(plan.instructions, arguments, steps)
+        begun = [(0, plan, notes)]
+        if self._log is not None:
+            print_log(self._log.data, mailbox, begun)
+        if not (was_quiet := is_quiet(mailbox)):
+            if errors := [error for _, error in errors_in(mailbox, begun)]:
+                return failure_of(errors, self._scheduler)
+            if has_halted(mailbox):
+                return Completion(STOPPED, (), self._scheduler)
+        values = settled(values, _array_of) if plan.must_settle else values
+        if was_quiet and self._log is None:
+            _spare_states.append(state)
+        return Completion(VALUE, values, self._scheduler)
+
+    def _execute(self, instructions: Sequence[Instruction], arguments: Any, steps: Any) -> bool:
+        """False if the rest must be skipped."""
+        for instruction in instructions:
+            if type(instruction) is KernelCall:
+                program, size = arguments[instruction.slot]
+                goes_on = self._launch(instruction, program, size, steps[instruction.slot])
+            elif type(instruction) is Choice:
+                body = instruction.bodies[not _is_set(arguments[instruction.slot][1])]
+                goes_on = self._execute(body, arguments, steps)
+            else:
+                assert type(instruction) is Loop
+                goes_on = self._repeat(instruction, arguments, steps)
+            if not goes_on:
+                return False
+        return True
+
+    def _repeat(self, loop: Loop, arguments: Any, steps: Any) -> bool:
+        times, until, _ = arguments[loop.slot]
+        for _ in range(times):
+            if until and _is_set(until):
+                break
+            if not self._execute(loop.bodies[0], arguments, steps):
+                return False
+            count("launches", self._launches)  # A long loop shows its progress.
+            self._launches = 0
+        return True
+
+    def _launch(self, call: KernelCall, program: bytes, size: int, steps: Sequence[Step]) -> bool:
+        kernel = call.kernel
+        tasks = kernel.family.cpu_tasks(kernel, size)
+        # With no loop, a kernel's last time foretells its next.
+        if kernel.is_short and kernel.seconds_each:
+            tasks = min(tasks, int(kernel.seconds_each * size / _SECONDS_A_THREAD) + 1)
+        threads = tasks if tasks == 1 else min(tasks, self._workers.spare() + 1)
+        self._launches += 1
+        began = time.perf_counter()
+        kernel.loaded["native"](program, threads)
+        kernel.seconds_each = (time.perf_counter() - began) * threads / (size or 1)
+        if recorders:
+            record_event("kernel", " | ".join(map(repr, steps)), began=began)
+        if call.ends_round and self._stop_token.stop_requested():
+            mark_halted(self._mailbox)
+            return False
+        return not has_failed(self._mailbox)

@@ -1,0 +1,28 @@
+"""How launches use host arrays, for a processor that works on copies of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._commands import Launch
+from ._views import TracedView
+
+
+class HostUse(NamedTuple):
+    view: TracedView
+    is_written: bool
+    overwritten_by: int  # the launch that writes it wholly without reading it, if any
+
+
+def host_uses(launches: Sequence[Launch]) -> list[HostUse]:
+    """In the order of the launches. A use that repeats an earlier one is left out."""
+    uses: dict[tuple[int, bool], HostUse] = {}
+    for launch in launches:
+        for slot, view in enumerate(launch.views):
+            is_written = slot in launch.kernel.written
+            if not isinstance(view, TracedView) or view.host is None:
+                continue
+            if (id(view), is_written) not in uses:
+                is_overwritten = is_written and launch.overwrites(view)
+                is_overwritten = is_overwritten and sum(map(view.overlaps, launch.views)) == 1
+                uses[id(view), is_written] = HostUse(view, is_written, launch.id * is_overwritten)
+    return list(uses.values())

@@ -1,0 +1,158 @@
+"""The Python that tracing writes, and the two functions that it becomes.
+
+`bind` reads a run's inputs and checks the guards. It changes nothing, and a miss gives `None`.
+`pack` then allocates, and packs the kernels' arguments.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from senders._internal import View
+
+from ..compiler._internal import is_named_tuple
+from ._memory import Deferred, PendingArray
+from ._symbols import Ref, Size, value_of
+from ._views import TracedView, traced_view
+
+_VARIABLE = re.compile(r"\bv\d+\b")
+
+
+class _Line(NamedTuple):
+    variable: str | None  # None for a guard
+    expression: str
+
+
+class Script:
+    def __init__(self, **parameters: Any) -> None:
+        """`parameters` are those of `bind`, with their values on the first run."""
+        self._parameters = list(parameters)
+        self._constants: dict[str, Any] = {"__name__": __name__}
+        self._constant_names: dict[int, str] = {}
+        self._values = dict(parameters)
+        self._refs: dict[str, Ref] = {}  # by expression, so that each is evaluated once
+        self._views: dict[tuple[str, bool], View | None] = {}
+        self._binding: dict[_Line, None] = {}
+        self._packing: dict[_Line, None] | None = None
+        self._required: set[str] = set()  # variables whose lines run even if nothing uses them
+
+    def parameter(self, name: str) -> Ref:
+        return Ref(self, name, self._values.get(name))
+
+    def spell(self, value: Any) -> str:
+        """An expression for `value`, which may hold stand-ins."""
+        if isinstance(value, Ref):
+            return value.variable
+        if value is None or type(value) in (int, bool):
+            return repr(value)
+        if type(value) is slice:
+            return f"slice{self.spell((value.start, value.stop, value.step))}"
+        if type(value) is tuple or is_named_tuple(type(value)):
+            items = f"({''.join(self.spell(it) + ', ' for it in value)})"
+            return items if type(value) is tuple else f"{self.spell(type(value))}._make({items})"
+        # A plan must keep no stand-in, since those hold the first run's arrays.
+        assert not isinstance(value, PendingArray | TracedView | Deferred), value
+        if id(value) not in self._constant_names:
+            self._constant_names[id(value)] = name = f"k{len(self._constants)}"
+            self._constants[name] = value
+        return self._constant_names[id(value)]
+
+    def _filled(self, template: str, inputs: Sequence[Any]) -> str:
+        return template.format(*map(self.spell, inputs))
+
+    def _define(self, expression: str, value: Any, kind: type[Ref]) -> Ref:
+        self._refs[expression] = ref = kind(self, f"v{len(self._refs)}", value)
+        self._values[ref.variable] = value
+        lines = self._binding if self._packing is None else self._packing
+        lines[_Line(ref.variable, expression)] = None
+        return ref
+
+    def follow(self, template: str, *inputs: Any, is_required: bool = False) -> Ref:
+        """Evaluate an expression now, and on each run. In `pack`, only on each run."""
+        expression = self._filled(template, inputs)
+        ref = self._refs.get(expression)
+        if ref is None:
+            is_early = self._packing is None
+            value = eval(expression, self._constants, self._values) if is_early else 1
+            ref = self._define(expression, value, Ref)
+        if is_required:
+            self._required.add(ref.variable)
+        return ref
+
+    def ref(self, value: Any) -> Ref:
+        return value if isinstance(value, Ref) else self.follow("{}", value)
+
+    def size(self, template: str, compute: Callable[[int, int], int], one: Any, other: Any) -> int:
+        """As `follow`, for arithmetic."""
+        expression = self._filled(template, (one, other))
+        size: Any = self._refs.get(expression)
+        if size is None:
+            size = self._define(expression, compute(value_of(one), value_of(other)), Size)
+        return size  # type: ignore[no-any-return]
+
+    def guard(self, template: str, *inputs: Any) -> None:
+        """The plan fits only where this holds, as it does now."""
+        assert self._packing is None, template
+        self._binding[_Line(None, self._filled(template, inputs))] = None
+
+    def decide(self, template: str, *inputs: Any) -> bool:
+        """Whether this holds now. The plan fits only where the answer is the same."""
+        answer = self.follow(template, *inputs)
+        self.guard("{}" if answer.value else "not {}", answer)
+        return bool(answer.value)
+
+    def view_of(self, array: Ref, *, converts: bool) -> View | None:
+        key = array.variable, converts
+        if key not in self._views:
+            self._views[key] = traced_view(array, converts=converts)
+        return self._views[key]
+
+    def begin_packing(self) -> None:
+        self._packing = {}
+
+    def finish(self, bound: tuple[Any, ...], packed: tuple[Any, ...]) -> tuple[Any, Any, Any]:
+        """`bind`, `pack`, and what `bind` would give for the first run.
+
+        `bind` returns `bound`, and after it the inputs of `pack`, which returns `packed`.
+        """
+        assert self._packing is not None
+        packing, wanted = self._needed(self._packing, packed_text := self.spell(packed))
+        inputs = [it.variable for it in self._binding if it.variable in wanted]
+        inputs_text = f"({''.join(f'{it}, ' for it in inputs)})"
+        bound_text = f"{self.spell(bound)[:-1]}{inputs_text})"
+        binding, _ = self._needed(self._binding, bound_text)
+        source = "\n".join(
+            [
+                f"def bind({', '.join(self._parameters)}):",
+                "    try:",
+                *(f"        {it}" for it in (*binding, f"return {bound_text}")),
+                # Whatever cannot be read is a miss. Tracing again then names the cause.
+                "    except Exception:",
+                "        return None",
+                "def pack(run, state, inputs):",
+                *(f"    {it}" for it in (f"{inputs_text} = inputs", *packing)),
+                f"    return {packed_text}",
+            ]
+        )
+        exec(compile(source, "<plan>", "exec"), scope := dict(self._constants))
+        return scope.pop("bind"), scope.pop("pack"), eval(bound_text, scope, self._values)
+
+    def _needed(self, lines: Iterable[_Line], result: str) -> tuple[list[str], set[str]]:
+        """The lines that guard or lead to `result`, and all the variables that they use."""
+        wanted, kept = set(_VARIABLE.findall(result)), []
+        for variable, expression in reversed(list(lines)):
+            if variable is None:
+                kept.append(f"if not ({expression}): return None")
+            elif variable in wanted or variable in self._required:
+                kept.append(f"{variable} = {expression}")
+            else:
+                continue
+            wanted.update(_VARIABLE.findall(expression))
+        return kept[::-1], wanted
+
+    def close(self) -> None:
+        """Stand-ins and their script refer to each other, which would keep the arrays alive."""
+        for ref in self._refs.values():
+            ref.value = None
+        for collection in (self._values, self._refs, self._views):
+            collection.clear()

@@ -1,0 +1,82 @@
+"""Copies of steps whose arguments are stand-ins, so that their own `bind` can check them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from senders._internal import Step
+from senders.algorithms._internal import (
+    Arg,
+    Fold,
+    ForEachN,
+    Map,
+    Transform,
+    argument_form,
+    numeric_view,
+    split_values,
+    substituted,
+)
+
+from ._memory import pending_in
+from ._symbols import Ref, opened, value_of
+
+
+def traced_step(origin: Ref | Step, **arguments: Any) -> Any:
+    """Its functions are still the first run's, for their names. Read those with `argument_of`."""
+    step = object.__new__(type(value_of(origin)))
+    vars(step).update(vars(value_of(origin)), _origin=origin, **arguments)
+    return step
+
+
+def origin_of(step: Step) -> Any:
+    """The stand-in for a user's step. One of the planner's own is the same on every run."""
+    return getattr(step, "_origin", step)
+
+
+def argument_of(step: Step, name: str) -> Any:
+    origin = origin_of(step)
+    return origin.attribute(name) if isinstance(origin, Ref) else getattr(step, name)
+
+
+def traced_algorithm(
+    origin: Ref, values: tuple[Any, ...], count_of: Callable[[Any, str], int]
+) -> tuple[Map | Fold, tuple[Any, ...]]:
+    """The step, with each `arg(k)` replaced by its value, and the values that are columns."""
+    step, script = origin.value, origin.script
+
+    def whole(value: Any) -> Any:
+        """NumPy is to read a tuple of the user's numbers as one object."""
+        return script.ref(value) if isinstance(value, tuple) and not pending_in(value) else value
+
+    def given(argument: Ref) -> Any:
+        if argument_form(argument.value) is True:
+            return argument
+        if isinstance(argument.value, tuple):
+            pairs = zip(argument.value, opened(argument), strict=True)
+            return substituted(tuple(it if type(it) is Arg else ref for it, ref in pairs), values)
+        return substituted(argument.value, values)
+
+    def init_of(item: Any) -> Any:
+        kind = item.guard_type() if isinstance(item, Ref) else type(item)
+        is_row = issubclass(kind, list | range | tuple)
+        return numeric_view(whole(item), f"{step.name}: init") if is_row else item
+
+    def optional(name: str) -> Any:
+        found = opened(given(origin.attribute(name)))
+        return None if value_of(found) is None else found
+
+    columns = tuple(map(whole, split_values(step.name, values, step.arguments)))
+    arguments: dict[str, Any] = {}
+    if isinstance(step, Transform | Fold):
+        arguments["out"] = optional("out")
+    if isinstance(step, ForEachN):
+        arguments["n"] = origin.attribute("n").as_size()
+    if isinstance(step, Fold):
+        init = optional("init")
+        if init is not None:
+            init = tuple(map(init_of, init)) if isinstance(init, tuple) else init_of(init)
+        spelled = origin.attribute("segments").attribute("given")
+        segments = {name: whole(given(spelled.item(name))) for name in spelled.value}
+        if "length" in segments:
+            segments["length"] = count_of(segments["length"], f"{step.name}: length")
+        arguments |= {"init": init, "segments": step.segments._replace(given=segments)}
+    return traced_step(origin, **arguments), columns

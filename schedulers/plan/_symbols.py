@@ -1,0 +1,168 @@
+"""The stand-ins on which a plan is traced.
+
+Each has a variable in the plan's script, and the value that this variable has on the first run.
+Arithmetic on a size becomes a line of the script. A decision about one takes the way that the
+first run takes, and becomes a guard.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from senders._internal import StandIn, View, spell
+
+from ..compiler._internal import is_named_tuple
+
+if TYPE_CHECKING:
+    from ._script import Script
+
+
+class Ref(StandIn):
+    """An object that the plan finds anew on each run."""
+
+    __slots__ = ("script", "value", "variable")
+
+    def __init__(self, script: Script, variable: str, value: Any) -> None:
+        self.script = script
+        self.variable = variable
+        self.value = value
+
+    def attribute(self, name: str) -> Ref:
+        return self.script.follow(f"{{}}.{name}", self)
+
+    def item(self, key: Any) -> Ref:
+        return self.script.follow("{}[{}]", self, key)
+
+    def items(self) -> tuple[Ref, ...]:
+        """The items of a sequence whose length follows from a form, or from a guard."""
+        return tuple(map(self.item, range(len(self.value))))
+
+    def guard_type(self) -> type:
+        self.script.guard("type({}) is {}", self, kind := type(self.value))
+        return kind
+
+    def is_same(self, other: Any) -> bool:
+        return self is other or self.script.decide("{} is {}", self, other)
+
+    def as_size(self) -> Any:
+        """For a value that is sure to be an `int`."""
+        return Size(self.script, self.variable, self.value)
+
+    def view(self, *, converts: bool) -> View | None:
+        return self.script.view_of(self, converts=converts)
+
+    def __repr__(self) -> str:
+        return spell(self.value)
+
+
+def _arithmetic(sign: str, compute: Callable[[int, int], int], neutral: int | None) -> Any:
+    def forwards(self: Size, other: Any) -> Any:
+        if type(other) is not Size and other == neutral:
+            return self
+        return self.script.size(f"{{}} {sign} {{}}", compute, self, other)
+
+    def backwards(self: Size, other: Any) -> Any:
+        if other == neutral and sign in "+*|":
+            return self
+        return self.script.size(f"{{}} {sign} {{}}", compute, other, self)
+
+    return forwards, backwards
+
+
+def _comparison(sign: str, compare: Callable[[int, int], bool]) -> Any:
+    def decide(self: Size, other: Any) -> Any:
+        if not isinstance(other, Size | int):
+            return NotImplemented
+        holds = compare(self.value, value_of(other))
+        if not (type(other) is Size and other.variable == self.variable):
+            self.script.guard(f"{'' if holds else 'not '}{{}} {sign} {{}}", self, other)
+        return holds
+
+    return decide
+
+
+class Size(Ref):
+    """An integer: an extent, a stride, an address or a count. It is typed as `int`."""
+
+    __slots__ = ()
+
+    __add__, __radd__ = _arithmetic("+", operator.add, 0)
+    __sub__, __rsub__ = _arithmetic("-", operator.sub, 0)
+    __mul__, __rmul__ = _arithmetic("*", operator.mul, 1)
+    __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv, 1)
+    __mod__, __rmod__ = _arithmetic("%", operator.mod, None)
+    __or__, __ror__ = _arithmetic("|", operator.or_, 0)
+    __eq__ = _comparison("==", operator.eq)
+    __lt__ = _comparison("<", operator.lt)
+    __le__ = _comparison("<=", operator.le)
+    __gt__ = _comparison(">", operator.gt)
+    __ge__ = _comparison(">=", operator.ge)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __index__(self) -> int:
+        """Ties the plan to this very value."""
+        self.script.guard("{} == {}", self, self.value)
+        return int(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.__index__())
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def value_of(symbol: Any) -> Any:
+    """The value on the first run. Nothing that a plan does may depend on it unguarded."""
+    return symbol.value if isinstance(symbol, Ref) else symbol
+
+
+def script_in(value: Any) -> Script | None:
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, tuple):
+        return next(filter(None, map(script_in, value)), None)
+    return value.script if isinstance(value, Ref) else None
+
+
+def least(one: int, other: int) -> int:
+    """`min`, without a guard."""
+    return _extreme("<", min, one, other)
+
+
+def greatest(one: int, other: int) -> int:
+    """`max`, without a guard."""
+    return _extreme(">", max, one, other)
+
+
+def _extreme(sign: str, choose: Callable[[int, int], int], one: int, other: int) -> int:
+    if one is other or (script := script_in((one, other))) is None:
+        return one if one is other else choose(one, other)
+    return script.size(f"{{0}} if {{0}} {sign} {{1}} else {{1}}", choose, one, other)
+
+
+def decided(question: Callable[..., bool], *args: Any) -> bool:
+    """The answer, with one guard for it however the question works it out."""
+    script = script_in(args)
+    return question(*args) if script is None else script.decide("{}(*{})", question, args)
+
+
+def computed(function: Callable[..., tuple[int, ...]], *args: Any) -> tuple[int, ...]:
+    """The integers that `function` returns, with no guard for what it decides."""
+    if (script := script_in(args)) is None:
+        return function(*args)
+    return tuple(it.as_size() for it in script.follow("{}(*{})", function, args).items())
+
+
+def opened(value: Any) -> Any:
+    """A tuple as a tuple of stand-ins, and anything else as it is."""
+    if type(value) is not Ref or not issubclass(kind := value.guard_type(), tuple):
+        return value
+    value.script.guard("len({}) == {}", value, len(value.value))
+    return kind._make(value.items()) if is_named_tuple(kind) else value.items()  # type: ignore[attr-defined]

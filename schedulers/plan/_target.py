@@ -1,0 +1,61 @@
+"""What tracing and binding need to know of a compiled scheduler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from senders._internal import Allocator, View
+
+from ._commands import Launch, Repeat
+from ._memory import Buffer
+from ._plan import Instruction
+from ._symbols import Ref
+
+
+class Target:
+    """Enough to trace, as `explain` and the inference of types do."""
+
+    forks = False  # whether the children of a join can run side by side
+    enqueues = False
+
+    def threads(self, scheduler: Ref) -> int:
+        """How many may run at once."""
+        return 1 << 62
+
+    def require_reachable(self, view: View, adaptor: str) -> None:
+        """Raise if kernels cannot use the array."""
+
+
+class BackEnd(Target, ABC):
+    """Enough to bind, too. Schedulers that can run each other's plans share one.
+
+    A plan's `pack` is given a run, and that run's state. The state has the addresses `status`,
+    `mailbox_address`, `workspace` and `results`. The run has `last_id` and `log_address()`, and
+    `mirror(uses)` if it copies host arrays.
+    """
+
+    copies_host_arrays = False
+    waits = True  # whether a region that ends early can be followed by another
+    workspace_bytes = 0  # that a state has ready for temporaries
+    result_bytes = 0  # that a state has for numbers which go straight to the host
+
+    @abstractmethod
+    def geometry(self, launch: Launch) -> Any:
+        """What a run needs beside a launch's arguments. It may hold sizes."""
+
+    @abstractmethod
+    def scratch_bytes(self, launch: Launch) -> int: ...
+
+    def counts_on_host(self, loop: Repeat) -> bool:
+        return loop.until is None
+
+    @abstractmethod
+    def result_allocator(self, buffer: Buffer) -> tuple[Allocator, bool]:
+        """Also whether its arrays are what the user gets, with no copy."""
+
+    @abstractmethod
+    def workspace_allocator(self, launches: Sequence[Launch]) -> Allocator: ...
+
+    def prepare(self, instructions: Sequence[Instruction]) -> Any:
+        """The instructions, in the form that this back end runs."""
+        return instructions

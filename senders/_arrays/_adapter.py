@@ -1,0 +1,66 @@
+"""What the library needs of each library that makes arrays."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, TypeAlias
+
+from numpy.typing import NDArray
+
+from ._view import DType, View
+
+# Makes an array of a shape, or so many bytes. Returns what owns the memory, and its address.
+Allocator: TypeAlias = Callable[[Any], tuple[Any, int]]
+# All that a plan assumes of an array, and then its address, its shape and its strides.
+Located: TypeAlias = tuple[tuple[Any, ...], int, tuple[int, ...], tuple[int, ...]]
+
+
+class Adapter(ABC):
+    """A library is never imported here. Its arrays can appear only after its user has done so."""
+
+    name: ClassVar[str]  # of its module
+    class_name: ClassVar[str]  # of its arrays
+    counts_bytes: ClassVar[bool] = True  # in the strides that `locate` gives; otherwise, elements
+
+    @property
+    def array_type(self) -> Any:
+        """`None` until the library has been imported."""
+        return getattr(sys.modules.get(self.name), self.class_name, None)
+
+    @abstractmethod
+    def describe(self, array: Any) -> View:
+        """Raises `TypeError` if a kernel must not use the array."""
+
+    @staticmethod
+    @abstractmethod
+    def locate(array: Any) -> Located:
+        """The quick form of `describe`, for an array like one that has been described."""
+
+    def gpu_of(self, array: Any) -> int | None:
+        """`None` on the host."""
+        return None
+
+    def from_host(self, host: NDArray[Any]) -> Any:
+        """A new host array, as this library's."""
+        return host
+
+    def hand_back(self, array: Any, gpu: int) -> bool:
+        """Have the allocator keep the memory until the current stream gets here, if it can."""
+        return False
+
+
+class DeviceAdapter(Adapter):
+    """A library that also has streams, and memory on a GPU."""
+
+    @abstractmethod
+    def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
+        """Its memory is from the pool of the stream that is current when it is called."""
+
+    @abstractmethod
+    def byte_allocator(self, gpu: int) -> Allocator:
+        """The same, for memory that the user never sees."""
+
+    @abstractmethod
+    def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
+        """Within it, the library queues its work on `stream`."""

@@ -1,0 +1,56 @@
+"""CuPy's arrays, memory and streams."""
+
+import sys
+from contextlib import AbstractContextManager
+from types import SimpleNamespace
+from typing import Any
+
+from ._adapter import Allocator, DeviceAdapter, Located
+from ._view import DType, View
+
+
+class _CuPy(DeviceAdapter):
+    """It cannot hand an array back: its pool reuses memory on a stream that it does not name."""
+
+    name, class_name = "cupy", "ndarray"
+
+    def describe(self, array: Any) -> View:
+        data = array.data
+        return View(array, self, array.dtype, array.shape, array.strides, data.ptr, data.device_id)
+
+    @staticmethod
+    def locate(array: Any) -> Located:
+        data = array.data
+        return (array.dtype, array.ndim, data.device_id), data.ptr, array.shape, array.strides
+
+    def gpu_of(self, array: Any) -> int | None:
+        return array.data.device_id  # type: ignore[no-any-return]
+
+    def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
+        new = self.array_type
+
+        def allocate(shape: tuple[int, ...]) -> tuple[Any, int]:
+            array = new(shape, dtype)
+            return array, array.data.ptr
+
+        return allocate
+
+    def byte_allocator(self, gpu: int) -> Allocator:
+        new = sys.modules["cupy"].cuda.alloc
+
+        def allocate(size: int) -> tuple[Any, int]:
+            memory = new(size)
+            return memory, memory.ptr
+
+        return allocate
+
+    def current_stream(self, gpu: int) -> Any:
+        """The stream itself, which is destroyed when nothing refers to it."""
+        return sys.modules["cupy"].cuda.get_current_stream(gpu)
+
+    def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
+        handle = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+        return sys.modules["cupy"].cuda.Stream.from_external(handle)  # type: ignore[no-any-return]
+
+
+CUPY = _CuPy()

@@ -1,0 +1,53 @@
+"""Finds the adapter for an array."""
+
+from typing import Any
+
+import numpy as np
+
+from ._adapter import Adapter
+from ._cupy import CUPY
+from ._numpy import NUMPY
+from ._protocols import describe_by_protocol
+from ._torch import TORCH
+from ._view import StandIn, View, on_host
+
+PLAIN_TYPES = frozenset({bool, int, float, complex, str, tuple, list, type(None)})
+_adapters: dict[type, Adapter] = {}
+
+
+def adapter_for(candidate: object) -> Adapter | None:
+    """`None` for anything but an array of NumPy, CuPy or torch."""
+    kind = type(candidate)
+    if kind not in _adapters and kind not in PLAIN_TYPES:
+        for adapter in (NUMPY, CUPY, TORCH):
+            if issubclass(kind, adapter.array_type or ()):
+                _adapters[kind] = adapter
+    return _adapters.get(kind)
+
+
+def view_of(candidate: Any) -> View | None:
+    """Describe an array without copying it. `None` if `candidate` is not one."""
+    if isinstance(candidate, View):
+        return candidate
+    if type(candidate) in PLAIN_TYPES:
+        return None
+    if isinstance(candidate, StandIn):
+        return candidate.view(converts=False)
+    adapter = adapter_for(candidate)
+    return describe_by_protocol(candidate) if adapter is None else adapter.describe(candidate)
+
+
+def converted(candidate: Any) -> View:
+    """What is no array, read as NumPy would. It cannot be written."""
+    if isinstance(candidate, StandIn):
+        return candidate.view(converts=True)  # type: ignore[return-value]
+    return on_host(candidate, np.asarray(candidate), NUMPY, readonly=True)
+
+
+def gpu_of(candidate: Any) -> int | None:
+    """`None` for a host array, and for what is no array."""
+    adapter = adapter_for(candidate)
+    if adapter is not None:
+        return adapter.gpu_of(candidate)
+    view = view_of(candidate)
+    return None if view is None else view.device

@@ -1,0 +1,31 @@
+"""NumPy's arrays."""
+
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ._adapter import Adapter, Located
+from ._view import View, on_host
+
+
+def refuse_masked() -> NoReturn:
+    raise TypeError("a masked array would lose its mask here; pass array.filled(value) instead")
+
+
+class _NumPy(Adapter):
+    name, class_name = "numpy", "ndarray"
+
+    def describe(self, array: Any) -> View:
+        if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+            refuse_masked()
+        return on_host(array, np.asarray(array), self)
+
+    @staticmethod
+    def locate(array: Any) -> Located:
+        array = np.asarray(array)
+        address, readonly = array.__array_interface__["data"]
+        return (array.dtype, array.ndim, readonly), address, array.shape, array.strides
+
+
+NUMPY = _NumPy()

@@ -1,0 +1,124 @@
+"""torch's tensors, memory and streams."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._adapter import Allocator, DeviceAdapter, Located
+from ._view import DType, View, on_host
+
+
+def _numpy_dtype(dtype: Any) -> DType:
+    if (name := str(dtype).removeprefix("torch.")) != "bfloat16":
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError("bfloat16 arrays need ml_dtypes: pip install ml_dtypes") from None
+    found: DType = np.dtype(ml_dtypes.bfloat16)
+    return found
+
+
+class _Torch(DeviceAdapter):
+    name, class_name = "torch", "Tensor"
+    counts_bytes = False
+
+    def __init__(self) -> None:
+        self._handle_on: Callable[[int], int] | None = None
+        self._lasting_streams: dict[tuple[int, int | None], Any] = {}
+
+    def describe(self, tensor: Any) -> View:
+        torch = sys.modules["torch"]
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise TypeError(
+                "this tensor requires grad, and the result would be cut from its graph. Pass "
+                "tensor.detach(), or run the pipeline inside a torch.autograd.Function"
+            )
+        if tensor.is_conj() or tensor.is_neg():
+            raise TypeError("this tensor is a lazy view; pass tensor.resolve_conj().resolve_neg()")
+        if tensor.layout is not torch.strided or not (tensor.is_cuda or tensor.is_cpu):
+            raise TypeError(f"a {tensor.layout} tensor on {tensor.device} is not a dense array")
+        dtype = _numpy_dtype(tensor.dtype)
+        if tensor.is_cpu:
+            plain = tensor.detach()
+            plain = plain.view(torch.int16) if tensor.dtype is torch.bfloat16 else plain
+            return on_host(tensor, plain.numpy().view(dtype), self)
+        strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+        shape = tuple(tensor.shape)
+        return View(tensor, self, dtype, shape, strides, tensor.data_ptr(), tensor.get_device())
+
+    @staticmethod
+    def locate(tensor: Any) -> Located:
+        strides = tensor.stride()
+        is_refused = (
+            tensor.is_conj()
+            or tensor.is_neg()
+            or (tensor.requires_grad and sys.modules["torch"].is_grad_enabled())
+        )
+        traits = tensor.dtype, len(strides), tensor.device, tensor.layout, is_refused
+        return traits, tensor.data_ptr(), tensor.shape, strides
+
+    def gpu_of(self, tensor: Any) -> int | None:
+        return tensor.get_device() if tensor.is_cuda else None
+
+    def from_host(self, host: NDArray[Any]) -> Any:
+        torch = sys.modules["torch"]
+        if host.dtype.kind == "V":
+            return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(host)
+
+    def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
+        torch = sys.modules["torch"]
+        new, theirs, device = torch.empty, getattr(torch, dtype.name), torch.device("cuda", gpu)
+
+        def allocate(shape: tuple[int, ...]) -> tuple[Any, int]:
+            # A bare number is parsed sooner than a tuple.
+            tensor = new(shape[0] if len(shape) == 1 else shape, dtype=theirs, device=device)
+            return tensor, tensor.data_ptr()
+
+        return allocate
+
+    def byte_allocator(self, gpu: int) -> Allocator:
+        allocate = self.array_allocator(np.dtype(np.uint8), gpu)
+        return lambda size: allocate((size,))
+
+    def current_stream(self, gpu: int) -> int | None:
+        """The handle of the current stream, once torch has begun to use CUDA."""
+        if self._handle_on is None:
+            torch = sys.modules.get("torch")
+            cuda = getattr(torch, "cuda", None)  # It may be halfway through its import.
+            if torch is None or cuda is None or not getattr(cuda, "is_initialized", bool)():
+                return None
+            quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+            self._handle_on = quick or (lambda gpu: cuda.current_stream(gpu).cuda_stream)
+        return self._handle_on(gpu)
+
+    def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
+        torch = sys.modules.get("torch")
+        if torch is None or (self.current_stream(gpu) is None and not torch.cuda.is_available()):
+            return nullcontext()
+        cuda = torch.cuda
+        theirs = cuda.ExternalStream(stream, gpu) if stream else cuda.default_stream(gpu)
+        return cuda.stream(theirs)  # type: ignore[no-any-return]
+
+    def hand_back(self, tensor: Any, gpu: int) -> bool:
+        key = gpu, self.current_stream(gpu)
+        stream = self._lasting_streams.get(key)
+        if stream is None:
+            stream = sys.modules["torch"].cuda.current_stream(gpu)
+            # The allocator uses the stream when the tensor is freed. By then an external one,
+            # whose id is its handle, may have been destroyed.
+            if stream.stream_id and stream.stream_id == stream.cuda_stream:
+                return False
+            self._lasting_streams[key] = stream
+        if not tensor.untyped_storage().resizable():  # The memory is another library's.
+            return False
+        tensor.record_stream(stream)
+        return True
+
+
+TORCH = _Torch()

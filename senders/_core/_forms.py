@@ -1,0 +1,75 @@
+"""Forms: what stays the same when a pipeline is built again on other data.
+
+A step's form is its class, its options, its functions' code and its values' types. It holds no
+address, size or number. The check of signatures and the plans are both cached by form.
+"""
+
+import functools
+import weakref
+from collections.abc import Hashable
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+_MOST_FORMS = 8192
+
+
+class Form:
+    """Equal forms are one object, so that they are quick to hash however deeply they nest."""
+
+    __slots__ = ("is_checked", "is_complete")
+
+    def __init__(self, is_complete: bool) -> None:
+        self.is_complete = is_complete  # whether it says all that the check of signatures reads
+        self.is_checked = False  # whether a pipeline of this form has passed that check
+
+
+UNKNOWN = Form(is_complete=False)
+_forms: dict[tuple[Any, ...], Form] = {}
+
+
+def form_of(*parts: Any) -> Form:
+    """The form of these parts. It is complete if the forms among them are."""
+    try:
+        return _forms[parts]
+    except KeyError:
+        if len(_forms) >= _MOST_FORMS:
+            _forms.clear()
+        is_complete = all(it.is_complete for it in parts if type(it) is Form)
+        return _forms.setdefault(parts, Form(is_complete))
+    except TypeError:
+        return form_of(*map(_hashable, parts))
+
+
+def _hashable(part: Any) -> Any:
+    try:
+        hash(part)
+    except TypeError:
+        return UNKNOWN
+    return part
+
+
+def function_form(fn: Any) -> Hashable:
+    """A part of a form that tells functions apart, though not closures of one."""
+    kind = type(fn)
+    if kind is FunctionType:
+        code = weakref.ref(fn.__code__)  # It keeps its hash, which a code object does not.
+        try:
+            annotations = fn.__annotations__
+        except Exception:  # From Python 3.14 on, they are evaluated here.
+            return form_of(code, UNKNOWN)
+        if not (annotations or fn.__defaults__ or fn.__kwdefaults__):
+            return code
+        defaults = len(fn.__defaults__ or ()), *(fn.__kwdefaults__ or ())
+        return form_of(code, defaults, *annotations, *annotations.values())
+    if kind is BuiltinFunctionType:
+        if fn.__self__ is None or type(fn.__self__) is ModuleType:
+            return fn  # type: ignore[no-any-return]
+    elif kind is np.ufunc or kind is type:
+        return fn  # type: ignore[no-any-return]
+    elif kind is MethodType:
+        return form_of(kind, function_form(fn.__func__))
+    elif kind is functools.partial:
+        return form_of(kind, *map(function_form, filter(callable, (fn.func, *fn.args))), UNKNOWN)
+    return form_of(kind, UNKNOWN)
