@@ -18,7 +18,8 @@ GROUPS = {
     **dict.fromkeys(["saxpy", "dot", "round_trip"], "streaming"),
     "maxwell": "maxwell",
     **dict.fromkeys(["launches", "first_runs", "cancellation"], "latency"),
-    "native": "cpu",
+    "calls": "calls",
+    **dict.fromkeys(["native", "native_calls"], "cpu"),
     **dict.fromkeys(["algorithms", "chains"], "scaling"),
 }
 WITHOUT_A_GPU = "cpu", "scaling"
@@ -28,7 +29,15 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("groups", nargs="*", help=f"by default, all of: {' '.join(GROUPS)}")
     parser.add_argument("--out", type=Path, default=Path("build/results"), help="a folder")
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="FOLDER",
+        help="a checkout of another version, which native_calls is timed against",
+    )
     options = parser.parse_args()
+    if options.baseline and not (options.baseline / "senders/__init__.py").is_file():
+        parser.error(f"--baseline: {options.baseline} is no checkout of senders")
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no such group: {' '.join(unknown)}")
 
@@ -46,7 +55,8 @@ def main() -> None:
         if not has_gpu and GROUPS[group] not in WITHOUT_A_GPU:
             print(f"{group} is left out: it needs a GPU", file=sys.stderr)
             continue
-        for case in getattr(importlib.import_module(f".{GROUPS[group]}", __package__), group)():
+        measure = getattr(importlib.import_module(f".{GROUPS[group]}", __package__), group)
+        for case in measure(options.baseline) if group == "native_calls" else measure():
             cases.append(case)
             print(row_of(case), flush=True)
         if has_gpu:

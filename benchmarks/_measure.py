@@ -4,12 +4,14 @@ import importlib
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 US, FLOOR = "senders", "floor"
 SECOND = "one second"  # the contestant for a limit that is a plain time
+
+Timer: TypeAlias = Callable[[], float]  # runs one round, and gives the seconds that a call took
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Case:
     name: str
     seconds: dict[str, float] = field(default_factory=dict)  # by contestant
     limits: dict[str, float] = field(default_factory=dict)  # on our time, in multiples of theirs
-    peak_bytes: dict[str, int] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)  # by contestant, or by what it is
 
     def time(
         self, who: str, run: Callable[[], Any], check: Callable[[Any], object] | None = None
@@ -43,6 +45,15 @@ def median_seconds(run: Callable[[], Any], budget: float = 0.15) -> float:
         run()
         times.append(time.perf_counter() - began)
     return statistics.median(times)
+
+
+def medians_in_turns(timers: Mapping[str, Timer], rounds: int = 30) -> dict[str, float]:
+    """The host's speed drifts. Taking turns lets that touch every contestant alike."""
+    times: dict[str, list[float]] = {who: [] for who in timers}
+    for _ in range(rounds):
+        for who, timer in timers.items():
+            times[who].append(timer())
+    return {who: statistics.median(its) for who, its in times.items()}
 
 
 def require_close(got: Any, expected: Any, tolerance: float = 1e-4) -> None:

@@ -18,19 +18,20 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 1e-6:.3g} us"
 
 
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.{0 if size > 1e7 else 2}f} MB"
+
+
 def row_of(case: Case) -> str:
     others = [
         f"{who} {_duration(seconds)} ({case.ratio(who):.3g}x)"
         for who, seconds in case.seconds.items()
         if who not in (US, SECOND)
     ]
-    if case.peak_bytes:
-        others.append(
-            "memory "
-            + " against ".join(
-                f"{it / 1e6:,.{0 if it > 1e7 else 2}f} MB" for it in case.peak_bytes.values()
-            )
-        )
+    if US in case.peak_bytes:
+        others.append("memory " + " against ".join(map(_megabytes, case.peak_bytes.values())))
+    else:
+        others += [f"{what} {_megabytes(size)}" for what, size in case.peak_bytes.items()]
     limits = [
         (_duration(limit) if who == SECOND else f"{limit}x {who}")
         + (" **missed**" if case.ratio(who) > limit else "")

@@ -8,9 +8,9 @@ _MEANS = {"mean 4": 4, "mean 32": 32, "mean 512": 512, "mean 8,192": 8192, "mean
 SHAPES = [*_MEANS, "one", "skewed"]
 
 
-def offsets_for(shape: str, rows: int, arrays: Any) -> Any:
+def offsets_for(shape: str, rows: int, arrays: Any, seed: int = 1) -> Any:
     """Lengths are uniform in [0, 2 x mean], or if skewed, floor(1/u) up to rows / 8."""
-    random = arrays.random.default_rng(1)
+    random = arrays.random.default_rng(seed)
     if shape == "one":
         return arrays.array([0, rows], np.int32)
     if shape == "skewed":

@@ -1,18 +1,40 @@
-"""`NativeScheduler` against a Numba loop."""
+"""`NativeScheduler` against a Numba loop, and its small calls against another version's."""
 
+import itertools
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from senders import continues_on, just, sync_wait
-from senders.algorithms import segmented_scan
-from senders.schedulers import NativeScheduler
+from senders.algorithms import scan, segmented_scan
+from senders.schedulers import NativeScheduler, scheduler_for, submit
 
-from ._measure import US, Case, peer, require_close
+from ._measure import US, Case, Timer, medians_in_turns, peer, require_close
 from ._segments import offsets_for, segmented_sums
 
 ROWS = 1 << 24
+_BASELINE = "baseline"
+
+# It takes `senders` from the baseline, and the benchmark from here. Each line asks for a round.
+_AT_BASELINE = """
+import pathlib, sys
+baseline, here = sys.argv[1:]
+sys.path.insert(0, baseline)
+import senders.algorithms, senders.schedulers
+for package in (senders, senders.algorithms, senders.schedulers):
+    if not pathlib.Path(package.__file__).is_relative_to(baseline):
+        sys.exit(f"{package.__name__} came from {package.__file__}, not from {baseline}")
+sys.path[0] = here
+from benchmarks.cpu import small_scans
+timer = small_scans()
+for _ in sys.stdin:
+    print(timer(), flush=True)
+"""
 
 
 def _with_numba(numba: Any) -> Any:
@@ -47,3 +69,47 @@ def native() -> Iterator[Case]:
             case.time("Numba", lambda: theirs(x, offsets, out), check)
             case.limits["Numba"] = 1.2
         yield case
+
+
+def small_scans() -> Timer:
+    """Check a scan of each of 1,000 arrays. The timer then goes round them, 100 at a time."""
+    random = np.random.default_rng(0)
+    arrays = [random.standard_normal(1000, np.float32) for _ in range(1000)]
+
+    def call(x: Any) -> Any:
+        return submit(scheduler_for(x), just(x) | scan()).values[0]
+
+    for x in arrays:
+        require_close(call(x), np.cumsum(x, dtype=np.float64))
+    batches = itertools.cycle([arrays[k : k + 100] for k in range(0, len(arrays), 100)])
+
+    def timer() -> float:
+        batch, began = next(batches), time.perf_counter()
+        for x in batch:
+            call(x)
+        return (time.perf_counter() - began) / len(batch)
+
+    return timer
+
+
+def native_calls(baseline: Path | None = None) -> Iterator[Case]:
+    case, ours = Case("submit on the CPU, new arrays", "a scan of 1,000 rows"), small_scans()
+    if baseline is None:
+        case.seconds = medians_in_turns({US: ours})
+        yield case
+        return
+    command = [sys.executable, "-c", _AT_BASELINE, baseline.resolve(), Path(__file__).parents[1]]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as other:
+
+        def theirs() -> float:
+            print(file=other.stdin, flush=True)
+            if not (answer := other.stdout.readline()):
+                raise RuntimeError(f"the benchmark failed at the baseline, {baseline}")
+            return float(answer)
+
+        theirs()  # Its start would otherwise take the cores from our first round.
+        case.seconds = medians_in_turns({US: ours, _BASELINE: theirs})
+    case.limits[_BASELINE] = 0.25
+    yield case

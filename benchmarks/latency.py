@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import cupy as cp
@@ -18,7 +19,7 @@ from senders import Stopped, StopSource, bulk, continues_on, just, repeat_n, syn
 from senders.algorithms import scan
 from senders.schedulers import default_scheduler
 
-from ._measure import SECOND, US, Case, require_close
+from ._measure import SECOND, US, Case, median_seconds, medians_in_turns, require_close
 
 _RAW = 'extern "C" __global__ void add_one(float* a) { a[blockIdx.x * 256 + threadIdx.x] += 1; }'
 
@@ -42,20 +43,23 @@ def launches() -> Iterator[Case]:
             kernel((4,), (256,), (a,))
         wait()
 
-    once, eight, token = built(1), built(8), StopSource().get_token()
+    once, eight = built(1), built(8)
     for name, count, run, limit in (
-        ("one, run again", 1, lambda: sync_wait(once), 2),
-        ("one, built anew", 1, lambda: sync_wait(built(1)), 5),
+        ("one, run again", 1, lambda: sync_wait(once), 2.5),
+        ("one, built anew", 1, lambda: sync_wait(built(1)), 3.5),
         ("eight, run again", 8, lambda: sync_wait(eight), 0.9),
-        ("one, not replayed", 1, lambda: sync_wait(once, stop_token=token), None),
     ):
-        case = Case("small kernels", name, limits={"RawKernel": limit} if limit else {})
-        for who, call in ((US, run), ("RawKernel", lambda: by_hand(count))):
-            case.time(who, call)
+        calls = {US: run, "RawKernel": lambda: by_hand(count)}
+        for call in calls.values():
+            call()  # It compiles.
+        seconds = medians_in_turns(
+            {who: partial(median_seconds, call, 0.005) for who, call in calls.items()}
+        )
+        for call in calls.values():
             a.fill(0)
             call()
             require_close(a, cp.full(1024, count), 0)
-        yield case
+        yield Case("small kernels", name, seconds, {"RawKernel": limit})
 
 
 def first_runs() -> Iterator[Case]:

@@ -1,5 +1,7 @@
-"""The Maxwell example against hand-written kernels, replayed from a CUDA graph."""
+"""The Maxwell example against hand-written kernels in one CUDA graph."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,9 +11,9 @@ from cuda.bindings import driver
 
 from examples.maxwell import Grid
 from senders import StopSource, continues_on, just, sync_wait
-from senders.schedulers import default_scheduler
+from senders.schedulers import default_scheduler, submit
 
-from ._measure import US, Case, median_seconds, require_close
+from ._measure import US, Case, Timer, median_seconds, medians_in_turns, require_close
 
 _KERNELS = r"""
 #define FIELDS int n, float h, float c_dt, float dt, const float* ALONE eps, const float* ALONE m, \
@@ -57,6 +59,7 @@ extern "C" __global__ void update_e(FIELDS) {
 """
 _BLOCKS = (256, 1), (512, 1), (512, 2)
 _BEST, _PLAIN = "hand-written", "hand-written, not overlapped"
+_CONSUMERS = "sync_wait", "with timeout", "with stop_token", "await", "submit and wait"
 
 
 def _by_hand(grid: Grid, steps: int, block: tuple[int, int], overlaps: bool) -> Callable[[], Any]:
@@ -101,24 +104,59 @@ def _after_warm_runs(run: Callable[[], Any], grid: Grid) -> Any:
     return cp.concatenate([grid.ez.ravel(), grid.hx.ravel(), grid.hy.ravel()])
 
 
-def maxwell() -> Iterator[Case]:
-    token = StopSource().get_token()
-    can_overlap = int(cp.cuda.Device().compute_capability) >= 90
-    for size, steps, limit in ((512, 1000, 1.3), (8192, 100, 1.15)):
-        ours = _filled(size)
-        work = just() | continues_on(default_scheduler()) | ours.advance(steps)
-        fields = _after_warm_runs(lambda: sync_wait(work), ours)
-        case = Case("Maxwell", f"{size}^2 x {steps:,} steps", limits={_BEST: limit})
-        case.time(US, lambda: sync_wait(work))
-        case.time("senders, not replayed", lambda: sync_wait(work, stop_token=token))
+def _timer(consumer: str, advance: Any, runner: asyncio.Runner) -> Timer:
+    gpu, token = default_scheduler(), StopSource().get_token()
+    unplaced, work = just() | advance, just() | continues_on(gpu) | advance
 
-        times = {}
-        for overlaps in (False, True) if can_overlap else (False,):
-            for block in _BLOCKS:
-                theirs = _filled(size)
-                by_hand = _by_hand(theirs, steps, block, overlaps)
-                require_close(fields, _after_warm_runs(by_hand, theirs), 1e-3)
-                times[overlaps, block] = median_seconds(by_hand)
-        case.seconds[_BEST] = min(times.values())
-        case.seconds[_PLAIN] = min(times[False, block] for block in _BLOCKS)
-        yield case
+    async def awaited() -> float:
+        began = time.perf_counter()
+        await work
+        return time.perf_counter() - began
+
+    if consumer == "await":
+        return lambda: runner.run(awaited())
+    run = {
+        "sync_wait": lambda: sync_wait(work),
+        "with timeout": lambda: sync_wait(work, timeout=60),
+        "with stop_token": lambda: sync_wait(work, stop_token=token),
+        "submit and wait": lambda: submit(gpu, unplaced).wait(),
+    }[consumer]
+
+    def called() -> float:
+        began = time.perf_counter()
+        run()
+        return time.perf_counter() - began
+
+    return called
+
+
+def _hand_written(size: int, steps: int, ours: list[Any]) -> dict[str, float]:
+    """Its best times. The fields in `ours` must agree with those of each of its forms."""
+    can_overlap, times = int(cp.cuda.Device().compute_capability) >= 90, {}
+    for overlaps in (False, True) if can_overlap else (False,):
+        for block in _BLOCKS:
+            grid = _filled(size)
+            by_hand = _by_hand(grid, steps, block, overlaps)
+            expected = _after_warm_runs(by_hand, grid)
+            for fields in ours:
+                require_close(fields, expected, 1e-3)
+            times[overlaps, block] = median_seconds(by_hand)
+    return {_BEST: min(times.values()), _PLAIN: min(times[False, block] for block in _BLOCKS)}
+
+
+def maxwell() -> Iterator[Case]:
+    for size, steps, consumers, rounds, limit in (
+        (512, 1000, _CONSUMERS, 30, 1.2),
+        (8192, 100, _CONSUMERS[:1], 3, 1.15),
+    ):
+        timers, fields = {}, []
+        with asyncio.Runner() as runner:
+            for consumer in consumers:
+                grid = _filled(size)
+                timers[consumer] = _timer(consumer, grid.advance(steps), runner)
+                fields.append(_after_warm_runs(timers[consumer], grid))
+            ours = medians_in_turns(timers, rounds)
+        theirs = _hand_written(size, steps, fields)
+        for consumer, seconds in ours.items():
+            name = f"{size}^2 x {steps:,} steps, {consumer}"
+            yield Case("Maxwell", name, {US: seconds, **theirs}, {_BEST: limit})
