@@ -325,8 +325,10 @@ class StreamRun(Run, Sender):
             return True
 
     def poll(self, seconds: float) -> bool:
-        if self._mirrors or any(it.size > SMALL for it in self._downloads.values()):
-            return False  # Copying back may take long, and an event loop must not do it.
+        if self._state is None:
+            return True
+        if not seconds or self._mirrors or any(it.size > SMALL for it in self._downloads.values()):
+            return False  # Copying back may take long, which an event loop must not.
         deadline = time.perf_counter() + seconds
         try:
             while not self.is_ready():

@@ -128,10 +128,9 @@ class Operation:
 
     def _lowered(self, sender: Any, place: Scheduler | None, *, is_last: bool) -> Outcome:
         """Short work that ends a pipeline is done sooner than a wait for it could be arranged."""
-        patience = getattr(self._receiver, "_patience", 0) if is_last else 0
-        if patience and isinstance(sender, Run):
+        if isinstance(sender, Run):
             sender.begin()
-            if sender.poll(patience):
+            if sender.poll(getattr(self._receiver, "_patience", 0) if is_last else 0):
                 return sender.finish()
         return Await(sender, place)
 

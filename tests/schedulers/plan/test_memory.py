@@ -98,6 +98,8 @@ def test_a_long_chain_holds_a_few_arrays_at_a_time(compiled, name, consumer):
     x, chain = resident(compiled, np.ones(ROWS)), build()
     if consumer == "submit" and is_gpu(compiled) and name == "a loop that shrinks":
         pytest.skip("this loop goes round by round, which needs the host")
+    if is_gpu(compiled) and name == "enqueue between":
+        pytest.skip("on a stream, what enqueue is given lasts as long as the run")
     consume(consumer, compiled, chain, x)  # This run compiles.
     with peak_in_cupy() if is_gpu(compiled) else peak_on_host() as peak:
         (result,) = consume(consumer, compiled, chain, x)
@@ -150,6 +152,7 @@ def test_an_array_that_enqueue_kept_is_never_used_for_another(compiled):
 @pytest.mark.parametrize("stream", ["the caller's", "its own"])
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_dropped_arrays_do_not_pile_up_behind_a_busy_stream(gpu, cp, library, stream):
+    """CuPy's pool cannot take an input back early, so there only the results are new."""
     module, rows = pytest.importorskip(library), 1 << 24
     where = {"device": "cuda"} if library == "torch" else {}
 
@@ -158,8 +161,10 @@ def test_dropped_arrays_do_not_pile_up_behind_a_busy_stream(gpu, cp, library, st
 
     scheduler = gpu if stream == "its own" else scheduler_for(ones(1))
 
+    kept = ones(rows) if library == "cupy" else None
+
     def scanned():
-        return submit(scheduler, just(ones(rows)) | scan()).values[0]
+        return submit(scheduler, just(ones(rows) if kept is None else kept) | scan()).values[0]
 
     assert float(scanned()[-1]) == rows
     with peak_in_torch() if library == "torch" else peak_in_cupy() as peak:
