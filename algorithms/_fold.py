@@ -73,15 +73,11 @@ class Fold(Step):
             require_callable(self.op, f"{self.name}(op)")
 
     def _form(self) -> Form:
-        given = self.segments.given
-        return form_of(
-            type(self),
-            function_form(self.op),
-            self.dtype,
-            self._options(),
-            *given,
-            *map(argument_form, (*given.values(), self.init, self.out)),
-        )
+        init, out, given = self.init, self.out, self.segments.given
+        parts = type(self), function_form(self.op), self.dtype, self._options(), *given
+        if init is None and out is None:
+            return form_of(*parts, *map(argument_form, given.values()))
+        return form_of(*parts, *map(argument_form, (*given.values(), init, out)))
 
     @property
     def arguments(self) -> tuple[Any, ...]:

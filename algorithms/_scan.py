@@ -24,9 +24,10 @@ class Scan(Fold):
     policy: Policy = par
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        require_policy(self.policy, self.name)
-        if "out_offsets" in self.segments.given and self.out is None:
+        if not callable(self.op) or self.policy is not par:
+            super().__post_init__()
+            require_policy(self.policy, self.name)
+        if self.out is None and "out_offsets" in self.segments.given:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
 
     def _options(self) -> tuple[bool, ...]:

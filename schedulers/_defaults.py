@@ -5,7 +5,7 @@ import threading
 from typing import Any
 
 from senders import CudaError, Scheduler
-from senders._internal import CUPY, TORCH, adapter_for, after_fork, gpu_of
+from senders._internal import CUPY, TORCH, after_fork, gpus_in_use, home_of
 
 from .cuda._internal import PER_THREAD_STREAM, StreamScheduler, device_numbered
 from .native._internal import NativeScheduler
@@ -57,24 +57,25 @@ def scheduler_for(*arrays: Any) -> Scheduler:
 
     The stream is torch's if the first device array is a tensor, and otherwise CuPy's.
     """
-    first = gpu = None
+    library = gpu = None
     for array in arrays:
-        if (found := gpu_of(array)) is None or found == gpu:
-            continue
-        if gpu is not None:
-            gpus = sorted({it for it in map(gpu_of, arrays) if it is not None})
+        its_library, its_gpu = home_of(array)
+        if gpu is None:
+            library, gpu = its_library, its_gpu
+        elif its_gpu is not None and its_gpu != gpu:
+            gpus = sorted({it for _, it in map(home_of, arrays) if it is not None})
             raise ValueError(f"the arrays are on several GPUs, {gpus}; copy them to one")
-        first, gpu = array, found
     if gpu is None:
         with _lock:
             return _native()
-    if adapter_for(first) is TORCH:
+    if library is TORCH:
         return _borrowing(gpu, TORCH.current_stream(gpu), None)
-    device_numbered(gpu)  # imports CuPy
+    if gpu not in gpus_in_use:
+        device_numbered(gpu)  # imports CuPy
     stream = CUPY.current_stream(gpu)
     if stream.ptr == PER_THREAD_STREAM:  # It cannot be borrowed, but work is ordered with it.
         return _borrowing(gpu, None, None)
-    return _borrowing(gpu, stream.ptr, _Identity(stream))
+    return _borrowing(gpu, stream.ptr, _Identity(stream) if stream.ptr else None)
 
 
 class _Identity:

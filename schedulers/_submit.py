@@ -6,14 +6,13 @@ from senders._internal import (
     VALUE,
     AnySender,
     Completion,
+    Pipeline,
     failure,
     require_scheduler,
     require_sender,
 )
 
-from .cuda._internal import StreamScheduler, StreamSubmission
 from .host._internal import Submission
-from .native._internal import NativeScheduler
 
 
 def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
@@ -31,16 +30,12 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
     >>> submit(InlineScheduler(), just(2) | then(lambda x: x + 1)).values
     (3,)
     """
-    if isinstance(scheduler, StreamScheduler):
+    own_way = getattr(scheduler, "_submit_pipeline", None)
+    if own_way is None or type(sender) is not Pipeline or isinstance(scheduler, type):
+        require_scheduler(scheduler, "submit(scheduler, sender)")
         require_sender(sender, "submit(scheduler, sender)")
-        return StreamSubmission(scheduler, sender)
-    require_scheduler(scheduler, "submit(scheduler, sender)")
-    require_sender(sender, "submit(scheduler, sender)")
     # No variable holds the result, or an error's traceback would keep it from being dropped.
-    return Submission(
-        (scheduler._run_here(sender) if isinstance(scheduler, NativeScheduler) else None)
-        or _completion_of(starts_on(scheduler, sender))
-    )
+    return (own_way and own_way(sender)) or Submission(_completion_of(starts_on(scheduler, sender)))
 
 
 def _completion_of(sender: AnySender) -> Completion:

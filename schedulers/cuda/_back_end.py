@@ -49,6 +49,7 @@ class Queue(NamedTuple):
     """A plan's instructions, as a stream takes them."""
 
     items: tuple[Batch | Control | ForkBranches | JoinBranches, ...]
+    is_plain: bool  # whether it is only kernels on one stream
     decides: bool  # whether the GPU may have to decide a loop or a choice
 
 
@@ -135,4 +136,4 @@ class CudaBackEnd(BackEnd):
         decides = any(
             not (self.waits and getattr(it, "is_counted_on_host", False)) for it in controls
         )
-        return Queue(tuple(items), decides)
+        return Queue(tuple(items), all(type(it) is Batch for it in items), decides)

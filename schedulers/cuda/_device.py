@@ -17,6 +17,7 @@ from ._loader import Loader
 from ._nvrtc import compiles_for
 from ._ranges import ranges
 from ._state import NO_TIMING, RunState, new_states
+from ._streams import StreamEmitter
 
 
 class Stream:
@@ -73,21 +74,21 @@ class Device:
         self.back_end = CudaBackEnd(ordinal, waits=True)
         self.submitting_back_end = CudaBackEnd(ordinal, waits=False)
         self.spare_states: list[RunState] = []
+        self._unused_states: list[RunState] = []
         gpus_in_use.add(ordinal)
 
-    def borrow_state(self) -> RunState:
-        """Append it to `spare_states` afterwards."""
+    def new_state(self) -> RunState:
+        """For when `spare_states` is empty. Append it to those afterwards."""
+        event = call("cuEventCreate", NO_TIMING)
         try:
-            state = self.spare_states.pop()
-        except IndexError:
-            state, *others = new_states()
-            self.spare_states[:0] = others
-        if state.event is None:
             try:
-                state.event = call("cuEventCreate", NO_TIMING)
-            except CudaError:
-                self.spare_states.append(state)
-                raise
+                state = self._unused_states.pop()
+            except IndexError:
+                state, *self._unused_states = new_states()
+        except CudaError:
+            _driver.api.cuEventDestroy(event)
+            raise
+        state.event, state.emitter = event, StreamEmitter(self.context, state, event)
         return state
 
 
@@ -95,8 +96,8 @@ class Device:
 def _stop_loops() -> None:
     """Freeing memory at exit waits for the GPU, which an endless loop would never allow."""
     for ordinal in gpus_in_use:
-        for run in tuple(_devices[ordinal].loader.loops):
-            run.request_stop()
+        for loop in tuple(_devices[ordinal].loader.loops):
+            loop.request_stop()
 
 
 after_fork(gpus_in_use.clear)

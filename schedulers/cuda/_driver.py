@@ -8,12 +8,13 @@ from senders import CudaError
 
 from ._nvrtc import INSTALL, require_nvrtc
 
-_NOT_READY, _NO_DEVICE = 600, 100
+NOT_READY, _NO_DEVICE = 600, 100
 _OLDEST_DRIVER = 12080  # Graph nodes with an else came with it.
 _WITHOUT = "or use default_scheduler(), which runs on the CPU where there is no GPU"
 
 api: Any = None  # `cuda.bindings.driver`, once loaded
 cupy: Any = None
+_relaxed: Any = None  # the capture mode
 _loaded_in: list[int] = []  # the process
 
 
@@ -33,7 +34,7 @@ def forked_error() -> CudaError:
 
 @functools.cache
 def _load() -> None:
-    global api, cupy
+    global api, cupy, _relaxed
     try:
         from cuda.bindings import driver
     except ImportError as error:
@@ -61,6 +62,7 @@ def _load() -> None:
     except ImportError as error:
         raise CudaError(f"CuPy is missing; {INSTALL}; {_WITHOUT}") from error
     api, cupy = driver, module
+    _relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     _loaded_in.append(os.getpid())
 
 
@@ -82,7 +84,7 @@ def call_for_all(name: str, *args: Any) -> list[Any]:
 def is_done(name: str, handle: Any) -> bool:
     """Query an event or a stream."""
     status = getattr(api, name)(handle)[0]
-    if status and status != _NOT_READY:
+    if status and status != NOT_READY:
         raise cuda_error(name, status)
     return not status
 
@@ -104,8 +106,7 @@ def is_capturing(stream: int) -> bool:
 
 def relax_capture_mode() -> Any:
     """Allow this thread the calls that would invalidate a graph capture. Returns the old mode."""
-    relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    status, before = api.cuThreadExchangeStreamCaptureMode(relaxed)
+    status, before = api.cuThreadExchangeStreamCaptureMode(_relaxed)
     if status:
         raise cuda_error("cuThreadExchangeStreamCaptureMode", status)
     return before

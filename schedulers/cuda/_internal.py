@@ -3,13 +3,5 @@
 from ._device import device_numbered
 from ._nvrtc import compiled, require_arch
 from ._scheduler import PER_THREAD_STREAM, StreamScheduler
-from ._submitted import StreamSubmission
 
-__all__ = [
-    "PER_THREAD_STREAM",
-    "StreamScheduler",
-    "StreamSubmission",
-    "compiled",
-    "device_numbered",
-    "require_arch",
-]
+__all__ = ["PER_THREAD_STREAM", "StreamScheduler", "compiled", "device_numbered", "require_arch"]

@@ -7,7 +7,7 @@ in a side context. That shares the GPU's memory, and takes turns on the GPU with
 
 import threading
 import time
-from typing import Any, Protocol
+from typing import Any
 
 from senders import CudaError
 
@@ -15,18 +15,13 @@ from ..plan._internal import Plan
 from . import _driver
 from ._context import Context, sources_of
 from ._driver import call, is_done
+from ._loops import LoopWatch
 from ._nvrtc import compiled
 from ._state import NO_TIMING
 
 # A side context takes about this long to make, and keeps some hundreds of megabytes for good.
 _PATIENCE = 0.2
 _MOST_SIDE_CONTEXTS = 4
-
-
-class Looping(Protocol):
-    def may_be_looping(self) -> bool: ...
-
-    def request_stop(self) -> None: ...
 
 
 class SideContext(Context):
@@ -47,11 +42,11 @@ class Loader:
         self._primary = primary
         self._sides: list[SideContext] = []
         self._lock = threading.RLock()  # No loop may begin between the look for one and a load.
-        self.loops: set[Looping] = set()
+        self.loops: set[LoopWatch] = set()
 
-    def add_loop(self, run: Looping) -> None:
+    def add_loop(self, loop: LoopWatch) -> None:
         with self._lock:
-            self.loops.add(run)
+            self.loops.add(loop)
 
     def context_for(self, plan: Plan, *, is_captured: bool) -> Context:
         sources, context = sources_of(plan), self._primary

@@ -1,344 +1,268 @@
-"""One run on a stream, for any consumer: queue the plans, mark the end, and read the outcome."""
+"""One run on a stream, for any consumer: queue the work, mark its end, and read the outcome.
+
+Every call comes through here, so what few runs need is kept apart, in their `extras`.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
-import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from senders import CudaError, Receiver, Sender, get_stop_token
+from senders import CudaError, Receiver, Sender, get_env
 from senders._internal import (
     STOPPED,
     VALUE,
     Completion,
     Env,
-    ForeignView,
     Run,
-    Step,
     View,
     current_streams,
     deliver,
     failure,
     get_starting_streams,
     get_waiter,
-    nap_until,
-    view_of,
+    recorders,
 )
 
 from ..plan._internal import (
     LOG_BYTES,
     Bound,
-    Buffer,
-    Notes,
-    PendingArray,
     Plan,
-    count,
     count_run,
     errors_in,
     failure_of,
     has_halted,
     is_quiet,
-    leaves,
-    number_in,
-    pending_in,
     print_log,
-    request_stop,
-    settled,
 )
 from . import _driver
-from ._back_end import CudaBackEnd
 from ._completions import when_ready
-from ._driver import call, cuda_error, is_done
-from ._loader import SideContext
+from ._driver import NOT_READY, cuda_error, is_done
+from ._extras import Extras
 from ._mirrors import Mirrors, Use
+from ._ranges import ranges
 from ._state import RunState, bytes_at
 from ._streams import StreamEmitter
-from ._transfers import SMALL, Download, pinned
 
 if TYPE_CHECKING:
     from ._scheduler import StreamScheduler
 
-_LEGACY_STREAM = 1  # how DLPack spells the handle 0
+
+@functools.lru_cache(maxsize=256)
+def _streams_around(own: int, current: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The caller's other streams, and those of all that may be captured."""
+    callers = tuple({*current} - {own})
+    return callers, tuple(it for it in (own, *callers) if it > 1)  # The legacy stream never is.
 
 
 class StreamRun(Run, Sender):
-    """It owns all that the queued work uses. Most runs need few of its parts."""
+    """It owns all that the queued work uses. With no `plan`, `Stages` queues several."""
 
-    values: tuple[Any, ...] = ()
-    must_settle = False
-    errors: tuple[BaseException, ...] = ()  # of the host's, apart from the kernels'
-    last_id = 0  # of the launches so far
-    is_captured = False
-    completer: int | None = None  # the thread that is delivering its completion
-    _unbegun: tuple[Plan, Bound] | None = None
-    _is_closed = False  # whether all its work has been queued
-    _is_sound = True  # whether results can be fetched
-    _state: RunState | None = None  # These come with the first work.
-    _event: Any = None
-    _callers: Collection[int] = ()
-    _begun: tuple[tuple[int, Plan, Notes], ...] = ()
-    _arrays: tuple[Any, ...] = ()  # the user's, which its kernels use
-    _memory: tuple[Any, ...] = ()  # from the pools of the caller's current streams
-    _kept: tuple[Any, ...] = ()  # all else that queued work uses
-    _mirrors: Mirrors | None = None
-    _downloads: Mapping[Buffer, Download] = {}
-    _side_emitters: tuple[StreamEmitter, ...] = ()
-    _log: Any = None
-    _first_undone = math.inf  # the first launch that may not have been queued
-    _loop_lock: threading.Lock | None = None  # only in a run with a loop
-    _is_emitting = False
-    _unlink: Callable[[], object] | None = None
-
-    def __init__(self, scheduler: StreamScheduler, env: Env) -> None:
+    def __init__(
+        self, scheduler: StreamScheduler, env: Env, plan: Plan | None, bound: Bound | None
+    ) -> None:
         self.scheduler = scheduler
-        self.device = scheduler._device
-        self.stream = scheduler._stream.ptr
         self.env = env
+        self._plan = plan
+        self._bound: Any = bound
+        self._state: RunState | None = None  # from the first work until the end
+        self._callers: tuple[int, ...] = ()
+        self._memory: tuple[Any, ...] = ()  # from the pools of the caller's current streams
+        self._launches: int | None = 0  # None once all the work is queued
+        self.extras: Extras | None = None
+        self.values: tuple[Any, ...] = ()
+        self.errors: tuple[BaseException, ...] = ()  # of the host's, apart from the kernels'
 
-    def hold(self, plan: Plan, bound: Bound) -> None:
-        """Make this the run's one plan, which `begin` queues."""
-        self._unbegun = plan, bound
-        self.must_settle = plan.must_settle
+    _is_sound = True  # whether results can be fetched
+    _is_watched = False
+    completer: int | None = None  # the thread that is polling it, or delivering its completion
+
+    @property
+    def begins_quickly(self) -> bool:
+        """Whether `begin` only queues work, none of which needs a stop request to end."""
+        return self._plan.begins_quickly  # type: ignore[union-attr]
+
+    def need_extras(self) -> Extras:
+        if self.extras is None:
+            self.extras = Extras(self.scheduler._device)
+            self._count_as_work()  # Queueing such a run may take long.
+        return self.extras
+
+    def _count_as_work(self) -> None:
+        self.scheduler._in_flight.add(self)
+
+    def need_emitter(self) -> StreamEmitter:
+        emitter: StreamEmitter = (self._state or self._open()).emitter
+        emitter.priority = self.scheduler._priority
+        return emitter
+
+    # What a plan's `pack` may ask for
+
+    @property
+    def last_id(self) -> int:
+        return self.need_extras().last_id
+
+    def log_address(self) -> int:
+        return self.need_extras().log_address()
+
+    def mirror(self, uses: Sequence[tuple[View, bool, int]]) -> list[int]:
+        extras = self.need_extras()
+        extras.mirrors = extras.mirrors or Mirrors(self.scheduler._device)
+        return extras.mirrors.reserve(list(itertools.starmap(Use, uses)))
 
     # Queueing
 
     def begin(self) -> None:
-        if self._is_closed:
+        if self._launches is None:
             return
-        unbegun, self._unbegun = self._unbegun, None
-        context, was_pushed = self.device.context, False
+        context, was_pushed = self.scheduler._device.context, False
         try:
-            if self._state is not None or (unbegun is not None and unbegun[0].has_work):
-                was_pushed = context.enter()
-            if unbegun is not None:
+            was_pushed = context.enter()
+            if self._plan is not None:
                 try:
-                    self.values = self.queue(*unbegun)
+                    self.values = self.queue(self._plan, self._bound, 0)
                 except Exception as error:
                     self.errors += (error,)
             if self._state is not None:
-                self._close()
+                self._close(self._state)
         except BaseException as error:
             self._give_up(error)
         finally:
-            self._is_closed = True
+            self._launches = None
             if was_pushed:
                 context.leave()
 
     def _open(self) -> RunState:
-        device, stream = self.device, self.stream
-        handles, self._callers_stream = current_streams(device.ordinal)
+        scheduler = self.scheduler
+        device, stream = scheduler._device, scheduler._handle
+        current = current_streams(device.ordinal)[0]
         if started := self.env.get(get_starting_streams):
-            handles += started.get(device.ordinal, ((),))[0]
-        self._callers = callers = {*handles}
-        callers.discard(stream)
-        for handle in (stream, *callers):
-            if handle > _LEGACY_STREAM and call("cuStreamIsCapturing", handle):
-                self._join_capture()
-                break
-        state = device.borrow_state()
-        self._state, self._event = state, state.event
-        self.emitter = StreamEmitter(
-            device.context, state, state.event, 0, stream, self.scheduler._priority
-        )
-        self._enter(state)
+            current += started.get(device.ordinal, ((),))[0]
+        self._callers, capturable = _streams_around(stream, current)
+        is_captured = False
+        for handle in capturable:
+            status, is_capturing = _driver.api.cuStreamIsCapturing(handle)
+            if status:
+                raise cuda_error("cuStreamIsCapturing", status)
+            if is_capturing:
+                is_captured = True
+        try:
+            state = device.spare_states.pop()
+        except IndexError:
+            state = device.new_state()
+        state.emitter.streams[0] = stream
+        if is_captured:
+            self._join_capture(state)
+        else:
+            self._state = state
+            if not state.is_clean:
+                state.clean(stream)
         return state
 
-    def _join_capture(self) -> None:
+    def _join_capture(self, state: RunState) -> None:
+        self.scheduler._device.spare_states.append(state)
         raise CudaError(
             "the stream is being captured, so nothing can wait for it; "
             "use submit(scheduler, sender)"
         )
 
-    def _enter(self, state: RunState) -> None:
-        self.scheduler._in_flight.add(self)
-        if not state.is_clean:
-            state.clean(self.stream)
-
-    def queue(self, plan: Plan, bound: Bound, branch: int = 0) -> tuple[Any, ...]:
+    def queue(self, plan: Plan, bound: Bound, branch: int) -> tuple[Any, ...]:
         """Queue a plan's work. Returns the values that it will send."""
-        notes, steps, arrays, inputs = bound
         if not plan.has_work:
-            return plan.pack(self, None, inputs)[1]
-        state, context = self._state or self._open(), self.device.context
-        arguments, values, memory = plan.pack(self, state, inputs)
-        self._arrays += arrays
+            if plan.must_settle:
+                self.need_extras().must_settle = True
+            return plan.pack(self, None, bound[3])[1]
+        state = self._state or self._open()
+        arguments, values, memory = plan.pack(self, state, bound[3])
         self._memory += memory
-        self._first_undone = self.last_id + 1
-        self._begun += ((self.last_id, plan, notes),)
-        self.last_id += plan.last_id
-        if context not in plan.loaded_in:
-            context = self.device.loader.context_for(plan, is_captured=self.is_captured)
-        try:
-            self._wait_for_inputs(arrays if plan.has_foreign_arrays else (), branch)
-            if plan.has_loops:
-                self._watch_loops()
-            if type(context) is SideContext:
-                beside = self.emitter.emit_beside(context, branch, plan, arguments, steps)
-                self._side_emitters += (beside,)
-            else:
-                self.emitter.emit(plan, arguments, steps)
-        finally:
-            self._is_emitting = False
-            if type(context) is SideContext:
-                context.is_claimed = False
-        self._first_undone = math.inf
+        if self._callers:
+            self.follow_callers()
+        if self.extras is None and plan.is_routine and not (recorders or ranges.are_shown):
+            self._launches = state.emitter.emit(plan, arguments, None)
+            return values
+        extras = self.need_extras()
+        self.need_emitter()
+        if plan is not self._plan:
+            extras.kept.append(bound[2])
+        self._launches += extras.emit(state, plan, bound, arguments, branch, self.env)  # type: ignore[operator]
+        if self.scheduler._device.context in plan.loaded_in and not plan.has_loops:
+            plan.begins_quickly = not plan.end.uses_host_arrays
+            is_special = plan.has_foreign_arrays or plan.must_settle
+            plan.is_routine = plan.instructions.is_plain and not is_special
         return values
 
-    def log_address(self) -> int:
-        if self._log is None:
-            self._log = pinned(LOG_BYTES)
-            bytes_at(self._log.ptr, LOG_BYTES).fill(0)
-        return self._log.ptr  # type: ignore[no-any-return]
-
-    def mirror(self, uses: Sequence[tuple[View, bool, int]]) -> list[int]:
-        """Make room for copies of host arrays, and return their addresses."""
-        self._mirrors = self._mirrors or Mirrors(self.device)
-        return self._mirrors.reserve(list(itertools.starmap(Use, uses)))
-
-    def _wait_for_inputs(self, views: Iterable[Any], branch: int) -> None:
-        """It follows the allocations, since the caller's streams may still be using that memory."""
-        emitter, stream = self.emitter, self.stream
+    def follow_callers(self) -> None:
+        """It comes after the allocations, since their streams may still be using that memory."""
+        emitter = self._state.emitter  # type: ignore[union-attr]
         for theirs in self._callers:
-            if self.is_captured or not is_done("cuStreamQuery", theirs):
-                emitter.order(theirs, stream)
-        for view in views:
-            if isinstance(view, ForeignView):
-                self._kept += (view, view.exported_to(stream or _LEGACY_STREAM))
-        if self._mirrors:
-            for side in self._side_streams() if self._mirrors.will_move else ():
-                emitter.order(side, stream)
-            self._mirrors.fill(stream)
-        if branch:
-            emitter.order(stream, emitter.streams[branch])
+            if emitter.is_captured or not is_done("cuStreamQuery", theirs):
+                emitter.order(theirs, emitter.streams[0])
 
-    def _side_streams(self) -> list[int]:
-        return [stream for branch, stream in self.emitter.streams.items() if branch]
+    def _close(self, state: RunState) -> None:
+        """Mark the end of the work."""
+        self._record_end(state)
+        self.completer = threading.get_ident()
+        self.scheduler._in_flight.add(self)
+        count_run(self._launches or 0, 1)
 
-    def lend(self, values: tuple[Any, ...], step: Step, branch: int) -> Callable[[Any], Any]:
-        """Make `values` ready for a library's calls. Returns what gives each as a device array."""
-        views = {
-            id(it): view
-            for it in leaves(values)
-            if not isinstance(it, PendingArray) and (view := view_of(it)) is not None
-        }
-        for view in views.values():
-            self.back_end.require_reachable(view, step.name)
-        self.opened()
-        self._kept += (values, views)
-        if uses := [(it, not it.readonly, 0) for it in views.values() if it.host is not None]:
-            self.mirror(uses)
-        self._wait_for_inputs(views.values(), branch)
-
-        def on_device(value: Any) -> Any:
-            if isinstance(value, PendingArray):
-                return value.within(value.buffer.array)
-            if self._mirrors and id(value) in views and views[id(value)].host is not None:
-                return self._mirrors.as_cupy(views[id(value)])
-            return value
-
-        return on_device
-
-    @property
-    def back_end(self) -> CudaBackEnd:
-        return self.device.back_end
-
-    def opened(self) -> StreamEmitter:
-        if self._state is None:
-            self._open()
-        return self.emitter
-
-    def keep(self, *used: Any) -> None:
-        self._kept += used
-
-    def catch_up(self, branch: int) -> bool:
-        """Wait here for a branch's work so far, if the host can then read what that has written."""
-        if (self._mirrors and self._mirrors.are_written) or self.is_captured:
-            return False
-        if self._state is not None:
-            count("host_waits")
-            nap_until(partial(is_done, "cuStreamQuery", self.emitter.streams[branch]))
-        return True
-
-    def _close(self) -> None:
-        """Queue the copies back, and the event that marks the end."""
-        emitter, stream = self.emitter, self.stream
-        if len(emitter.streams) > 1:
-            if self.errors:  # An error asks the other branches to stop.
-                self.request_stop()
-            emitter.join_all()
-        if self._mirrors:
-            self._mirrors.begin_write_back(stream)
-        if self.must_settle and not self.errors:
-            buffers = {it.buffer for it in pending_in(self.values) if it.buffer.array is not None}
-            self._downloads = {it: Download(it.address, it.nbytes, stream) for it in buffers}
-        if status := _driver.api.cuEventRecord(self._event, stream)[0]:
+    def _record_end(self, state: RunState) -> None:
+        if (extras := self.extras) is not None:
+            extras.close(state.emitter, self.values, bool(self.errors))
+        if status := _driver.api.cuEventRecord(state.event, self.scheduler._handle)[0]:
             raise cuda_error("cuEventRecord", status)
-        self._count(emitter.launches)
+        if extras is not None and extras.loop is not None:
+            extras.loop.is_closed = True
 
-    def _count(self, launches: int) -> None:
-        count_run(launches, 1)
+    def request_stop(self) -> None:
+        if self.extras is not None and self.extras.loop is not None:
+            self.extras.loop.request_stop()
 
     def _give_up(self, error: BaseException) -> None:
         """With no event to wait for, wait here, so that nothing is freed while it is in use."""
         self.errors += (error,)
         self._is_sound = False
-        if self._state is not None:
+        self._wait_here()
+
+    def _wait_here(self) -> None:
+        if (state := self._state) is not None:
             self.request_stop()
-            for stream in self.emitter.streams.values():
-                _driver.api.cuStreamSynchronize(stream)
-
-    # Loops
-
-    def _watch_loops(self) -> None:
-        self._is_emitting = True
-        if self._loop_lock is None:
-            self._loop_lock = threading.Lock()
-            self._unlink = get_stop_token(self.env).on_stop(self.request_stop)
-        if not self.is_captured:
-            self.device.loader.add_loop(self)
-
-    def request_stop(self) -> None:
-        if self._loop_lock is not None:
-            with self._loop_lock:  # The state may be passing to another run.
-                if self._state is not None:
-                    request_stop(self._state.mailbox)
-
-    def may_be_looping(self) -> bool:
-        if self._is_closed:
-            return self._state is not None and not is_done("cuEventQuery", self._event)
-        streams = list(self.emitter.streams.values())
-        return self._is_emitting or not all(is_done("cuStreamQuery", it) for it in streams)
+            with contextlib.suppress(CudaError), self.scheduler._device.context.current():
+                for stream in list(state.emitter.streams.values()):
+                    _driver.api.cuStreamSynchronize(stream)
 
     # Waiting
 
     def is_ready(self) -> bool:
-        try:
-            return self._state is None or not self._is_sound or is_done("cuEventQuery", self._event)
-        except CudaError as error:
-            self._give_up(error)
+        if (state := self._state) is None:
             return True
+        status = _driver.api.cuEventQuery(state.event)[0]
+        if not status or not self._is_sound:
+            return True
+        if status != NOT_READY:
+            self._give_up(cuda_error("cuEventQuery", status))
+        return not self._is_sound
 
     def poll(self, seconds: float) -> bool:
+        self.begin()
         if self._state is None:
             return True
-        if not seconds or self._mirrors or any(it.size > SMALL for it in self._downloads.values()):
-            return False  # Copying back may take long, which an event loop must not.
+        if not seconds or (self.extras is not None and self.extras.copies_much):
+            return False  # An event loop that polls must not be held up by long copies.
         deadline = time.perf_counter() + seconds
-        try:
-            while not self.is_ready():
-                if time.perf_counter() > deadline:
-                    return False
-        except BaseException:  # A signal's handler has raised, so nobody waits any more.
-            self.request_stop()
-            when_ready(None, self.is_ready, self.finish)
-            raise
+        while not self.is_ready():
+            if time.perf_counter() > deadline:
+                return False
         return True
+
+    def abandon(self) -> None:
+        if not self._is_watched:
+            self._wait_here()
+            self.finish()
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
         def complete() -> None:
@@ -349,8 +273,11 @@ class StreamRun(Run, Sender):
             finally:
                 self.scheduler._in_flight.discard(self)
 
+        self.env = get_env(receiver)
+        self.begin()
+        self._is_watched, self.completer = True, None
         if self._state is None:
-            deliver(receiver, self._completion())
+            complete()
         else:
             when_ready(get_waiter(self.env), self.is_ready, complete)
 
@@ -364,56 +291,41 @@ class StreamRun(Run, Sender):
 
     def _completion(self) -> Completion:
         try:
-            if (ending := self._read_mailbox()) is not None:
+            if (ending := self._ending()) is not None:
                 return ending
-            values = settled(self.values, self._fetched) if self.must_settle else self.values
+            values = self.values if self.extras is None else self.extras.settled(self.values)
             return Completion(VALUE, values, self.scheduler)
         except Exception as error:
             return failure(error, self.scheduler)
         finally:
-            self.values, self._downloads = (), {}
             self._release()
+            self.values, self.extras = (), None
 
-    def _read_mailbox(self) -> Completion | None:
+    def _ending(self) -> Completion | None:
         """Print what the kernels printed, and write back. Returns an error or a stop, if any."""
-        errors, has_stopped = self.errors, False
-        if self._state is not None:
-            mailbox, first_undone = self._state.mailbox, self._first_undone
-            if self._log is not None:
-                self._state.is_clean = False
-                print_log(bytes_at(self._log.ptr, LOG_BYTES).data, mailbox, self._begun)
-            if not is_quiet(mailbox):
-                self._state.is_clean = False
-                failures, has_stopped = errors_in(mailbox, self._begun), has_halted(mailbox)
-                errors = *(error for _, error in failures), *errors
-                first_undone = min([first_undone, *(launch for launch, _ in failures)])
-            if self._mirrors and self._is_sound:
-                self._mirrors.write_back(first_undone)
-        if errors:
+        state, extras, errors = self._state, self.extras, self.errors
+        if state is None or (extras is None and is_quiet(state.mailbox)):
+            return failure_of(errors, self.scheduler) if errors else None
+        mailbox, failures, has_stopped = state.mailbox, [], False
+        begun: Any = extras.begun if extras else [(0, self._plan, self._bound[0])]
+        if extras and extras.log is not None:
+            state.is_clean = False
+            print_log(bytes_at(extras.log.ptr, LOG_BYTES).data, mailbox, begun)
+        if not is_quiet(mailbox):
+            state.is_clean = False
+            failures, has_stopped = errors_in(mailbox, begun), has_halted(mailbox)
+        if extras and extras.mirrors and self._is_sound:
+            extras.mirrors.write_back(min([extras.first_undone, *(it for it, _ in failures)]))
+        if errors := (*(error for _, error in failures), *errors):
             return failure_of(errors, self.scheduler)
         return Completion(STOPPED, (), self.scheduler) if has_stopped else None
 
-    def _fetched(self, buffer: Buffer) -> Any:
-        if buffer.array is None:
-            return number_in(buffer)
-        array = np.empty(buffer.shape, buffer.dtype)
-        self._downloads[buffer].into(array.ctypes.data, self.device)
-        return buffer.library.from_host(array)
-
     def _release(self) -> None:
-        state = self._state
-        if self._loop_lock is not None and state is not None:
-            self.device.loader.loops.discard(self)
-            with self._loop_lock:
-                self._state = None
-            state.is_clean &= is_quiet(state.mailbox)  # A stop request may just have come.
-            if self._unlink:
-                self._unlink()
-        self._state = self._mirrors = self._log = self._unlink = None
-        self.errors = self._begun = self._arrays = self._memory = self._kept = ()
+        state, self._state = self._state, None
         if state is not None:
-            self.emitter.release()
-            for emitter in self._side_emitters:
-                emitter.release()
-            state.is_clean &= self._is_sound
-            self.device.spare_states.append(state)
+            if self.extras is not None:
+                self.extras.release(state)
+            if self.errors:
+                state.is_clean = False
+            self.scheduler._device.spare_states.append(state)
+        self._bound, self._memory, self.errors = None, (), ()

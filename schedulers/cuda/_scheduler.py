@@ -10,11 +10,12 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from senders import CudaError
+from senders import CudaError, get_stop_token
 from senders._internal import (
     AnySender,
     Closing,
     Env,
+    Form,
     ImmediateScheduler,
     Inferred,
     Step,
@@ -24,12 +25,14 @@ from senders._internal import (
     spell,
 )
 
+from ..host._internal import Submission
 from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
 from . import _driver
 from ._device import Device, Stream, device_numbered
 from ._driver import call, relax_capture_mode
 from ._run import StreamRun
 from ._stages import Stages
+from ._submitted import StreamSubmission
 from ._unwaited import Unwaited
 
 PER_THREAD_STREAM = 2
@@ -47,7 +50,6 @@ class StreamScheduler(ImmediateScheduler, Closing):
     """
 
     _forks = True
-    _is_forked = False
 
     def __init__(self, stream: Any = None, *, device: int | None = None, priority: int = 0) -> None:
         handle = None if stream is None else _handle_of(stream)
@@ -60,6 +62,9 @@ class StreamScheduler(ImmediateScheduler, Closing):
         self._device = _device_of(handle, ordinal)
         self._in_flight: set[StreamRun] = set()  # that somebody waits for
         self._unwaited = Unwaited()
+        self._closed = self._is_forked = False
+        # A subclass's own `lower` must see every step.
+        self._takes_whole = type(self).lower is StreamScheduler.lower
         self._give_back: Any = None
         if handle is None:
             with self._device.context.current():
@@ -67,7 +72,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
             self._give_back = weakref.finalize(
                 self, self._device.context.give_back_stream, handle, priority
             )
-        self._stream = Stream(handle, stream)
+        self._stream, self._handle = Stream(handle, stream), handle
         _schedulers.add(self)
 
     @property
@@ -84,11 +89,29 @@ class StreamScheduler(ImmediateScheduler, Closing):
         if self._closed or self._is_forked:
             self._require_usable()
         plan, bound = plans.find(self._device.back_end, self, route, values)
-        run = StreamRun(self, env)
         if plan.calls_host:
-            return Stages(run).take(route, values, (plan, bound)).taken, run
-        run.hold(plan, bound)
-        return (plan.taken, run) if plan.taken else None
+            run = StreamRun(self, env, None, None)
+            return Stages(run, self._device.back_end).take(route, values, (plan, bound)).taken, run
+        return (plan.taken, StreamRun(self, env, plan, bound)) if plan.taken else None
+
+    def _lower_whole(self, steps: tuple[Step, ...], form: Form, env: Env) -> StreamRun | None:
+        """A run of all of a pipeline's steps, if one plan holds them."""
+        if self._closed or self._is_forked or not self._takes_whole:
+            return None
+        try:
+            plan, bound = plans.find_whole(self._device.back_end, self, form, steps, env)
+        except Exception:  # The step raises it again when its turn comes.
+            return None
+        if plan.taken == len(steps):
+            return StreamRun(self, env, plan, bound)
+        if plan.obstacle is None and not get_stop_token(env).stop_requested():
+            form.may_be_one_run = False
+        return None
+
+    def _submit_pipeline(self, sender: AnySender) -> Submission:
+        if self._closed or self._is_forked:
+            self._require_usable()
+        return StreamSubmission(self, sender)
 
     def _require_usable(self) -> None:
         if self._is_forked:

@@ -3,8 +3,12 @@
 So a plan ends before each `enqueue`, and before a step that holds one. The run calls it, or opens
 that step, and finds the next plan, all with no wait. The plan before such a step has made sure
 that everything in it can be planned as far as its first `enqueue`.
+
+Where no other run can follow, a count that an earlier kernel writes is also read between plans.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from senders import get_stop_token
@@ -15,13 +19,16 @@ from senders._internal import (
     Completion,
     Enqueue,
     Env,
+    Join,
     Joining,
     OnAdaptor,
     Route,
     Step,
     blame,
     interruptible,
+    nap_until,
     values_of,
+    view_of,
 )
 
 from ..plan._internal import (
@@ -33,15 +40,21 @@ from ..plan._internal import (
     ForkBranches,
     JoinBranches,
     NeedsContents,
+    PendingArray,
     Plan,
     Start,
+    count,
     in_launch_order,
+    leaves,
     plans,
     replaced,
 )
-from ._back_end import Refused
+from ._back_end import CudaBackEnd, Refused
+from ._driver import is_done
 from ._ranges import ranges
 from ._run import StreamRun
+
+_OPENED = *EXPANDING_STEPS, Join, Joining
 
 
 class _NeverReturns(Exception):
@@ -74,19 +87,21 @@ def refusal_of(obstacle: Exception) -> Exception:
 
 
 class Stages:
-    def __init__(self, run: StreamRun) -> None:
+    def __init__(self, run: StreamRun, back_end: CudaBackEnd) -> None:
         self._run = run
+        self._back_end = back_end
         self._scheduler = run.scheduler
         self._outermost: list[Step] = []  # the steps that have been opened
+        self._has_enqueued = False
         self.taken = 0
         self.never_returns = False
 
     def take(self, route: Route, values: tuple[Any, ...], first: tuple[Plan, Bound]) -> Self:
         """Queue as many of the steps as will fit one run, and leave it its values or its error."""
         run = self._run
-        run.must_settle = True
+        run.need_extras().must_settle = True
         try:
-            with run.device.context.current():
+            with self._scheduler._device.context.current():
                 run.values, _ = self._follow(route, values, FIRST, first)
         except _NeverReturns:
             self.never_returns = True
@@ -99,13 +114,13 @@ class Stages:
         self, route: Route | None, values: tuple[Any, ...], start: Start, found: Any = None
     ) -> tuple[tuple[Any, ...], Start]:
         run = self._run
-        may_stop = run.back_end.waits and not start.is_inner
+        may_stop = self._back_end.waits and not start.is_inner
         while route is not None:
             try:
                 if get_stop_token(route.env) is not get_stop_token(run.env):
                     raise EndOfRegion(route[0])
                 plan, bound = found or plans.find(
-                    run.back_end, self._scheduler, route, values, start
+                    self._back_end, self._scheduler, route, values, start
                 )
             except Exception as error:
                 if may_stop:  # The step is offered again after a wait, and raises then.
@@ -119,18 +134,18 @@ class Stages:
                 raise _NeverReturns
             if route is None or (may_stop and not plan.calls_host):
                 break
-            if plan.calls_host:
+            if plan.needs_contents and follows_work and self._catch_up(start.branch.number):
+                start = start._replace(follows_work=False)
+            elif plan.calls_host or (plan.needs_contents and isinstance(route[0], _OPENED)):
                 step, env, route = route[0], route.env, route.after(1)
                 self.taken += not start.is_inner
                 values, start = self._open(step, env, values, start)
-            elif plan.needs_contents and follows_work and run.catch_up(start.branch.number):
-                start = start._replace(follows_work=False)
             else:
                 raise self._explained(plan.obstacle or NeedsContents(route[0]))
         return values, start
 
     def _explained(self, obstacle: Exception) -> Exception:
-        if not self._outermost or not isinstance(obstacle, EndOfRegion):
+        if not (self._outermost and self._has_enqueued) or not isinstance(obstacle, EndOfRegion):
             return refusal_of(obstacle)
         name = self._outermost[0].name
         return obstacle.cause or RuntimeError(
@@ -170,7 +185,7 @@ class Stages:
         numbers = tuple(range(start.branches, start.branches + len(children)))
         end, watched = start._replace(branches=numbers[-1] + 1, is_straight=False), parent.watched
         sent: list[tuple[Any, ...]] = [()] * len(children)
-        self._run.opened().fork(ForkBranches(parent.number, numbers))
+        self._run.need_emitter().fork(ForkBranches(parent.number, numbers))
         for k in in_launch_order(children, scheduler):
             child = children[k]
             end = end._replace(branch=parent.child(numbers[k]), is_here=first.place is scheduler)
@@ -180,13 +195,14 @@ class Stages:
             if child.decides_place:
                 self._require_here(child.steps[-1], end)
             watched |= end.branch.watched
-        self._run.emitter.join(JoinBranches(parent.number, numbers))
+        self._run.need_emitter().join(JoinBranches(parent.number, numbers))
         end = end._replace(branch=Branch(parent.number, watched), is_here=True)
         return tuple(value for values in sent for value in values), end
 
     def _enqueue(self, step: Enqueue[Any], values: tuple[Any, ...], branch: int) -> tuple[Any, ...]:
-        run, gpu = self._run, self._run.device.ordinal
+        run, gpu = self._run, self._scheduler._device.ordinal
         given: dict[int, tuple[Any, Any]] = {}
+        self._has_enqueued = True
 
         def lent(value: Any) -> Any:
             array = on_device(value)
@@ -194,14 +210,49 @@ class Stages:
             return array
 
         try:
-            on_device = run.lend(values, step, branch)
-            stream = run.emitter.streams[branch]
+            on_device = self._lend(values, step, branch)
+            stream = run.need_emitter().streams[branch]
             with CUPY.using_stream(gpu, stream), TORCH.using_stream(gpu, stream):  # noqa: SIM117
                 with ranges.named(step.name):
                     sent = _call(step, replaced(values, lent))
         except BaseException as error:
             blame(error, step._built_at)
             raise
-        run.keep(sent)
+        run.need_extras().kept.append(sent)
         # What comes back as it was given is the same value again, with the same home.
         return replaced(sent, lambda it: given.get(id(it), (None, it))[1])  # type: ignore[no-any-return]
+
+    def _lend(self, values: tuple[Any, ...], step: Step, branch: int) -> Callable[[Any], Any]:
+        """Make `values` ready for a library's calls. Returns what gives each as a device array."""
+        run, extras = self._run, self._run.need_extras()
+        views = {
+            id(it): view
+            for it in leaves(values)
+            if not isinstance(it, PendingArray) and (view := view_of(it)) is not None
+        }
+        for view in views.values():
+            self._back_end.require_reachable(view, step.name)
+        emitter = run.need_emitter()
+        extras.kept += values, views
+        if uses := [(it, not it.readonly, 0) for it in views.values() if it.host is not None]:
+            run.mirror(uses)
+        run.follow_callers()
+        extras.wait_for_inputs(emitter, views.values(), branch)
+
+        def on_device(value: Any) -> Any:
+            if isinstance(value, PendingArray):
+                return value.within(value.buffer.array)
+            if extras.mirrors and id(value) in views and views[id(value)].host is not None:
+                return extras.mirrors.as_cupy(views[id(value)])
+            return value
+
+        return on_device
+
+    def _catch_up(self, branch: int) -> bool:
+        """Wait here for a branch's work so far, if the host can then read what that has written."""
+        emitter, mirrors = self._run.need_emitter(), self._run.need_extras().mirrors
+        if emitter.is_captured or (mirrors and mirrors.are_written):
+            return False
+        count("host_waits")
+        nap_until(partial(is_done, "cuStreamQuery", emitter.streams[branch]))
+        return True

@@ -43,7 +43,8 @@ class RunState:
         self._mailbox = bytes_at(on_host, MAILBOX_BYTES)
         self.mailbox = self._mailbox.data
         self.parameters = Parameters(MAX_ARGUMENT_BYTES)
-        self.event: Any = None  # made by the first run
+        self.event: Any = None  # These two are made for its first run.
+        self.emitter: Any = None
         self.is_clean = False
 
     def forget_messages(self) -> None:

@@ -15,7 +15,6 @@ from ._back_end import Batch, Control
 from ._context import Context
 from ._driver import call, call_for_all, cuda_error, with_edges
 from ._graphs import GraphEmitter
-from ._loader import SideContext
 from ._ranges import ranges
 from ._state import RunState
 from ._stopwatch import Stopwatch
@@ -28,21 +27,17 @@ _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 class StreamEmitter:
     """Each branch has a stream. They are forked and joined by events."""
 
-    launches = 0
-    is_captured = False
-    _stopwatch: Stopwatch | None = None
-    _borrowed: tuple[int, ...] = ()
-    _idle: tuple[int, ...] = ()
-
-    def __init__(
-        self, context: Context, state: RunState, event: Any, root: int, stream: int, priority: int
-    ) -> None:
+    def __init__(self, context: Context, state: RunState, event: Any, root: int = 0) -> None:
         self._context = context
         self._state = state
         self._event = event
         self._root = root  # the branch from which the others fork
-        self._priority = priority
-        self.streams = {root: stream}  # of the branches that have not been joined
+        self.streams: dict[int, int] = {}  # of the branches that have not been joined
+        self.priority = 0  # of the streams that it borrows
+        self.is_captured = False
+        self._stopwatch: Stopwatch | None = None
+        self._borrowed: tuple[int, ...] = ()
+        self._idle: tuple[int, ...] = ()
 
     def order(self, earlier: int, *later: int) -> None:
         """Have the `later` streams wait for what is now on `earlier`."""
@@ -50,37 +45,43 @@ class StreamEmitter:
         for stream in later:
             call("cuStreamWaitEvent", stream, self._event, 0)
 
-    def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any]) -> None:
+    def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any] | None) -> int:
+        """Returns how many launches it made. With `steps`, traces and profilers see each."""
+        launches = 0
         for item in plan.instructions.items:
             if type(item) is Batch:
                 branch, calls, slots = item
-                if recorders or ranges.are_shown:
+                if steps is not None:
                     for it in calls:
                         with self._shown(it.name, steps[it.slot], branch):
-                            self._launch((it,), arguments, self.streams[branch])
-                elif len(calls) < _GRAPH_FROM or not self._launch_as_graph(
+                            launches += self._launch((it,), arguments, self.streams[branch])
+                elif len(calls) >= _GRAPH_FROM and self._launch_as_graph(
                     item, (plan, slots.start, arguments[slots]), arguments
                 ):
-                    self._launch(calls, arguments, self.streams[branch])
+                    launches += 1
+                else:
+                    launches += self._launch(calls, arguments, self.streams[branch])
             elif type(item) is Control:
-                self._control(plan, item, arguments, steps)
+                launches += self._control(plan, item, arguments, steps)
             elif type(item) is ForkBranches:
                 self.fork(item)
             else:
                 self.join(item)
+        return launches
 
-    def _launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> None:
-        launch, parameters = _driver.api.cuLaunchKernel, self._state.parameters
+    def _launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> int:
+        launch, parameters, launches = _driver.api.cuLaunchKernel, self._state.parameters, 0
         for it in calls:
             functions, address = it.kernel.loaded[self._context], parameters.address
             parameters.program.raw, grids = arguments[it.slot]
             for entry, blocks, threads in grids:
-                function = functions[entry]
-                if status := launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, address, 0)[
-                    0
-                ]:
-                    raise cuda_error("cuLaunchKernel", status)
-                self.launches += 1
+                result = launch(
+                    functions[entry], blocks, 1, 1, threads, 1, 1, 0, stream, address, 0
+                )
+                if result[0]:
+                    raise cuda_error("cuLaunchKernel", result[0])
+                launches += 1
+        return launches
 
     def _launch_as_graph(self, batch: Batch, key: Hashable, arguments: Sequence[Any]) -> bool:
         """Only if the same bytes have come before, so that a graph is likely to pay."""
@@ -95,12 +96,11 @@ class StreamEmitter:
                 key, lambda it: nodes(it, batch.branch).emit_overlapping(batch.calls)
             )
         call("cuGraphLaunch", graph.handle, self.streams[batch.branch])
-        self.launches += 1
         return True
 
     def _control(
-        self, plan: Plan, control: Control, arguments: Sequence[Any], steps: Sequence[Any]
-    ) -> None:
+        self, plan: Plan, control: Control, arguments: Sequence[Any], steps: Sequence[Any] | None
+    ) -> int:
         instruction, slots = control
         branch = instruction.branch.number
         stream = self.streams[branch]
@@ -110,7 +110,7 @@ class StreamEmitter:
             (added := nodes(capture, branch, after)).emit([instruction])
             last = with_edges(added.last[branch])
             call("cuStreamUpdateCaptureDependencies", stream, *last, _REPLACE)
-            return
+            return 0
         is_chain = isinstance(instruction, Loop) and instruction.is_counted_on_host
 
         def add_nodes(graph: Any) -> None:
@@ -121,10 +121,13 @@ class StreamEmitter:
 
         key, graphs = (plan, slots.start, self._state, arguments[slots]), self._context.graphs
         graph = graphs.get(key) or graphs.build(key, add_nodes)
-        with self._shown(instruction.name, steps[instruction.slot], branch):
-            for _ in range(arguments[instruction.slot][0] if is_chain else 1):
+        times: int = arguments[instruction.slot][0] if is_chain else 1
+        with (
+            self._shown(instruction.name, steps[instruction.slot], branch) if steps else ExitStack()
+        ):
+            for _ in range(times):
                 call("cuGraphLaunch", graph.handle, stream)
-                self.launches += 1
+        return times
 
     def _shown(self, name: str, steps: Sequence[Step], branch: int) -> ExitStack:
         """Names the launches within it for a profiler, and times them for a trace."""
@@ -148,7 +151,7 @@ class StreamEmitter:
         if len(self._borrowed) == _MOST_SIDE_STREAMS:
             self._borrowed = *self._borrowed[1:], self._borrowed[0]
         else:
-            self._borrowed += (self._context.borrow_stream(self._priority),)
+            self._borrowed += (self._context.borrow_stream(self.priority),)
         return self._borrowed[-1]
 
     def join(self, join: JoinBranches) -> None:
@@ -161,29 +164,11 @@ class StreamEmitter:
     def join_all(self) -> None:
         self.join(JoinBranches(self._root, tuple(it for it in self.streams if it != self._root)))
 
-    def emit_beside(
-        self, side: SideContext, branch: int, plan: Plan, arguments: Sequence[Any], steps: Any
-    ) -> StreamEmitter:
-        """Run a plan in a side context, at this point of the branch's stream."""
-        try:
-            call("cuEventRecord", self._event, self.streams[branch])
-            with side.current():
-                stream = side.stream = side.stream or side.borrow_stream(self._priority)
-                inner = StreamEmitter(side, self._state, side.event, branch, stream, self._priority)
-                call("cuStreamWaitEvent", stream, self._event, 0)
-                try:
-                    inner.emit(plan, arguments, steps)
-                finally:
-                    inner.join_all()
-                    call("cuEventRecord", side.event, stream)
-                    self.launches += inner.launches
-        finally:
-            call("cuStreamWaitEvent", self.streams[branch], side.event, 0)
-        return inner
-
     def release(self) -> None:
-        """Once the work is done."""
+        """Once the work is done. The emitter may then serve another run."""
         if self._stopwatch:
             self._stopwatch.report()
         for stream in self._borrowed:
-            self._context.give_back_stream(stream, self._priority)
+            self._context.give_back_stream(stream, self.priority)
+        self.streams, self._borrowed, self._idle = {}, (), ()
+        self._stopwatch, self.is_captured = None, False

@@ -23,18 +23,27 @@ from senders._internal import (
     Route,
     Startable,
     Step,
-    adapter_for,
     blame,
-    checked_steps,
+    checked,
     deliver,
     failure,
     get_waiter,
+    not_handed_back,
 )
 
 from ..host._internal import Submission, SubmittedOutcome
-from ..plan._internal import PendingArray, count, count_run, needs_host, plans, replaced, settled
+from ..plan._internal import (
+    Bound,
+    PendingArray,
+    Plan,
+    count,
+    count_run,
+    needs_host,
+    plans,
+    replaced,
+)
 from . import _driver
-from ._back_end import CudaBackEnd, Refused
+from ._back_end import Refused
 from ._completions import when_ready
 from ._driver import call, is_capturing, relax_capture_mode
 from ._run import StreamRun
@@ -53,127 +62,83 @@ _HOST_VALUES = (
 
 class SubmittedRun(StreamRun):
     outcome: SubmittedOutcome | None = None  # an error or a stop, once that is known
-    is_concluded = False
 
-    @property
-    def back_end(self) -> CudaBackEnd:
-        return self.device.submitting_back_end
-
-    def submit(self, steps: tuple[Step, ...]) -> tuple[Any, ...] | None:
-        """Queue all the work. Returns its values, unless it is known to fail."""
-        device, unwaited = self.device, self.scheduler._unwaited
-        was_pushed = device.context.enter()
-        try:
-            mode = relax_capture_mode()
-            try:
-                unwaited.conclude_those_done()
-                returns = self._take(Route(steps, 0, self.env, None))
-                self.begin()
-            finally:
-                _driver.api.cuThreadExchangeStreamCaptureMode(mode)
-        finally:
-            if was_pushed:
-                device.context.leave()
-        values, self.values = self.values, ()
-        refusal = self.errors[0] if self.errors and type(self.errors[0]) is Refused else None
-        if refusal:  # It is raised here, so it is no error that nobody has seen.
-            self.errors = ()
-        returns = returns and not self.errors
-        if self._state is None:
-            self.conclude()
-        elif not self.is_captured:
-            unwaited.add(self)
-        if refusal:
-            raise TypeError(*refusal.args)
-        return values if returns else None
-
-    def _take(self, route: Route) -> bool:
-        """False if the work is known to fail."""
-        try:
-            plan, bound = plans.find(self.device.submitting_back_end, self.scheduler, route, ())
-        except Exception as error:
-            self.errors += (blame(error, None),)
-            return False
+    def take_apart(self, plan: Plan, bound: Bound, steps: tuple[Step, ...]) -> bool:
+        """For a plan that is not simply all the work. False if the work is known to fail."""
         if plan.calls_host or plan.needs_contents:
-            returns = not Stages(self).take(route, (), (plan, bound)).never_returns
+            stages = Stages(self, self.scheduler._device.submitting_back_end)
+            stages.take(Route(steps, 0, self.env, None), (), (plan, bound))
             if needs_host(self.values):
                 self.errors += (Refused(_HOST_VALUES),)
-            return returns
+            return not stages.never_returns
         if plan.obstacle is not None:
             self.errors += (refusal_of(plan.obstacle),)
         elif plan.sends_host_values:
             self.errors += (Refused(_HOST_VALUES),)
         if not (self.errors and type(self.errors[0]) is Refused):
-            self.hold(plan, bound)
+            self._plan, self._bound = plan, bound
         return not plan.never_returns
 
-    def _join_capture(self) -> None:
-        self.is_captured = True
-        self._callers = [it for it in self._callers if is_capturing(it)]
+    def _count_as_work(self) -> None:
+        """The scheduler lists it as unwaited instead."""
 
-    def _enter(self, state: RunState) -> None:
-        if self.is_captured:
-            # Waiting for a captured stream joins its capture. Each replay then clears the status.
-            self.emitter.is_captured = True
-            self._wait_for_inputs((), 0)
-            state.clean(self.stream)
-            state.is_clean = False
-        elif not state.is_clean:
-            state.clean(self.stream)
+    def _join_capture(self, state: RunState) -> None:
+        """Waiting for a captured stream joins its capture. Each replay then clears the status."""
+        self._state, state.emitter.is_captured = state, True
+        self.need_extras()
+        self._callers = tuple(filter(is_capturing, self._callers))
+        self.follow_callers()
+        state.clean(self.scheduler._handle)
+        state.is_clean = False
 
-    def _close(self) -> None:
-        super()._close()
+    def _close(self, state: RunState) -> None:
+        self._record_end(state)
+        count_run(self._launches or 0, 0)
         for theirs in self._callers:
-            call("cuStreamWaitEvent", theirs, self._event, 0)
-        if self.is_captured:
-            return
-        for view in self._kept:
-            if isinstance(view, ForeignView) and (producer := view.producer_stream()):
-                call("cuStreamWaitEvent", producer, self._event, 0)
+            call("cuStreamWaitEvent", theirs, state.event, 0)
+        if self.extras is not None:
+            if state.emitter.is_captured:
+                return
+            for view in self.extras.kept:
+                if isinstance(view, ForeignView) and (producer := view.producer_stream()):
+                    call("cuStreamWaitEvent", producer, state.event, 0)
         # The caller's streams now follow this work, so their pools may reuse its memory at once.
-        gpu = self.device.ordinal
         self._memory = ()
-        self._arrays = tuple(
-            [it for it in self._arrays if not ((by := adapter_for(it)) and by.hand_back(it, gpu))]
-        )
-
-    def _count(self, launches: int) -> None:
-        count_run(launches, 0)
+        if (bound := self._bound) is not None:
+            self._bound = bound[0], not_handed_back(bound[2], self.scheduler._device.ordinal)
 
     def conclude(self) -> None:
-        """Once it is ready."""
-        if not self.is_concluded:
-            try:
-                self._note_outcome()
-            finally:
-                self.is_concluded = True
-                self._release()
+        """Once it is ready. A second call does nothing."""
+        try:
+            self._note_outcome()
+        finally:
+            self._release()
 
     def _note_outcome(self) -> None:
         try:
-            ending = self._read_mailbox()
+            ending = self._ending()
         except Exception as error:
             ending = failure(error)
-        self.outcome = None if ending is None else SubmittedOutcome(ending)
+        if ending is not None:
+            self.outcome = SubmittedOutcome(ending)
 
-    def wait(self, values: tuple[Any, ...] | None) -> tuple[Any, ...]:
-        """Return `values` as `sync_wait` would, or raise what it would."""
+    def wait(self) -> None:
+        """Raise what `sync_wait` would."""
         count("host_waits")
-        if self.is_captured and self._state is not None:
-            self._wait_for_replays(self._state)
+        if (state := self._state) is not None and state.emitter.is_captured:
+            self._wait_for_replays(state)
         else:
             sync_wait(_Concluded(self))
         if self.outcome is not None:
             self.outcome.unwrap()
-        assert values is not None
-        return settled(values, self._fetched) if self.must_settle else values
 
     def _wait_for_replays(self, state: RunState) -> None:
         if not self.errors:
-            with self.device.context.current():
-                if is_capturing(self.stream):
+            with self.scheduler._device.context.current():
+                if is_capturing(self.scheduler._handle):
                     raise CudaError("wait() was called during the capture; call it after a replay")
                 call("cuCtxSynchronize")  # The graph may have been launched on any stream.
+        self.outcome = None
         self._note_outcome()
         state.forget_messages()
 
@@ -213,21 +178,50 @@ class _Concluded(Sender):
 
 class StreamSubmission(Submission):
     def __init__(self, scheduler: StreamScheduler, sender: AnySender) -> None:
-        scheduler._require_usable()
         env = {get_scheduler: scheduler, get_stop_token: _NEVER_STOPPED}
-        self._run = run = SubmittedRun(scheduler, env)
-        self._sent = run.submit(checked_steps(sender, env))
-        if run.is_captured:
+        steps, form = checked(sender, env)
+        back_end, unwaited = scheduler._device.submitting_back_end, scheduler._unwaited
+        self._run = run = SubmittedRun(scheduler, env, None, None)
+        returns, mode = True, relax_capture_mode()
+        try:
+            if unwaited.runs:
+                unwaited.conclude_those_done()
+            try:
+                plan, bound = plans.find_whole(back_end, scheduler, form, steps, env)
+            except Exception as error:
+                run.errors += (blame(error, None),)
+            else:
+                if plan.taken == len(steps) and not (plan.sends_host_values or plan.never_returns):
+                    run._plan, run._bound = plan, bound
+                else:
+                    returns = run.take_apart(plan, bound, steps)
+            run.begin()
+        finally:
+            _driver.api.cuThreadExchangeStreamCaptureMode(mode)
+        # Only the caller keeps the values alive. None says that the work is known to fail.
+        self._sent, run.values = run.values if returns and not run.errors else None, ()
+        refusal = run.errors[0] if run.errors and type(run.errors[0]) is Refused else None
+        if refusal is not None:  # It is raised here, so it is no error that nobody has seen.
+            run.errors = ()
+        if run._state is None:
+            run.conclude()
+        elif run._state.emitter.is_captured:
             self._captured = _Captured(run)
+        else:
+            unwaited.add(run)
+        if refusal is not None:
+            raise TypeError(*refusal.args)
 
     @property
     def values(self) -> tuple[Any, ...]:
         if self._sent is None:
             return self.wait()
-        return replaced(self._sent, _on_device) if self._run.must_settle else self._sent
+        return self._sent if self._run.extras is None else replaced(self._sent, _on_device)
 
     def wait(self) -> tuple[Any, ...]:
-        return self._run.wait(self._sent)
+        self._run.wait()
+        assert self._sent is not None
+        return self._sent if self._run.extras is None else self._run.extras.settled(self._sent)
 
 
 def _on_device(value: Any) -> Any:

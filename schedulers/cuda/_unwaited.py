@@ -35,10 +35,10 @@ class Unwaited:
             self._is_watched = True
             threading.Thread(target=self._watch, name="senders-submit", daemon=True).start()
 
-    def conclude_those_done(self, *, blocking: bool = False) -> None:
-        runs = self.runs
-        if (runs or blocking) and self.lock.acquire(blocking):
+    def conclude_those_done(self, blocking: bool = False) -> None:
+        if self.lock.acquire(blocking):
             try:
+                runs = self.runs
                 while runs and runs[0].is_ready():
                     runs.popleft().conclude()
             finally:

@@ -5,19 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from senders import get_scheduler
-from senders._internal import (
-    AnySender,
-    Completion,
-    Env,
-    Inferred,
-    Route,
-    Step,
-    checked_steps,
-    recorders,
-)
+from senders._internal import AnySender, Env, Inferred, Step, checked, recorders
 
 from ..compiler._internal import NoSource
-from ..host._internal import ThreadPoolScheduler
+from ..host._internal import Submission, ThreadPoolScheduler
 from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
 from ._back_end import NATIVE
 from ._run import NativeRun
@@ -55,19 +46,22 @@ class NativeScheduler(ThreadPoolScheduler):
             (plan.taken, NativeRun(self, self._workers, plan, bound, env)) if plan.taken else None
         )
 
-    def _run_here(self, sender: AnySender) -> Completion | None:
+    def _submit_pipeline(self, sender: AnySender) -> Submission | None:
         """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""
-        if recorders or compiler() is None or not self._workers.admit_guest():
+        is_ours = type(self).lower is NativeScheduler.lower
+        if recorders or not is_ours or compiler() is None or not self._workers.admit_guest():
             return None
         try:
             env = {get_scheduler: self}
-            steps = checked_steps(sender, env)
-            plan, bound = plans.find(NATIVE, self, Route(steps, 0, env, None), ())
+            steps, form = checked(sender, env)
+            if not form.may_be_one_run:
+                return None
+            plan, bound = plans.find_whole(NATIVE, self, form, steps, env)
             if plan.taken < len(steps):
                 return None
             run = NativeRun(self, self._workers, plan, bound, env)
             run.begin()
-            return run.finish()
+            return Submission(run.finish())
         except Exception:  # The ordinary way sends it.
             return None
         finally:

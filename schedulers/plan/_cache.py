@@ -1,13 +1,14 @@
 """Plans, kept by back end, by the types of the values, and by the forms of the steps.
 
 The forms make a tree, so a lookup reads only as many steps as a plan has looked at. Several plans
-at one node differ in their guards.
+at one node differ in their guards. A whole pipeline has one form, so its plans need no tree.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from senders._internal import Route, context_manager
+from senders._internal import Env, Form, Route, Step, context_manager
 
 from ._binding import plan_of
 from ._commands import FIRST, Start
@@ -36,16 +37,17 @@ class PlanCache:
 
     def clear(self) -> None:
         self._root, self._count = _Node(), 0
+        self._whole: dict[tuple[Form, BackEnd], _Node] = {}
 
     @context_manager
     def set_aside(self) -> Iterator[None]:
         """Within it, every plan is fresh."""
-        kept = self._root, self._count
+        kept = self._root, self._whole, self._count
         self.clear()
         try:
             yield
         finally:
-            self._root, self._count = kept
+            self._root, self._whole, self._count = kept
 
     def find(
         self,
@@ -58,10 +60,11 @@ class PlanCache:
         """A plan for the first steps of `route`, bound to this run."""
         key = back_end, start, *map(type, values)
         node, answers = self._root.children.get(key), {}  # type: ignore[var-annotated]
-        steps, position, outer = route.steps, route.position, route.outer
+        given = route.steps, route.position, route.env, route.outer, values, scheduler, answers
+        steps, position, _, outer = given[:4]
         while node is not None:
             for plan in node.plans:
-                if (bound := plan.bind(route, values, scheduler, answers)) is not None:
+                if (bound := plan.bind(*given)) is not None:
                     return plan, bound
             if position < len(steps):
                 node = node.children.get(steps[position].form)
@@ -70,22 +73,45 @@ class PlanCache:
                 node = node.children.get(outer is None)
                 if outer is not None:
                     steps, position, outer = outer.steps, outer.position, outer.outer
-        with Region(back_end, scheduler, route, values, start or FIRST, answers) as region:
-            self.traced += 1
+        region = Region(back_end, scheduler, route, values, start or FIRST, answers)
+        return self._trace(region, back_end, partial(self._node_at, key, region.path))
+
+    def find_whole(
+        self, back_end: BackEnd, scheduler: Any, form: Form, steps: tuple[Step, ...], env: Env
+    ) -> tuple[Plan, Bound]:
+        """The same for a pipeline of this form, from its first step."""
+        node, answers = self._whole.get((form, back_end)), {}  # type: ignore[var-annotated]
+        if node is not None:
+            for plan in node.plans:
+                if (bound := plan.bind(steps, 0, env, None, (), scheduler, answers)) is not None:
+                    return plan, bound
+        region = Region(back_end, scheduler, Route(steps, 0, env, None), (), FIRST, answers)
+        region.is_whole = True
+        return self._trace(region, back_end, partial(self._whole_node, form, back_end))
+
+    def _trace(
+        self, region: Region, back_end: BackEnd, find_node: Callable[[], _Node]
+    ) -> tuple[Plan, Bound]:
+        self.traced += 1
+        with region:
             plan, bound = plan_of(region.trace(), back_end)
-            if _may_be_kept(region, back_end):
-                plan.obstacle = None
-                self._keep(plan, [key, *region.path])
+        if _may_be_kept(region, back_end):
+            plan.obstacle = None
+            if self._count >= _MOST_PLANS:
+                self.clear()
+            node = find_node()
+            self._count += len(node.plans) < _MOST_VARIANTS
+            node.plans = (plan, *node.plans)[:_MOST_VARIANTS]
         return plan, bound
 
-    def _keep(self, plan: Plan, path: Sequence[Hashable]) -> None:
-        if self._count >= _MOST_PLANS:
-            self.clear()
+    def _node_at(self, key: Hashable, path: Sequence[Hashable]) -> _Node:
         node = self._root
-        for part in path:
+        for part in (key, *path):
             node = node.children.setdefault(part, _Node())
-        self._count += len(node.plans) < _MOST_VARIANTS
-        node.plans = (plan, *node.plans)[:_MOST_VARIANTS]
+        return node
+
+    def _whole_node(self, form: Form, back_end: BackEnd) -> _Node:
+        return self._whole.setdefault((form, back_end), _Node())
 
 
 def _may_be_kept(region: Region, back_end: BackEnd) -> bool:
@@ -95,7 +121,7 @@ def _may_be_kept(region: Region, back_end: BackEnd) -> bool:
         return True
     may_end_early = back_end.waits and not start.is_inner
     if isinstance(obstacle, NeedsContents):
-        return may_end_early or start.follows_work or bool(region.tracer.commands)
+        return may_end_early or obstacle.cause is None
     return may_end_early and isinstance(obstacle, EndOfRegion) and obstacle.cause is None
 
 

@@ -5,11 +5,11 @@ Each instruction has a slot. A run's `arguments`, `notes` and `steps` have an it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from senders._internal import Route, SourceLine, Step
+from senders._internal import SourceLine, Step
 
 from ._commands import Branch, ForkBranches, JoinBranches, Start
 from ._kernels import Kernel
@@ -55,7 +55,7 @@ Bound: TypeAlias = tuple[Notes, Sequence[Sequence[Step]], tuple[Any, ...], tuple
 
 @dataclass(eq=False, slots=True)
 class Plan:
-    bind: Callable[[Route, tuple[Any, ...], Any, dict[Hashable, int]], Bound | None]
+    bind: Callable[..., Bound | None]  # of a route's parts, the values, the scheduler and a memo
     # Returns the arguments, the values to send, and the memory that the commands use.
     pack: Callable[[Any, Any, tuple[Any, ...]], tuple[Any, tuple[Any, ...], Any]]
     instructions: Any  # as the back end has prepared them
@@ -73,6 +73,9 @@ class Plan:
     needs_contents: bool  # whether the next step could be planned once this plan's work is done
     obstacle: Exception | None  # what ended it, in a plan that is not cached
     loaded_in: set[Any]  # the places where its kernels are ready to run
+    # A back end notes these once it has run the plan.
+    is_routine: bool = False  # whether a run needs no more than its `pack` asks for
+    begins_quickly: bool = False  # whether a run has nothing to load, to copy or to stop
 
 
 # The plans of a run, each with the last id before it, and its notes.

@@ -31,6 +31,8 @@ def is_never_taken(route: Route) -> bool:
 class Region:
     """Use it in a `with` block, after which its stand-ins let go of the user's objects."""
 
+    is_whole = False  # whether its steps are a whole pipeline, and so always begin at position 0
+
     def __init__(
         self,
         target: Target,
@@ -41,7 +43,10 @@ class Region:
         answers: dict[Hashable, int] | None = None,
     ) -> None:
         self.script = script = Script(
-            route=route,
+            steps=route.steps,
+            position=route.position,
+            env=route.env,
+            outer=route.outer,
             values=values,
             scheduler=scheduler,
             answers={} if answers is None else answers,
@@ -51,8 +56,7 @@ class Region:
         self.taken = 0
         self.obstacle: Exception | None = None  # what ended it
         self.never_returns = False
-        first_env = script.parameter("route").attribute("env")
-        self.tracer = Tracer(script, target, first_env, start, _HANDLERS)
+        self.tracer = Tracer(script, target, script.parameter("env"), start, _HANDLERS)
 
     def __enter__(self) -> Self:
         return self
@@ -61,15 +65,17 @@ class Region:
         self.script.close()
 
     def _steps(self) -> Iterator[tuple[Ref, Ref]]:
-        route = self.script.parameter("route")
-        while route.value is not None:
-            steps, position, env = map(route.attribute, ("steps", "position", "env"))
+        parts = "steps", "position", "env", "outer"
+        steps, position, env, outer = map(self.script.parameter, parts)
+        while True:
             for k in range(len(steps.value) - position.value):
-                step = steps.item(position.as_size() + k)
+                step = steps.item(k if self.is_whole else position.as_size() + k)
                 self.path.append(step.value.form)
                 yield step, env
-            route = route.attribute("outer")
-            self.path.append(route.value is None)
+            self.path.append(outer.value is None)
+            if outer.value is None:
+                return
+            steps, position, env, outer = map(outer.attribute, parts)
 
     def trace(self) -> Self:
         """A step that cannot be planned ends the region. It is then offered again, with every

@@ -4,6 +4,7 @@
 `pack` then allocates, and packs the kernels' arguments.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from ._symbols import Ref, Size, value_of
 from ._views import TracedView, traced_view
 
 _VARIABLE = re.compile(r"\bv\d+\b")
+_TYPE_TEST = re.compile(r"type\((v\d+)\) is (not )?k\d+")
 
 
 class _Line(NamedTuple):
@@ -34,6 +36,8 @@ class Script:
         self._views: dict[tuple[str, bool], View | None] = {}
         self._binding: dict[_Line, None] = {}
         self._packing: dict[_Line, None] | None = None
+        self._ranges: dict[str, tuple[float, float]] = {}  # of sizes, by variable
+        self._typed: set[str] = set()  # variables whose type is known
         self._required: set[str] = set()  # variables whose lines run even if nothing uses them
 
     def parameter(self, name: str) -> Ref:
@@ -93,13 +97,38 @@ class Script:
     def guard(self, template: str, *inputs: Any) -> None:
         """The plan fits only where this holds, as it does now."""
         assert self._packing is None, template
-        self._binding[_Line(None, self._filled(template, inputs))] = None
+        condition = self._filled(template, inputs)
+        if test := _TYPE_TEST.fullmatch(condition):
+            if test[1] in self._typed:
+                return
+            self._typed.update(() if test[2] else [test[1]])
+        self._binding[_Line(None, condition)] = None
+
+    def typed_by_key(self, refs: tuple[Ref, ...]) -> tuple[Ref, ...]:
+        """These need no guard of their type, since that is in the plan's key."""
+        self._typed.update(it.variable for it in refs)
+        return refs
+
+    def confine(self, size: Ref, low: float, high: float) -> None:
+        """All that is assumed of a size's range makes one guard."""
+        assert self._packing is None
+        before = self._ranges.get(size.variable, (-math.inf, math.inf))
+        self._ranges[size.variable] = max(low, before[0]), min(high, before[1])
+        self._binding[_Line(None, f"{size.variable} in range")] = None
+
+    def _condition(self, guard: str) -> str:
+        if (variable := guard.removesuffix(" in range")) == guard or variable not in self._ranges:
+            return guard
+        low, high = self._ranges[variable]
+        if low == high:
+            return f"{variable} == {low}"
+        return f"{low} <= " * (low > -math.inf) + variable + f" <= {high}" * (high < math.inf)
 
     def decide(self, template: str, *inputs: Any) -> bool:
         """Whether this holds now. The plan fits only where the answer is the same."""
-        answer = self.follow(template, *inputs)
-        self.guard("{}" if answer.value else "not {}", answer)
-        return bool(answer.value)
+        holds = bool(self.follow(template, *inputs).value)
+        self.guard(template if holds else f"not ({template})", *inputs)
+        return holds
 
     def view_of(self, array: Ref, *, converts: bool) -> View | None:
         key = array.variable, converts
@@ -142,7 +171,7 @@ class Script:
         wanted, kept = set(_VARIABLE.findall(result)), []
         for variable, expression in reversed(list(lines)):
             if variable is None:
-                kept.append(f"if not ({expression}): return None")
+                kept.append(f"if not ({self._condition(expression)}): return None")
             elif variable in wanted or variable in self._required:
                 kept.append(f"{variable} = {expression}")
             else:

@@ -7,6 +7,7 @@ first run takes, and becomes a guard.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -71,12 +72,26 @@ def _arithmetic(sign: str, compute: Callable[[int, int], int], neutral: int | No
     return forwards, backwards
 
 
+def _same_answer(
+    compare: Callable[[int, int], bool], value: int, constant: int
+) -> tuple[float, float]:
+    """The range around `value` in which a comparison with `constant` comes out the same."""
+    below, at, above = (compare(constant + it, constant) for it in (-1, 0, 1))
+    if value < constant:
+        return -math.inf, constant - (below != at)
+    if value > constant:
+        return constant + (above != at), math.inf
+    return -math.inf if below == at else constant, math.inf if above == at else constant
+
+
 def _comparison(sign: str, compare: Callable[[int, int], bool]) -> Any:
     def decide(self: Size, other: Any) -> Any:
         if not isinstance(other, Size | int):
             return NotImplemented
         holds = compare(self.value, value_of(other))
-        if not (type(other) is Size and other.variable == self.variable):
+        if type(other) is not Size:
+            self.script.confine(self, *_same_answer(compare, self.value, value_of(other)))
+        elif other.variable != self.variable:
             self.script.guard(f"{'' if holds else 'not '}{{}} {sign} {{}}", self, other)
         return holds
 
@@ -108,7 +123,7 @@ class Size(Ref):
 
     def __index__(self) -> int:
         """Ties the plan to this very value."""
-        self.script.guard("{} == {}", self, self.value)
+        self.script.confine(self, self.value, self.value)
         return int(self.value)
 
     def __hash__(self) -> int:

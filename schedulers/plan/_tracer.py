@@ -40,7 +40,7 @@ class Tracer:
         self.script = script
         self.target = target
         self.scheduler = script.parameter("scheduler")
-        self.values: tuple[Any, ...] = script.parameter("values").items()
+        self.values: tuple[Any, ...] = script.typed_by_key(script.parameter("values").items())
         self.is_here = start.is_here  # whether the values are on the target
         self.branch = start.branch
         self.branches = start.branches  # how many the run has had
@@ -86,7 +86,7 @@ class Tracer:
             yield taken
 
     def _token_in(self, env: Ref) -> Ref:
-        return self.script.follow("{}({})", get_stop_token, env)
+        return self.script.follow("{}.get({}, {})", env, get_stop_token, get_stop_token({}))
 
     def is_stopped(self) -> bool:
         return self.script.decide("{}.stop_requested()", self._token_in(self._env))
@@ -171,10 +171,12 @@ def _enqueue(tracer: Tracer, step: Ref, env: Ref) -> None:
 
 def _just(tracer: Tracer, step: Ref, env: Ref) -> None:
     if isinstance(step.value, Just):
-        values = step.attribute("values")
+        values = tracer.script.typed_by_key(step.attribute("values").items())
     else:
-        values = tracer.script.follow("{}.receive(None, {}).values", step, env, is_required=True)
-    tracer.values, tracer.fusable = values.items(), None
+        values = tracer.script.follow(
+            "{}.receive(None, {}).values", step, env, is_required=True
+        ).items()
+    tracer.values, tracer.fusable = values, None
     tracer.is_here = tracer.starts_here(env)
 
 

@@ -2,7 +2,7 @@
 
 from ._adapter import Adapter, Allocator, Located
 from ._cupy import CUPY
-from ._lookup import PLAIN_TYPES, adapter_for, converted, gpu_of, view_of
+from ._lookup import PLAIN_TYPES, adapter_for, converted, home_of, not_handed_back, view_of
 from ._numpy import NUMPY
 from ._protocols import ForeignView
 from ._streams import CurrentStreams, current_streams, gpus_in_use
@@ -26,8 +26,9 @@ __all__ = [
     "category_of",
     "converted",
     "current_streams",
-    "gpu_of",
     "gpus_in_use",
+    "home_of",
+    "not_handed_back",
     "on_host",
     "packed_strides",
     "view_of",

@@ -46,7 +46,8 @@ class _CuPy(DeviceAdapter):
 
     def current_stream(self, gpu: int) -> Any:
         """The stream itself, which is destroyed when nothing refers to it."""
-        return sys.modules["cupy"].cuda.get_current_stream(gpu)
+        find = vars(self)["current_stream"] = sys.modules["cupy"].cuda.get_current_stream
+        return find(gpu)  # Later calls go straight to CuPy.
 
     def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
         handle = SimpleNamespace(__cuda_stream__=lambda: (0, stream))

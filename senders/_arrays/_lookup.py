@@ -17,8 +17,9 @@ _adapters: dict[type, Adapter] = {}
 
 def adapter_for(candidate: object) -> Adapter | None:
     """`None` for anything but an array of NumPy, CuPy or torch."""
-    kind = type(candidate)
-    if kind not in _adapters and kind not in PLAIN_TYPES:
+    if (kind := type(candidate)) in _adapters:
+        return _adapters[kind]
+    if kind not in PLAIN_TYPES:
         for adapter in (NUMPY, CUPY, TORCH):
             if issubclass(kind, adapter.array_type or ()):
                 _adapters[kind] = adapter
@@ -44,10 +45,19 @@ def converted(candidate: Any) -> View:
     return on_host(candidate, np.asarray(candidate), NUMPY, readonly=True)
 
 
-def gpu_of(candidate: Any) -> int | None:
-    """`None` for a host array, and for what is no array."""
-    adapter = adapter_for(candidate)
-    if adapter is not None:
-        return adapter.gpu_of(candidate)
+def home_of(candidate: Any) -> tuple[Adapter | None, int | None]:
+    """An array's library and its GPU. That is `None` on the host, and for what is no array."""
+    if (adapter := _adapters.get(type(candidate))) is not None:
+        return adapter, adapter.gpu_of(candidate)
     view = view_of(candidate)
-    return None if view is None else view.device
+    return (None, None) if view is None else (view.library, view.device)
+
+
+def not_handed_back(arrays: tuple[Any, ...], gpu: int) -> tuple[Any, ...]:
+    """Those of the arrays that must be kept alive while the current stream may use them."""
+    kept: tuple[Any, ...] = ()
+    for array in arrays:
+        adapter = _adapters.get(type(array))
+        if adapter is None or not adapter.hand_back(array, gpu):
+            kept += (array,)
+    return kept

@@ -1,7 +1,6 @@
 """torch's tensors, memory and streams."""
 
 import sys
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -28,7 +27,6 @@ class _Torch(DeviceAdapter):
     counts_bytes = False
 
     def __init__(self) -> None:
-        self._handle_on: Callable[[int], int] | None = None
         self._lasting_streams: dict[tuple[int, int | None], Any] = {}
 
     def describe(self, tensor: Any) -> View:
@@ -88,14 +86,14 @@ class _Torch(DeviceAdapter):
 
     def current_stream(self, gpu: int) -> int | None:
         """The handle of the current stream, once torch has begun to use CUDA."""
-        if self._handle_on is None:
-            torch = sys.modules.get("torch")
-            cuda = getattr(torch, "cuda", None)  # It may be halfway through its import.
-            if torch is None or cuda is None or not getattr(cuda, "is_initialized", bool)():
-                return None
-            quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-            self._handle_on = quick or (lambda gpu: cuda.current_stream(gpu).cuda_stream)
-        return self._handle_on(gpu)
+        torch = sys.modules.get("torch")
+        cuda = getattr(torch, "cuda", None)  # It may be halfway through its import.
+        if torch is None or cuda is None or not getattr(cuda, "is_initialized", bool)():
+            return None
+        quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        find = quick or (lambda gpu: cuda.current_stream(gpu).cuda_stream)
+        vars(self)["current_stream"] = find  # Later calls go straight to torch.
+        return find(gpu)  # type: ignore[no-any-return]
 
     def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
         torch = sys.modules.get("torch")

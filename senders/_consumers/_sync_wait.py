@@ -1,24 +1,30 @@
 """`sync_wait`: run a sender, and block until it completes."""
 
 import threading
-from typing import TypeVarTuple
+import time
+from typing import Any, TypeVarTuple
 
+from .._adaptors import Just
 from .._core import (
     ERROR,
+    AnySender,
     Completion,
     CompletionReceiver,
     Env,
     Interrupts,
     OperationState,
+    Pipeline,
     Sender,
     StopSource,
     StopToken,
     Waiter,
+    checked,
     clock,
     get_scheduler,
     get_starting_streams,
     get_stop_token,
     get_waiter,
+    recorders,
     require_sender,
     run_blocking,
     serving,
@@ -28,10 +34,15 @@ from ._run_loop import RunLoop
 Ts = TypeVarTuple("Ts")
 
 
+_PATIENCE = 200e-6  # seconds
+# It stands in for the token that a wait has, until one is arranged.
+_NOT_YET_STOPPABLE: Env = {get_stop_token: StopSource().get_token()}
+
+
 class _Wait(CompletionReceiver, Interrupts):
     """The receiver of a `sync_wait`, and the source of its stop requests."""
 
-    _patience = 200e-6
+    _patience = _PATIENCE
     completion: Completion | None = None
     has_timed_out = False
 
@@ -80,16 +91,55 @@ def sync_wait(
     >>> sync_wait(just(1, 2))
     (1, 2)
     """
-    require_sender(sender, "sync_wait(sender)")
+    if type(sender) is not Pipeline:
+        require_sender(sender, "sync_wait(sender)")
     if stop_token is not None and not isinstance(stop_token, StopToken):
         raise TypeError(f"stop_token must be a StopToken, from source.get_token(): {stop_token!r}")
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout must be a number of seconds, at least 0, not {timeout!r}")
+    deadline = None if timeout is None else time.monotonic() + float(timeout)
+    run = _as_one_run(sender, stop_token) if type(sender) is Pipeline else None
+    if run is None:
+        return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
+    try:
+        # Short work is done before a run loop, a timer and a signal's handler could be set up.
+        is_done = run.begins_quickly and run.poll(_PATIENCE)
+        if is_done and (deadline is None or time.monotonic() < deadline):
+            return run.finish().unwrap()  # type: ignore[no-any-return]
+        return _wait_for(run, stop_token, timeout, deadline)  # type: ignore[no-any-return]
+    except BaseException:
+        run.abandon()
+        raise
 
+
+def _as_one_run(pipeline: Pipeline, stop_token: StopToken | None) -> Any:
+    """Offer all the steps, `just` included, to the scheduler that the pipeline first moves to."""
+    steps, form = pipeline._flat or pipeline.flatten()
+    if not form.may_be_one_run or recorders:
+        return None
+    first: Any = steps[len(steps) > 1 and type(steps[0]) is Just]
+    offer = getattr(getattr(first, "scheduler", None), "_lower_whole", None)
+    if offer is None:
+        return None
+    env = _NOT_YET_STOPPABLE if stop_token is None else {get_stop_token: stop_token}
+    if not form.is_checked:
+        checked(pipeline, env)
+    return offer(steps, form, env)
+
+
+def _wait_for(
+    sender: AnySender, stop_token: StopToken | None, timeout: float | None, deadline: float | None
+) -> Any:
     wait = _Wait()
     operation = sender.connect(wait)
     unlink = stop_token.on_stop(wait.request_stop) if stop_token else None
-    timer = None if timeout is None else clock.call_after(float(timeout), wait.time_out)
+    timer = None
+    if deadline is not None:
+        if (left := deadline - time.monotonic()) > 0:
+            timer = clock.call_after(left, wait.time_out)
+        else:
+            wait.has_timed_out = True
+            wait.request_stop()
     served = serving.set(wait.waiter)
     try:
         wait.watch(wait.waiter.thread)

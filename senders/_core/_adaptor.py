@@ -43,11 +43,15 @@ def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
     parameters = list(signature.parameters.values())
     takes_sender = bool(parameters) and parameters[0].annotation in (AnySender, "AnySender")
 
+    def is_applied(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return isinstance(args[0], Sender) and not (
+            takes_sender and _binds(signature, args, kwargs)
+        )
+
     @functools.wraps(make)
     def either_form(*args: Any, **kwargs: Any) -> Any:
         # Asking an abstract class is slow, and most first arguments are plainly no senders.
-        has_sender = bool(args) and hasattr(args[0], "connect") and isinstance(args[0], Sender)
-        has_sender = has_sender and not (takes_sender and _binds(signature, args, kwargs))
+        has_sender = args and hasattr(args[0], "connect") and is_applied(args, kwargs)
         try:
             made = make(*args[1:], **kwargs) if has_sender else make(*args, **kwargs)
         except TypeError:

@@ -18,11 +18,12 @@ _MOST_FORMS = 8192
 class Form:
     """Equal forms are one object, so that they are quick to hash however deeply they nest."""
 
-    __slots__ = ("is_checked", "is_complete")
+    __slots__ = ("is_checked", "is_complete", "may_be_one_run")
 
     def __init__(self, is_complete: bool) -> None:
         self.is_complete = is_complete  # whether it says all that the check of signatures reads
         self.is_checked = False  # whether a pipeline of this form has passed that check
+        self.may_be_one_run = is_complete  # until a scheduler has declined to take it whole
 
 
 UNKNOWN = Form(is_complete=False)
@@ -59,17 +60,22 @@ def function_form(fn: Any) -> Hashable:
             annotations = fn.__annotations__
         except Exception:  # From Python 3.14 on, they are evaluated here.
             return form_of(code, UNKNOWN)
-        if not (annotations or fn.__defaults__ or fn.__kwdefaults__):
-            return code
-        defaults = len(fn.__defaults__ or ()), *(fn.__kwdefaults__ or ())
-        return form_of(code, defaults, *annotations, *annotations.values())
+        if fn.__defaults__ or fn.__kwdefaults__:
+            defaults = len(fn.__defaults__ or ()), *(fn.__kwdefaults__ or ())
+            return form_of(code, defaults, *annotations.items())
+        return form_of(code, *annotations.items()) if annotations else code
     if kind is BuiltinFunctionType:
         if fn.__self__ is None or type(fn.__self__) is ModuleType:
             return fn  # type: ignore[no-any-return]
-    elif kind is np.ufunc or kind is type:
+        return form_of(type(fn.__self__), fn.__name__)
+    if kind is np.ufunc or kind is type:
         return fn  # type: ignore[no-any-return]
-    elif kind is MethodType:
+    if kind is MethodType:
         return form_of(kind, function_form(fn.__func__))
-    elif kind is functools.partial:
-        return form_of(kind, *map(function_form, filter(callable, (fn.func, *fn.args))), UNKNOWN)
-    return form_of(kind, UNKNOWN)
+    if kind is functools.partial:
+        functions = map(function_form, filter(callable, (fn.func, *fn.args)))
+        return form_of(kind, len(fn.args), *fn.keywords, *functions)
+    # An object's signature is that of its `__call__`, unless it says otherwise.
+    call = getattr(kind, "__call__", None)  # noqa: B004
+    is_plain = type(call) is FunctionType and not hasattr(fn, "__signature__")
+    return form_of(kind, function_form(call) if is_plain else UNKNOWN)

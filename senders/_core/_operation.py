@@ -129,9 +129,12 @@ class Operation:
     def _lowered(self, sender: Any, place: Scheduler | None, *, is_last: bool) -> Outcome:
         """Short work that ends a pipeline is done sooner than a wait for it could be arranged."""
         if isinstance(sender, Run):
-            sender.begin()
-            if sender.poll(getattr(self._receiver, "_patience", 0) if is_last else 0):
-                return sender.finish()
+            try:
+                if sender.poll(getattr(self._receiver, "_patience", 0) if is_last else 0):
+                    return sender.finish()
+            except BaseException:
+                sender.abandon()
+                raise
         return Await(sender, place)
 
 

@@ -8,8 +8,6 @@ from ._startable import Startable
 class Run:
     """Work that a compiled scheduler has taken. Its `lower` returns one as the sender."""
 
-    __slots__ = ()
-
     def begin(self) -> None:
         """Start the work, unless that has been done. A failure is kept for `finish`."""
         raise NotImplementedError
@@ -23,16 +21,17 @@ class Run:
         raise NotImplementedError
 
     def poll(self, seconds: float) -> bool:
-        """Wait on this thread for at most so long, and say whether it is ready."""
+        """Begin, wait on this thread for at most so long, and say whether it is ready."""
+        self.begin()
         return self.is_ready()
 
+    def abandon(self) -> None:
+        """An interrupt has come, and no wait may have been arranged. End the work safely."""
+
     def deliver_when_ready(self, receiver: Receiver) -> None:
-        """By default, the work is done as soon as it is begun."""
+        """Begin, if need be. By default, the work is then done."""
+        self.begin()
         deliver(receiver, self.finish())
 
     def connect(self, receiver: Receiver) -> OperationState:
-        def start() -> None:
-            self.begin()
-            self.deliver_when_ready(receiver)
-
-        return Startable(start, receiver)
+        return Startable(lambda: self.deliver_when_ready(receiver), receiver)

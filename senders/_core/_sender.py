@@ -6,7 +6,7 @@ import dataclasses
 import operator
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -101,9 +101,11 @@ class Sender(ABC, Generic[*Ts]):
     @overload  # Only a sender of unknown values can be taken for one of `_Unchecked`.
     def __or__(self: Sender[_Unchecked], adaptor: Adaptor) -> AnySender: ...
     def __or__(self, adaptor: Any) -> AnySender:
+        if isinstance(adaptor, Step):
+            return Pipeline(adaptor, self)
         if not isinstance(adaptor, Adaptor):
             raise _not_an_adaptor(adaptor)
-        return Pipeline(adaptor, self) if isinstance(adaptor, Step) else adaptor(self)
+        return adaptor(self)
 
 
 AnySender: TypeAlias = Sender[*tuple[Any, ...]]
@@ -132,18 +134,20 @@ class Composition(Adaptor):
     def __init__(self, *parts: Adaptor) -> None:
         self._parts = parts
 
-    def _flattened(self) -> Iterator[Adaptor]:
+    def _flattened(self) -> list[Adaptor]:
+        found: list[Adaptor] = []
         pending: list[Adaptor] = [self]
         while pending:
-            part = pending.pop()
-            if isinstance(part, Composition):
-                pending.extend(reversed(part._parts))
+            if type(part := pending.pop()) is Composition:
+                pending += part._parts
             else:
-                yield part
+                found.append(part)
+        return found[::-1]
 
     def __call__(self, sender: AnySender) -> AnySender:
         for part in self._flattened():
-            sender = part(sender)
+            is_link = isinstance(part, Step) and type(sender) is Pipeline
+            sender = Pipeline(part, sender) if is_link else part(sender)  # type: ignore[arg-type]
         return sender
 
     def __repr__(self) -> str:
@@ -229,33 +233,38 @@ def frozen_step(cls: type[T]) -> type[T]:
     return cls
 
 
+_form_of_step = operator.attrgetter("form")
+
+
 class Pipeline(Sender[*Ts]):
     """A step linked on to its predecessor. Every sender that the library makes is one."""
-
-    _steps: tuple[Step, ...] = ()
-    _is_checked = False
 
     def __init__(self, last: Step, predecessor: AnySender | None = None) -> None:
         self._last = last
         self._predecessor = predecessor
+        self._flat: tuple[tuple[Step, ...], Form] | None = None
 
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        if not self._steps:
+    def flatten(self) -> tuple[tuple[Step, ...], Form]:
+        """Its steps, and their form."""
+        if self._flat is None:
             steps = []
-            link: AnySender | None = self
+            link: Any = self
             while type(link) is Pipeline:
                 steps.append(link._last)
                 link = link._predecessor
             if link is not None:
                 steps.append(Foreign(link))
             steps.reverse()
-            self._steps = tuple(steps)
-        return self._steps
+            self._flat = tuple(steps), form_of(*map(_form_of_step, steps))
+        return self._flat
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.flatten()[0]
 
     def connect(self, receiver: Receiver) -> OperationState:
         env = get_env(receiver)
-        return Operation(checked_steps(self, env), env, receiver)
+        return Operation(checked(self, env)[0], env, receiver)
 
     def completion_signatures(self, env: Env) -> CompletionSignatures:
         return KernelTypeChecker().sender(self.steps, env).signatures()
@@ -316,22 +325,18 @@ def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySend
     return tuple(found)
 
 
-def checked_steps(sender: AnySender, env: Env) -> tuple[Step, ...]:
-    """The sender's steps, once it is known that each can take its predecessor's values."""
-    if type(sender) is not Pipeline:
-        sender = Pipeline(Foreign(sender))
-    if sender._is_checked:
-        return sender._steps
-    steps = sender.steps
-    form = form_of_steps(steps)
+def checked(sender: AnySender, env: Env) -> tuple[tuple[Step, ...], Form]:
+    """The steps and their form, once it is known that each can take its predecessor's values."""
+    pipeline = sender if type(sender) is Pipeline else Pipeline(Foreign(sender))
+    steps, form = flat = pipeline.flatten()
     if not form.is_checked:
         TypeChecker().sender(steps, env)
         form.is_checked = form.is_complete
-    sender._is_checked = form.is_checked
-    return steps
+    return flat
 
 
-_form_of_step = operator.attrgetter("form")
+def checked_steps(sender: AnySender, env: Env) -> tuple[Step, ...]:
+    return checked(sender, env)[0]
 
 
 def form_of_steps(steps: Iterable[Step]) -> Form:
@@ -339,7 +344,7 @@ def form_of_steps(steps: Iterable[Step]) -> Form:
 
 
 def form_of_sender(sender: AnySender) -> Form:
-    return form_of_steps(steps_of(sender))
+    return sender.flatten()[1] if type(sender) is Pipeline else UNKNOWN
 
 
 def connect(sender: AnySender, receiver: Receiver) -> OperationState:

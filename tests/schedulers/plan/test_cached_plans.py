@@ -4,6 +4,7 @@ import gc
 import importlib
 import importlib.util
 import math
+import re
 import time
 import weakref
 from types import SimpleNamespace
@@ -280,7 +281,8 @@ def outcome_of(name, scheduler, chosen, **changes):
             values = sync_wait(starts_on(scheduler, work))
     except Exception as error:
         outcome |= {"error": type(error), "message": str(error)}
-        outcome["notes"] = getattr(error, "__notes__", None)
+        # If several indices fail, any of them may be the one that is reported.
+        outcome["notes"] = re.sub(r"at index \d+", "", str(getattr(error, "__notes__", None)))
     else:
         outcome["values"] = [listed(it) for it in values]
         outcome["types"] = [(type(it), str(getattr(it, "dtype", ""))) for it in values]

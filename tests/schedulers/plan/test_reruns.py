@@ -271,6 +271,7 @@ try:
     finally:
         time.sleep({len(delays) - 1})  # until the second has come
 except KeyboardInterrupt:
+    cupy.cuda.Device().synchronize()  # A second Ctrl-C does not wait for the last round.
     work_each, done = 1, float(a[0, 0])
     sync_wait(work)
     print(done < 10_000, float(a[0, 0]) - done)
