@@ -75,10 +75,10 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     if common == INT and op not in _WRAPPING and any(map(_is_huge, operands)):
         if op is operator.mod and operands[1].constant == 2**64:
             return cast(operands[0], INT)
-        raise program.refusal(
+        raise program.diagnostics.error(
             "an int is 64 bits in a kernel, and this constant does not fit", "use a float"
         )
-    given = [program.named(it) for it in operands]
+    given = [program.code.named(it) for it in operands]
     converted = [cast(it, common) for it in given]
     _check_operands(program, op, given, converted)
     result = _call(program, ufunc.__name__, converted, kinds)
@@ -88,9 +88,9 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         and len(given) + (common.category == "c") > 1
     ):
         assert isinstance(result, Number)
-        result = program.named(result)
+        result = program.code.named(result)
         finite = " && ".join(f"np::isfinite({it.code})" for it in converted)
-        program.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
+        program.sites.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
     return result
 
 
@@ -117,25 +117,25 @@ def _check_operands(
     left, right = converted[0], converted[-1]
     could_be_negative = right.constant is None or right.constant.real < 0
     if op in (operator.truediv, operator.floordiv, operator.mod, divmod) and not right.constant:
-        program.fail_if(f"!cast<bool>({right.code})", op, *given)
+        program.sites.fail_if(f"!cast<bool>({right.code})", op, *given)
     elif op in (operator.lshift, operator.rshift) and could_be_negative:
-        program.fail_if(f"{right.code} < 0", op, *given)
+        program.sites.fail_if(f"{right.code} < 0", op, *given)
     elif op is operator.pow and left.kind.category == "c":
         undefined = f"{right.code}.real < 0 || {right.code}.imag != 0"
-        program.fail_if(f"!cast<bool>({left.code}) && ({undefined})", op, *given)
+        program.sites.fail_if(f"!cast<bool>({left.code}) && ({undefined})", op, *given)
     elif op is operator.pow:
         if could_be_negative:
-            program.fail_if(
+            program.sites.fail_if(
                 f"{left.code} == 0 && {right.code} < 0 && np::isfinite({right.code})", op, *given
             )
         if left.kind == INT and could_be_negative:
             message = "in a kernel, an int cannot be raised to a negative power; make it a float"
-            program.fail_if(f"{right.code} < 0", ValueError, Known(message))
+            program.sites.fail_if(f"{right.code} < 0", ValueError, Known(message))
         elif given[1].kind.category == "f":
             message = "in a kernel, a negative number cannot be raised to a fractional power"
             fractional = f"np::fabs(np::fraction({right.code})) > 0"
             negative = f"{left.code} < 0 && np::isfinite({left.code})"
-            program.fail_if(f"{negative} && {fractional}", ValueError, Known(message))
+            program.sites.fail_if(f"{negative} && {fractional}", ValueError, Known(message))
 
 
 def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
@@ -146,7 +146,7 @@ def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
 def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     name = ufunc.__name__
     if getattr(np, name, None) is not ufunc or ufunc.signature:
-        raise program.refusal(f"the ufunc {name} is not in the kernel language")
+        raise program.diagnostics.error(f"the ufunc {name} is not in the kernel language")
     if all(it.constant is not None for it in operands):
         return constant(ask_python(program, ufunc, *(it.constant for it in operands)))
     kinds = _kinds_of(ask_python(program, ufunc, *map(sample, operands)))
@@ -157,14 +157,16 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
 
     loop = _loop(ufunc, operands, kinds[0])
     if name in ("nextafter", "spacing") and loop[0].is_half:
-        raise program.refusal(f"np.{name} of a 16-bit float is not in the kernel language")
+        raise program.diagnostics.error(
+            f"np.{name} of a 16-bit float is not in the kernel language"
+        )
     converted = [constructed(program, it, kind) for it, kind in zip(operands, loop, strict=True)]
     converted = [cast(it, FLOAT32) if it.kind.is_half else it for it in converted]
     if name in _COMPARISONS:
         return _compared(name, converted, converted[0].kind, kinds[0])
     if name == "power" and loop[0].category == "i" and (converted[1].constant or -1) < 0:
-        converted = [program.named(it) for it in converted]
-        program.fail_if(f"{converted[1].code} < 0", np.power, *converted)
+        converted = [program.code.named(it) for it in converted]
+        program.sites.fail_if(f"{converted[1].code} < 0", np.power, *converted)
     return _call(program, name, converted, kinds)
 
 
@@ -186,7 +188,7 @@ def _call(
     program: Program, name: str, operands: Sequence[Number], kinds: Sequence[NumberType]
 ) -> Value:
     if name in _TWO_RESULTS:
-        operands = [program.named(it) for it in operands]
+        operands = [program.code.named(it) for it in operands]
         parts = zip(_TWO_RESULTS[name], kinds, strict=True)
         return Group(as_tuple, tuple(_call(program, it, operands, [kind]) for it, kind in parts))
     if name == "power" and operands[1].constant == 2:
@@ -198,7 +200,7 @@ def _call(
         code = f"np::{name}({', '.join(codes)})"
     (kind,) = kinds
     result = Number(kind, f"cast<{kind.cpp}>({code})" if kind.is_half else code)
-    return program.named(result) if len(code) > _LONGEST_EXPRESSION else result
+    return program.code.named(result) if len(code) > _LONGEST_EXPRESSION else result
 
 
 def _compared(

@@ -45,16 +45,20 @@ class Method:
 
 
 def attribute(program: Program, owner: Value, name: str) -> Value:
-    if name == "T" and isinstance(owner, Captured) and isinstance(program.resolve(owner), Array):
+    if (
+        name == "T"
+        and isinstance(owner, Captured)
+        and isinstance(program.arguments.resolve(owner), Array)
+    ):
         view = view_of(owner.value)
         if view is not None and view.slices_in_place and hasattr(owner.value, "T"):
             return program.captures.attribute(owner, "T", owner.label)
     found: Value | None = None
-    match owner := program.resolve(owner):
+    match owner := program.arguments.resolve(owner):
         case Captured():
             return _of_object(program, owner, name)
         case Known(known):
-            return _of_object(program, program.captured(known), name)
+            return _of_object(program, program.captures.pinned(known), name)
         case Group(make) if is_named_tuple(make):
             return _of_named_tuple(program, owner, name)
         case Group(make, items) if make is range and name in ("start", "stop", "step"):
@@ -63,7 +67,7 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
         remedy = "write a loop, use reduce(op), or call it on the host with enqueue(fn)"
-        raise program.refusal(f"a kernel has no .{name} of {describe(owner)}", remedy)
+        raise program.diagnostics.error(f"a kernel has no .{name} of {describe(owner)}", remedy)
     return found
 
 
@@ -78,7 +82,7 @@ def _of_object(program: Program, owner: Captured, name: str) -> Value:
         return program.captures.attribute(owner, name)
     except AttributeError as error:
         program.captures.guard(f"not hasattr({owner.variable}, {name!r})")
-        program.fail_like(error)
+        program.sites.fail_like(error)
 
 
 def _of_named_tuple(program: Program, owner: Group, name: str) -> Value:
@@ -90,11 +94,11 @@ def _of_named_tuple(program: Program, owner: Group, name: str) -> Value:
         return Known(Method(lambda **new: program.call(Known(kind), [], fields | new)))
     descriptor = inspect.getattr_static(kind, name, None)
     if isinstance(descriptor, property):
-        getter = program.captures.attribute(program.captured(kind), f"{name}.fget", name)
+        getter = program.captures.attribute(program.captures.pinned(kind), f"{name}.fget", name)
         return program.call(getter, [owner], {})
     if inspect.isfunction(descriptor) and (method := own_method(program, owner, name)):
         return Group(partial, (method, owner))
-    return _of_object(program, program.captured(kind), name)
+    return _of_object(program, program.captures.pinned(kind), name)
 
 
 def _of_array(program: Program, owner: Value, name: str) -> Value | None:
@@ -126,7 +130,7 @@ def _of_numbers(program: Program, owner: Number | Array | Elements, name: str) -
         return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
 
     def is_integer() -> Number:
-        x = program.named(cast(number_of(program, owner), FLOAT)).code
+        x = program.code.named(cast(number_of(program, owner), FLOAT)).code
         return Number(BOOL, f"(np::isfinite({x}) && np::trunc({x}) == {x})")
 
     def bit_count() -> Number:

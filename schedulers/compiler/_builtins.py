@@ -40,12 +40,12 @@ from ._values import (
 
 def _range(program: Program, *args: Value) -> Group:
     ask_python(program, range, *[1] * len(args))
-    bounds = [program.named(integer(program, it)) for it in args]
+    bounds = [program.code.named(integer(program, it)) for it in args]
     start, stop, step = (
         [literal(0), *bounds, literal(1)] if len(args) == 1 else [*bounds, literal(1)][:3]
     )
     if not step.constant:
-        program.fail_if(f"{step.code} == 0", range, start, stop, step)
+        program.sites.fail_if(f"{step.code} == 0", range, start, stop, step)
     return Group(range, (start, stop, step))
 
 
@@ -67,7 +67,7 @@ def _complex(program: Program, real: Value = literal(0), imag: Value | None = No
 def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     x = number_of(program, number)
     ask_python(program, round, sample(x))
-    if program.resolve(ndigits) == NONE:
+    if program.arguments.resolve(ndigits) == NONE:
         whole = apply_ufunc(program, np.rint, x) if x.kind.category == "f" else x
         return python_int(program, number_of(program, whole))
     digits = integer(program, ndigits)
@@ -82,32 +82,32 @@ def _print(program: Program, *args: Value, **options: Value) -> Value:
     stream = options.pop("file", NONE)
     if isinstance(stream, Captured) and stream.value in (sys.stdout, sys.stderr):
         options["file"] = stream
-    elif program.resolve(stream) != NONE:
-        raise program.refusal("a kernel prints only to sys.stdout or sys.stderr")
-    program.has_effects = program.prints = True
-    program.emit(f"launch.print({program.site(host_call(Known(print), list(args), options))});")
+    elif program.arguments.resolve(stream) != NONE:
+        raise program.diagnostics.error("a kernel prints only to sys.stdout or sys.stderr")
+    program.facts.has_effects = program.facts.prints = True
+    program.sites.print(host_call(Known(print), list(args), options))
     return NONE
 
 
 def _atomic(name: str, program: Program, array: Value, index: Value, value: Value) -> Number:
-    target = program.resolve(array)
+    target = program.arguments.resolve(array)
     if not isinstance(target, Array):
-        raise program.refusal(
+        raise program.diagnostics.error(
             f"{name} needs an array, not {describe(target)}", "make it an np.array"
         )
     element = locate(program, target, index)
     if element.ndim or not element.aligned or element.element.category == "c":
-        raise program.refusal(
+        raise program.diagnostics.error(
             f"{name} updates one real, aligned element",
             "index every axis, and keep the parts of complex numbers in arrays of their own",
         )
     operand = writable(program, element, number_of(program, value))
     code = f"{name}<{element.element.cpp}>({address_of(element)}, {operand.code})"
-    return program.evaluated(element.element, code)
+    return program.code.evaluated(element.element, code)
 
 
 def _type(program: Program, value: Value, /) -> Known:
-    match value := program.resolve(value):
+    match value := program.arguments.resolve(value):
         case Number(kind):
             return Known(kind.python_type)
         case Known(held) | Captured(_, held):
@@ -116,7 +116,7 @@ def _type(program: Program, value: Value, /) -> Known:
             return Known(make if is_named_tuple(make) else type(make()))
     if is_whole(value):
         return Known(np.ndarray)
-    raise program.refusal(f"a kernel cannot ask for the type of {describe(value)}")
+    raise program.diagnostics.error(f"a kernel cannot ask for the type of {describe(value)}")
 
 
 def _isinstance(program: Program, value: Value, classes: Value, /) -> Number:
@@ -125,16 +125,16 @@ def _isinstance(program: Program, value: Value, classes: Value, /) -> Number:
 
 def fixed(program: Program, value: Value) -> Any:
     """An argument that must be known when the kernel is compiled, such as a type."""
-    match value := program.resolve(value):
+    match value := program.arguments.resolve(value):
         case Known(known):
             return known
         case Group(make, items) if make is as_tuple:
             return tuple(fixed(program, it) for it in items)
-    raise program.refusal(f"a type is needed here, not {describe(value)}")
+    raise program.diagnostics.error(f"a type is needed here, not {describe(value)}")
 
 
 def _result_type(program: Program, *args: Value) -> Known:
-    values = [program.resolve(it) for it in args]
+    values = [program.arguments.resolve(it) for it in args]
     kinds = [it.kind if isinstance(it, Number) else kind_named(program, it) for it in values]
     return Known(promotion(*kinds).dtype)
 
@@ -142,7 +142,7 @@ def _result_type(program: Program, *args: Value) -> Known:
 def kind_named(program: Program, value: Value) -> NumberType:
     dtype = ask_python(program, np.dtype, fixed(program, value))
     if not is_supported(dtype):
-        raise program.refusal(f"kernels have no type {dtype}")
+        raise program.diagnostics.error(f"kernels have no type {dtype}")
     return NumberType(dtype)
 
 
@@ -168,7 +168,7 @@ def _numpy_in_library(function: Any, program: Program, /, *args: Value, **keywor
 
 def _ufunc(ufunc: np.ufunc, program: Program, /, *args: Value, **keywords: Value) -> Value:
     if keywords or len(args) != ufunc.nin:
-        raise program.refusal(
+        raise program.diagnostics.error(
             f"in a kernel, np.{ufunc.__name__} takes its {ufunc.nin} operand(s) and nothing else",
             "assign or cast the result instead",
         )

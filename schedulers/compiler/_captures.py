@@ -105,6 +105,10 @@ class Captures:
     def root(self, position: int, label: str) -> Captured:
         return self.follow(f"roots[{position}]", label)
 
+    def pinned(self, value: Any) -> Captured:
+        """Capture an object that is the same on every run, though its attributes may change."""
+        return self.follow(self.constant(value), getattr(value, "__name__", "it"))
+
     def attribute(self, owner: Captured, name: str, label: str | None = None) -> Captured:
         return self.follow(f"{owner.variable}.{name}", label or name)
 

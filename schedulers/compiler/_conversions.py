@@ -27,7 +27,7 @@ def ask_python(program: Program, function: Callable[..., Any], *args: Any) -> An
             return function(*args)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         # NumPy's own classes of TypeError cannot be made again from their arguments.
-        program.fail_like(TypeError(str(error)) if isinstance(error, TypeError) else error)
+        program.sites.fail_like(TypeError(str(error)) if isinstance(error, TypeError) else error)
 
 
 def sample(number: Number) -> Any:
@@ -85,8 +85,8 @@ def _checked(
         return literal(ask_python(program, convert, number.constant))
     ask_python(program, convert, sample(number))
     if kind.is_integer and not np.can_cast(number.kind.dtype, kind.dtype):
-        number = program.named(number)
-        program.fail_if(_out_of_range(number, kind), convert, number)
+        number = program.code.named(number)
+        program.sites.fail_if(_out_of_range(number, kind), convert, number)
     return cast(number, kind)
 
 
@@ -110,8 +110,8 @@ def python_int(program: Program, number: Number) -> Number:
     ask_python(program, int, sample(number))
     if number.kind.category not in "fc":
         return cast(number, INT)
-    real = program.named(cast(number, FLOAT))
-    program.fail_if(f"!np::isfinite({real.code})", int, real)
+    real = program.code.named(cast(number, FLOAT))
+    program.sites.fail_if(f"!np::isfinite({real.code})", int, real)
     return Number(INT, f"py::wrapped({real.code})")
 
 

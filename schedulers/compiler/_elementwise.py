@@ -27,7 +27,7 @@ def elementwise(
     program: Program, compute: Callable[..., Value], operands: Sequence[Value]
 ) -> Value:
     """`compute` on numbers, or on this index's elements if some operands are arrays."""
-    operands = [program.resolve(it) for it in operands]
+    operands = [program.arguments.resolve(it) for it in operands]
     parts = [_elements(program, it) if is_whole(it) else it for it in operands]
     slots = frozenset().union(*(it.slots for it in parts if isinstance(it, Elements)))
     arguments = [it.number if isinstance(it, Elements) else it for it in parts]
@@ -42,7 +42,7 @@ def _spread(program: Program, result: Value, slots: frozenset[int]) -> Value:
     return Elements(
         Number(number.kind._replace(weak=False), number.code),
         slots,
-        identity=next(program.identities),
+        identity=next(program.whole_arrays.identities),
     )
 
 
@@ -50,29 +50,29 @@ def _elements(program: Program, value: Value) -> Elements:
     if isinstance(value, Elements):
         return value
     assert isinstance(value, Array)
-    return Elements(program.load(value, _address(program, value)), value.slots)
+    return Elements(program.code.load(value, _address(program, value)), value.slots)
 
 
 def _address(program: Program, array: Array) -> str:
-    if program.element_of is None:
-        raise program.refusal(
+    if program.whole_arrays.element_of is None:
+        raise program.diagnostics.error(
             "this works on a whole array, which only the function of a then can do",
             "loop over the elements, or use transform(fn)",
             WholeArrays,
         )
     if not array.is_argument:
-        raise program.refusal(
+        raise program.diagnostics.error(
             "arithmetic on part of an array needs bounds that are literals, or plain variables "
             "from outside the function",
             "loop over the elements, or use bulk(n, fn)",
         )
-    return program.element_of(array)
+    return program.whole_arrays.element_of(array)
 
 
 def require_castable(program: Program, number: Number, kind: NumberType, casting: Any) -> None:
     if not np.can_cast(number.kind.dtype, kind.dtype, casting):
         problem = f"Cannot cast the output from {number.kind.dtype!r} to {kind.dtype!r}"
-        program.fail(TypeError, Known(f"{problem} with casting rule {casting!r}"))
+        program.sites.fail(TypeError, Known(f"{problem} with casting rule {casting!r}"))
 
 
 def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe") -> None:
@@ -81,7 +81,7 @@ def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe"
 
     def write(number: Value) -> Value:
         number = number_of(program, number)
-        if is_whole(program.resolve(source)):
+        if is_whole(program.arguments.resolve(source)):
             require_castable(program, number, target.element, casting)
             number = cast(number, target.element)
         store(program, target, number, address)
@@ -92,11 +92,13 @@ def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe"
 
 def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | None:
     """A slice that is known before the kernel runs is an argument of its own."""
-    if not isinstance(owner, Captured) or not isinstance(array := program.resolve(owner), Array):
+    if not isinstance(owner, Captured) or not isinstance(
+        array := program.arguments.resolve(owner), Array
+    ):
         return None
-    resolved = program.resolve(key)
+    resolved = program.arguments.resolve(key)
     parts = resolved.items if isinstance(resolved, Group) and resolved.make is as_tuple else (key,)
-    is_row = len(parts) < array.ndim and program.element_of is not None
+    is_row = len(parts) < array.ndim and program.whole_arrays.element_of is not None
     if not is_row and not any(
         isinstance(it, Group) or it in (Known(...), Known(None)) for it in parts
     ):
@@ -134,11 +136,11 @@ def _spelled(program: Program, part: Value) -> str | None:
 def assign_item(program: Program, owner: Value, key: Value, value: Value) -> None:
     """`owner[key] = value`."""
     if part := sliced_on_host(program, owner, key):
-        target = program.resolve(part)
-    elif isinstance(array := program.resolve(owner), Array):
+        target = program.arguments.resolve(part)
+    elif isinstance(array := program.arguments.resolve(owner), Array):
         target = locate(program, array, key)
     else:
-        raise program.refusal(
+        raise program.diagnostics.error(
             "only an array's elements can be assigned in a kernel", "make it an np.array"
         )
     assert isinstance(target, Array)

@@ -14,7 +14,7 @@ from ._frames import Edge, Frame, assigned_names, join_results
 from ._indexing import subscript
 from ._iteration import MAX_UNROLLED, unpacked, unpacking_error
 from ._operators import apply, identical, negation, truth_of
-from ._program import Unreachable
+from ._sites import Unreachable
 from ._values import (
     NONE,
     Closure,
@@ -66,7 +66,7 @@ class Expressions:
 
     def unsupported(self, node: ast.AST) -> Exception:
         name = type(node).__name__
-        return self.program.refusal(
+        return self.program.diagnostics.error(
             f"{_NAMES.get(name, name.lower())} is not in the kernel language"
         )
 
@@ -77,7 +77,7 @@ class Expressions:
                 return constant(fixed)
             case ast.Name(name):
                 value = self.frame.lookup(name)
-                return program.snapshot(value) if self._assigns_inside else value
+                return program.code.snapshot(value) if self._assigns_inside else value
             case ast.NamedExpr(target, expression):
                 self.assign(target, self.evaluate(expression))
                 return self.evaluate(target)
@@ -145,13 +145,15 @@ class Expressions:
         results: list[tuple[Value, Block]] = []
         for header, arm in ((f"if ({condition.code})", chosen), ("else", otherwise)):
             self.frame.variables = before
-            with program.inside(program.open(header)), contextlib.suppress(Unreachable):
-                results.append((arm(), program.open()))
+            with program.code.inside(program.code.open(header)), contextlib.suppress(Unreachable):
+                results.append((arm(), program.code.open()))
                 edges.append(self.frame.edge())
         self.frame.join(edges)
         result = join_results(program, results, "chosen")
         if isinstance(result, Conflict):
-            raise program.refusal(f"this is {result.reason}", "give it one type on every path")
+            raise program.diagnostics.error(
+                f"this is {result.reason}", "give it one type on every path"
+            )
         return result
 
     def _short_circuit(
@@ -204,13 +206,13 @@ class Expressions:
 
     def _comprehend(self, item: ast.expr, clauses: Sequence[ast.comprehension]) -> Iterator[Value]:
         if not clauses:
-            yield self.program.snapshot(self.evaluate(item))
+            yield self.program.code.snapshot(self.evaluate(item))
             return
         for value in unpacked(self.program, self.evaluate(clauses[0].iter)):
             self.assign(clauses[0].target, value)
             tests = [self.condition(it).constant for it in clauses[0].ifs]
             if None in tests:
-                raise self.program.refusal(
+                raise self.program.diagnostics.error(
                     f"a comprehension makes a constant number of items, at most {MAX_UNROLLED}",
                     "write a for loop",
                 )
@@ -227,7 +229,10 @@ class Expressions:
             if default
         ]
         defaults = [
-            (name, join_results(self.program, [(self.evaluate(it), self.program.open())], name))
+            (
+                name,
+                join_results(self.program, [(self.evaluate(it), self.program.code.open())], name),
+            )
             for name, it in given
         ]
         return Closure(node, self.frame, tuple(defaults))
@@ -242,7 +247,7 @@ class Expressions:
                 for part, item in zip(targets, self._unpack(targets, value), strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             case _:
-                raise self.program.refusal(
+                raise self.program.diagnostics.error(
                     "a kernel cannot assign to an attribute",
                     "return the value, or write it into an array",
                 )
@@ -251,12 +256,12 @@ class Expressions:
         program = self.program
         star = next((k for k, it in enumerate(targets) if isinstance(it, ast.Starred)), None)
         count = len(targets) if star is None else None
-        items = [program.snapshot(it) for it in unpacked(program, value, count)]
+        items = [program.code.snapshot(it) for it in unpacked(program, value, count)]
         if star is not None and len(items) >= len(targets) - 1:
             end = len(items) - (len(targets) - 1 - star)
             items[star:end] = [Group(as_list, tuple(items[star:end]))]
         if len(items) != len(targets):
-            program.fail(unpacking_error, literal(len(targets)), literal(len(items)))
+            program.sites.fail(unpacking_error, literal(len(targets)), literal(len(items)))
         return items
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ._code import Block
 from ._joins import Storage, common, move
-from ._program import Program, Unreachable
+from ._program import Program
+from ._sites import Unreachable
 from ._source import Definition
 from ._values import Captured, Conflict, Elements, Group, Known, Value
 
@@ -76,19 +77,23 @@ class Frame:
     def assign(self, name: str, value: Value) -> None:
         if isinstance(value, Group):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
-            value = self.program.snapshot(value) if isinstance(before, Group) else value
+            value = self.program.code.snapshot(value) if isinstance(before, Group) else value
         if isinstance(value, Captured):
             value = replace(value, label=name)
-        self.program.shares_elements |= isinstance(value, Elements) and value.is_named
+        self.program.whole_arrays.shares_elements |= isinstance(value, Elements) and value.is_named
         held = self._storage_of(name).shaped_like(value)
         move(self.program, held, value)
-        self.program.emit(lambda: f"{self._flags[name]} = true;" if name in self._flags else "")
+        self.program.code.emit(
+            lambda: f"{self._flags[name]} = true;" if name in self._flags else ""
+        )
         values, unsure = self.variables
         self.variables = Variables({**values, name: held}, unsure - {name})
 
     def forget_assignments(self) -> None:
         """Begin a call. In a loop, an earlier one has used the same C++ variables."""
-        self.program.emit(lambda: " ".join(f"{flag} = false;" for flag in self._flags.values()))
+        self.program.code.emit(
+            lambda: " ".join(f"{flag} = false;" for flag in self._flags.values())
+        )
 
     def _storage_of(self, name: str) -> Storage:
         return self._storage.setdefault(name, Storage(self.program, name))
@@ -99,14 +104,16 @@ class Frame:
         program = self.program
         unbound = f"cannot access local variable {name!r} where it is not associated with a value"
         if name not in self.variables.values:
-            program.fail(UnboundLocalError, Known(unbound))
+            program.sites.fail(UnboundLocalError, Known(unbound))
         if name in self.variables.unsure:
             if name not in self._flags:
-                self._flags[name] = program.variable("bool", f"{name}_assigned")
-            program.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
+                self._flags[name] = program.code.variable("bool", f"{name}_assigned")
+            program.sites.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
         value = self.variables.values[name]
         if isinstance(value, Conflict):
-            raise program.refusal(f"{name} is {value.reason}", "give it one type on every path")
+            raise program.diagnostics.error(
+                f"{name} is {value.reason}", "give it one type on every path"
+            )
         return value
 
     def _outside(self, name: str) -> Captured:
@@ -122,10 +129,10 @@ class Frame:
                 if name in getattr(function, scope):
                     return captures.follow(f"{variable}.{scope}[{name!r}]", name)
                 captures.guard(f"{name!r} not in {variable}.{scope}")
-        self.program.fail(NameError, Known(f"name {name!r} is not defined"))
+        self.program.sites.fail(NameError, Known(f"name {name!r} is not defined"))
 
     def edge(self) -> Edge:
-        return Edge(self.variables, self.program.open())
+        return Edge(self.variables, self.program.code.open())
 
     def merged(self, options: Sequence[Variables]) -> Variables:
         """The variables where these paths meet."""
@@ -141,7 +148,7 @@ class Frame:
 
     def convert(self, edges: Sequence[Edge], target: Variables) -> None:
         for variables, block in edges:
-            with self.program.inside(block), contextlib.suppress(Unreachable):
+            with self.program.code.inside(block), contextlib.suppress(Unreachable):
                 for name, value in variables.values.items():
                     move(self.program, target.values[name], value)
 
@@ -159,6 +166,6 @@ def join_results(program: Program, results: Sequence[tuple[Value, Block]], name:
         raise Unreachable
     joined = Storage(program, name).shaped_like(common(program, [value for value, _ in results]))
     for value, block in results:
-        with program.inside(block), contextlib.suppress(Unreachable):
+        with program.code.inside(block), contextlib.suppress(Unreachable):
             move(program, joined, value)
     return joined

@@ -25,21 +25,21 @@ from ._values import (
 
 
 def subscript(program: Program, owner: Value, key: Value) -> Value:
-    key = program.resolve(key)
+    key = program.arguments.resolve(key)
     if isinstance(owner, Captured) and isinstance(owner.value, list | tuple):
         if isinstance(key, Number) and key.kind.is_integer and key.constant is not None:
             if -len(owner.value) <= key.constant < len(owner.value):
                 program.captures.guard_type(owner)
                 return program.captures.item(owner, int(key.constant))
         elif isinstance(key, Number):
-            owner = program.table(owner) or owner
-    match owner := program.resolve(owner):
+            owner = program.arguments.table(owner) or owner
+    match owner := program.arguments.resolve(owner):
         case Array():
             part = locate(program, owner, key)
-            return part if part.ndim else program.load(part, address_of(part))
+            return part if part.ndim else program.code.load(part, address_of(part))
         case Group() if owner.is_sequence:
             return _item(program, owner, key)
-    raise program.refusal(
+    raise program.diagnostics.error(
         f"{describe(owner)} cannot be indexed in a kernel",
         "keep the numbers in an array, a tuple or a NamedTuple, or read them before the function",
     )
@@ -53,26 +53,28 @@ def _item(program: Program, group: Group, key: Value) -> Value:
             return chosen  # type: ignore[no-any-return]
         return Group(as_list if kind is list else as_tuple, tuple(chosen))
     if not isinstance(key, Number):
-        raise program.refusal("a tuple's slice needs constant bounds", "use an array")
+        raise program.diagnostics.error("a tuple's slice needs constant bounds", "use an array")
     ask_python(program, (0, 0).__getitem__, key.kind.python_type(1))
     count = len(group.items)
-    position = program.evaluated(INT, f"from_end({as_index(key).code}, {count})")
+    position = program.code.evaluated(INT, f"from_end({as_index(key).code}, {count})")
     message = Known(f"{'list' if group.make is as_list else 'tuple'} index out of range")
     if not count:
-        program.fail(IndexError, message)
-    program.fail_if(f"outside({position.code}, {count})", IndexError, message)
+        program.sites.fail(IndexError, message)
+    program.sites.fail_if(f"outside({position.code}, {count})", IndexError, message)
     item = Storage(program, "item").shaped_like(common(program, group.items))
     if isinstance(item, Conflict):
-        raise program.refusal(f"this item is {item.reason}", "index the tuple with a constant")
+        raise program.diagnostics.error(
+            f"this item is {item.reason}", "index the tuple with a constant"
+        )
     for candidate, value in enumerate(group.items):
-        with program.inside(program.open(f"if ({position.code} == {candidate})")):
+        with program.code.inside(program.code.open(f"if ({position.code} == {candidate})")):
             move(program, item, value)
     return item
 
 
 def fixed_key(program: Program, key: Value) -> Any:
     """The subscript as a Python object, if the source fixes it."""
-    match program.resolve(key):
+    match program.arguments.resolve(key):
         case Number(constant=fixed):
             return fixed
         case Known(known):
@@ -87,8 +89,8 @@ def fixed_key(program: Program, key: Value) -> Any:
 
 def locate(program: Program, array: Array, key: Value) -> Array:
     """The part of `array` that `key` names. An element is a part of no dimensions."""
-    program.indexed |= array.slots
-    parts = _one_for_each_axis(program, array, program.resolve(key))
+    program.facts.indexed |= array.slots
+    parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
     address, positions, shape, strides = [f"{array.code}.data"], [], [], []
     for axis, part in enumerate(parts):
         extent, stride = f"{array.code}.shape[{axis}]", f"{array.code}.strides[{axis}]"
@@ -104,7 +106,7 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     if shape:
         fields += [f"{{{', '.join(shape)}}}", f"{{{', '.join(strides)}}}"]
     elif array.is_argument and array.ndim > 1:
-        arguments = ", ".join([array.code, program.is_packed, *positions])
+        arguments = ", ".join([array.code, program.code.is_packed, *positions])
         fields = [f"element_at<{array.element.cpp}>({arguments})"]
     code = f"Array<{len(shape)}>{{{', '.join(fields)}}}"
     return replace(array, ndim=len(shape), code=code, is_argument=False)
@@ -116,40 +118,42 @@ def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value
         if isinstance(key, Group) and key.is_sequence and key.make is not as_list
         else (key,)
     )
-    parts = [program.resolve(it) for it in given]
+    parts = [program.arguments.resolve(it) for it in given]
     gap = parts.index(Known(...)) if Known(...) in parts else len(parts)
     del parts[gap : gap + 1]
     if NONE in parts:
-        raise program.refusal("a kernel cannot add an axis to an array", "reshape it beforehand")
+        raise program.diagnostics.error(
+            "a kernel cannot add an axis to an array", "reshape it beforehand"
+        )
     if len(parts) > array.ndim:
         message = f"array is {array.ndim}-dimensional, but {len(parts)} were indexed"
-        program.fail(IndexError, Known(f"too many indices for array: {message}"))
+        program.sites.fail(IndexError, Known(f"too many indices for array: {message}"))
     parts[gap:gap] = [Group(slice, (NONE, NONE, NONE))] * (array.ndim - len(parts))
     return parts
 
 
 def _position(program: Program, array: Array, part: Value, axis: int, extent: str) -> str:
     if isinstance(part, Number) and part.kind.category in "fc":
-        program.fail(
+        program.sites.fail(
             IndexError, Known(f"an index must be an integer, not {part.kind.python_type.__name__}")
         )
     if not isinstance(part, Number) or not part.kind.is_integer:
-        raise program.refusal(
+        raise program.diagnostics.error(
             f"an array cannot be indexed by {describe(part)} in a kernel", "index it with integers"
         )
-    part = program.named(part)
+    part = program.code.named(part)
     position = as_index(part)
     if part.origin == "index":
         if array.is_argument and array.ndim == 1:
-            program.streamed[array.code] = None
+            program.facts.streamed[array.code] = None
     elif (
         part.kind.category == "i"
         and part.origin != "coordinate"
         and (part.constant is None or part.constant < 0)
     ):
-        position = program.evaluated(INT, f"from_end({position.code}, {extent})")
+        position = program.code.evaluated(INT, f"from_end({position.code}, {extent})")
     details = part, literal(axis), Number(INT, extent)
-    program.fail_if(f"outside({position.code}, {extent})", _out_of_bounds, *details)
+    program.sites.fail_if(f"outside({position.code}, {extent})", _out_of_bounds, *details)
     return position.code
 
 
@@ -160,16 +164,16 @@ def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
 def _slice(program: Program, items: Sequence[Value], extent: str) -> tuple[str, str, str]:
     """Its first position, its length and its step."""
     start, stop, given_step = (
-        None if program.resolve(it) == NONE else integer(program, it) for it in items
+        None if program.arguments.resolve(it) == NONE else integer(program, it) for it in items
     )
-    step = program.named(given_step or literal(1))
+    step = program.code.named(given_step or literal(1))
     if not step.constant:
-        program.fail_if(f"{step.code} == 0", ValueError, Known("slice step cannot be zero"))
+        program.sites.fail_if(f"{step.code} == 0", ValueError, Known("slice step cannot be zero"))
 
     def bound(given: Number | None, backwards: str, forwards: str) -> str:
         default = f"{step.code} < 0 ? {backwards} : {forwards}"
         code = f"slice_bound({given.code}, {extent}, {step.code})" if given else default
-        return program.evaluated(INT, code).code
+        return program.code.evaluated(INT, code).code
 
     first = bound(start, f"{extent} - 1", "0")
     return first, f"range_length({first}, {bound(stop, '-1', extent)}, {step.code})", step.code
@@ -180,16 +184,16 @@ def integer(program: Program, value: Value) -> Number:
     number = number_of(program, value, "an integer")
     if not (number.kind.is_integer or number.kind.python_type is bool):
         name = number.kind.python_type.__name__
-        program.fail(TypeError, Known(f"{name!r} object cannot be interpreted as an integer"))
+        program.sites.fail(TypeError, Known(f"{name!r} object cannot be interpreted as an integer"))
     return as_index(number)
 
 
 def number_of(program: Program, value: Value, wanted: str = "a number") -> Number:
-    value = program.resolve(value)
+    value = program.arguments.resolve(value)
     if isinstance(value, Array) and not value.ndim:
-        return program.load(value, address_of(locate(program, value, Known(...))))
+        return program.code.load(value, address_of(locate(program, value, Known(...))))
     if not isinstance(value, Number):
-        raise program.refusal(f"{wanted} is needed here, not {describe(value)}")
+        raise program.diagnostics.error(f"{wanted} is needed here, not {describe(value)}")
     return value
 
 
@@ -201,13 +205,13 @@ def address_of(element: Array) -> str:
 def store(program: Program, array: Array, number: Number, address: str | None = None) -> None:
     code = writable(program, array, number).code
     function = "store" if array.aligned else "store_unaligned"
-    program.emit(f"{function}<{array.element.cpp}>({address or address_of(array)}, {code});")
+    program.code.emit(f"{function}<{array.element.cpp}>({address or address_of(array)}, {code});")
 
 
 def writable(program: Program, array: Array, number: Number) -> Number:
     """Note that `array` is written, and convert `number` for it."""
     if array.readonly:
-        program.fail(ValueError, Known("assignment destination is read-only"))
-    program.written |= array.slots
-    program.has_effects = True
+        program.sites.fail(ValueError, Known("assignment destination is read-only"))
+    program.facts.written |= array.slots
+    program.facts.has_effects = True
     return stored(program, number, array.element.dtype)

@@ -1,15 +1,19 @@
 """What the other packages may use of this one. None of it is public."""
 
-from ._assembly import Assembly
+from ._assembly import assemble, define_method, has_short_code
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, constructed, truth
+from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
 from ._hoisting import Gates
 from ._indexing import number_of, store
+from ._inliner import call_for_effect, new_program
 from ._kinds import BOOL, INT, NumberType, kind_of_value
 from ._operators import apply
-from ._program import NoSource, Recipe, Site
-from ._statements import is_ours
+from ._program import Program
+from ._recipes import Recipe
+from ._sites import Site
+from ._source import is_ours
 from ._values import (
     NONE,
     Array,
@@ -31,7 +35,6 @@ __all__ = [
     "INT",
     "NONE",
     "Array",
-    "Assembly",
     "Captured",
     "Elements",
     "Gates",
@@ -40,6 +43,7 @@ __all__ = [
     "NoSource",
     "Number",
     "NumberType",
+    "Program",
     "Reader",
     "Recipe",
     "Site",
@@ -49,13 +53,18 @@ __all__ = [
     "apply",
     "as_list",
     "as_tuple",
+    "assemble",
+    "call_for_effect",
     "cast",
     "constructed",
+    "define_method",
     "describe",
+    "has_short_code",
     "is_named_tuple",
     "is_ours",
     "kind_of_value",
     "literal",
+    "new_program",
     "number_of",
     "store",
     "truth",

@@ -22,14 +22,14 @@ class Iteration(NamedTuple):
 
 
 def iteration_over(program: Program, value: Value, *, tables: bool = True) -> Iteration:
-    value = program.resolve((tables and program.table(value)) or value)
+    value = program.arguments.resolve((tables and program.arguments.table(value)) or value)
     if isinstance(value, Array) and value.ndim:
-        array = program.snapshot(value)
+        array = program.code.snapshot(value)
         assert isinstance(array, Array)
         return Iteration(Number(INT, f"{array.code}.shape[0]"), lambda k: _row(program, array, k))
     if isinstance(value, Group):
         if value.is_sequence:
-            held = program.snapshot(value)
+            held = program.code.snapshot(value)
             count = len(value.items)
             return Iteration(literal(count), lambda k: subscript(program, held, k), count)
         if value.make is range:
@@ -49,14 +49,14 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
             return inner._replace(
                 item=lambda k: Group(as_tuple, (_sum(program, start, k), inner.item(k)))
             )
-    raise program.refusal(
+    raise program.diagnostics.error(
         f"a kernel cannot loop over {describe(value)}",
         "loop over a range, an array, a tuple, or enumerate or zip of these",
     )
 
 
 def _kept(program: Program, value: Value) -> Number:
-    return number_of(program, program.snapshot(integer(program, value)))
+    return number_of(program, program.code.snapshot(integer(program, value)))
 
 
 def _apply(program: Program, op: Callable[..., object], left: Number, right: Number) -> Number:
@@ -70,15 +70,17 @@ def _sum(program: Program, left: Number, right: Number) -> Number:
 def _row(program: Program, array: Array, position: Number) -> Value:
     if array.ndim > 1:
         return subscript(program, array, position)
-    program.indexed |= array.slots
-    return program.load(replace(array, ndim=0), f"row_of({array.code}, {position.code})")
+    program.facts.indexed |= array.slots
+    return program.code.load(replace(array, ndim=0), f"row_of({array.code}, {position.code})")
 
 
 def _range(program: Program, start: Number, stop: Number, step: Number) -> Iteration:
     if None not in (bounds := (start.constant, stop.constant, step.constant)) and step.constant:
         length = literal(min(max(0, -((bounds[0] - bounds[1]) // bounds[2])), 2**63 - 1))
     else:
-        length = program.evaluated(INT, f"range_length({start.code}, {stop.code}, {step.code})")
+        length = program.code.evaluated(
+            INT, f"range_length({start.code}, {stop.code}, {step.code})"
+        )
 
     def item(k: Number) -> Number:
         return _sum(
@@ -95,7 +97,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
         if shortest.constant is not None and length.constant is not None:
             shortest = literal(min(shortest.constant, length.constant))
         else:
-            shortest = program.evaluated(INT, f"least({shortest.code}, {length.code})")
+            shortest = program.code.evaluated(INT, f"least({shortest.code}, {length.code})")
 
     def require_equal() -> None:
         for k, length in enumerate(lengths[1:] if strict.constant is not False else (), 2):
@@ -103,7 +105,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
                 others = "argument 1" if k == 2 else f"arguments 1-{k - 1}"
                 message = Known(f"zip() argument {k} is {word} than {others}")
                 unequal = f"{strict.code} && {length.code} {sign} {lengths[0].code}"
-                program.fail_if(unequal, ValueError, message)
+                program.sites.fail_if(unequal, ValueError, message)
 
     unrolled = min((part.unrolled for part in parts if part.unrolled is not None), default=None)
     return Iteration(
@@ -116,15 +118,15 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
 
 def unpacked(program: Program, value: Value, count: int | None = None) -> list[Value]:
     """Every item of `value`. An array has as many as `count` asks for, or fails."""
-    if isinstance(group := program.resolve(value), Group) and group.is_sequence:
+    if isinstance(group := program.arguments.resolve(value), Group) and group.is_sequence:
         return list(group.items)
     length, item, _, at_end = iteration_over(program, value, tables=False)
     if length.constant is not None:
         count = length.constant
     elif count is not None:
-        program.fail_if(f"{length.code} != {count}", unpacking_error, literal(count), length)
+        program.sites.fail_if(f"{length.code} != {count}", unpacking_error, literal(count), length)
     if count is None or count > MAX_UNROLLED:
-        raise program.refusal(
+        raise program.diagnostics.error(
             f"a tuple's length must be a constant in a kernel, and at most {MAX_UNROLLED}",
             "write a for loop",
         )

@@ -16,7 +16,7 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
     """
     if all(_same(it, values[0]) for it in values):
         return values[0]
-    values = [program.resolve(it) for it in values]
+    values = [program.arguments.resolve(it) for it in values]
     first = values[0]
     if all(_same(it, first) for it in values):
         return first
@@ -57,10 +57,10 @@ def _elements(program: Program, values: Sequence[Value]) -> Elements | None:
             case Elements(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
                 kinds.append(kind)
                 shapes.append(slots)
-                program.shares_elements |= isinstance(value, Array)
+                program.whole_arrays.shares_elements |= isinstance(value, Array)
             case _:
                 return None
-    program.shaped += shapes if len(set(shapes)) > 1 else []
+    program.whole_arrays.shaped += shapes if len(set(shapes)) > 1 else []
     return Elements(Number(promotion(*kinds), ""), frozenset().union(*shapes))
 
 
@@ -95,7 +95,9 @@ class Storage:
 
     def _variable(self, cpp_type: str, path: str) -> str:
         if (cpp_type, path) not in self._variables:
-            self._variables[cpp_type, path] = self._program.variable(cpp_type, self._name + path)
+            self._variables[cpp_type, path] = self._program.code.variable(
+                cpp_type, self._name + path
+            )
         return self._variables[cpp_type, path]
 
 
@@ -103,16 +105,20 @@ def move(program: Program, target: Value, source: Value) -> None:
     """Write the assignments that put `source` in `target`'s variables."""
     if target == source or not isinstance(target, Number | Array | Elements | Group):
         return
-    match target, program.resolve(source):
+    match target, program.arguments.resolve(source):
         case Number(), Number() as number:
             if (code := constructed(program, number, target.kind).code) != target.code:
-                program.emit(f"{target.code} = {code};")
+                program.code.emit(f"{target.code} = {code};")
         case Array(), Array(code=code) if code != target.code:
-            program.emit(f"{target.code} = {code};")
+            program.code.emit(f"{target.code} = {code};")
         case Elements(), Elements(number) | (Number() as number):
             move(program, target.number, number)
-        case Elements(), Array() as array if program.element_of:
-            move(program, target.number, program.load(array, program.element_of(array)))
+        case Elements(), Array() as array if program.whole_arrays.element_of:
+            move(
+                program,
+                target.number,
+                program.code.load(array, program.whole_arrays.element_of(array)),
+            )
         case Group(), Group(items=items):
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)

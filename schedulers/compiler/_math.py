@@ -28,18 +28,18 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         return literal(ask_python(program, function, *(it.constant for it in numbers)))
     if function is not math.atanh:  # which is not defined at the sample
         ask_python(program, function, *map(sample, numbers))
-    operands = [program.named(python_float(program, it)) for it in numbers]
+    operands = [program.code.named(python_float(program, it)) for it in numbers]
     if function is math.ldexp:
-        operands[1] = program.named(integer(program, numbers[1]))
+        operands[1] = program.code.named(integer(program, numbers[1]))
     name = function.__name__
     name = "::fma" if name == "fma" else f"np::{_RENAMED.get(name, name)}"
     result = Number(FLOAT, f"{name}({', '.join(it.code for it in operands)})")
     if may_fail:
-        result = program.named(result)
+        result = program.code.named(result)
         finite = " && ".join(f"np::isfinite({it.code})" for it in operands)
         defined = " && ".join(f"!np::isnan({it.code})" for it in operands)
         failed = f"np::isnan({result.code}) ? {defined} : np::isinf({result.code}) && {finite}"
-        program.fail_if(failed, _range_error, Known(function), *operands)
+        program.sites.fail_if(failed, _range_error, Known(function), *operands)
     return result
 
 

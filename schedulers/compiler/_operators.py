@@ -35,7 +35,7 @@ _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, o
 
 
 def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
-    values = [program.resolve(it) for it in operands]
+    values = [program.arguments.resolve(it) for it in operands]
     if all(isinstance(it, Number | Array | Elements) for it in values):
         return elementwise(program, partial(operate, program, op), values)
     name = op.__name__.rstrip("_")
@@ -63,7 +63,9 @@ def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
     )
     if is_message and op in (operator.add, operator.mod, operator.mul):
         return host_call(Known(op), values, {})
-    raise program.refusal(f"a kernel cannot apply {name} to {' and '.join(map(describe, values))}")
+    raise program.diagnostics.error(
+        f"a kernel cannot apply {name} to {' and '.join(map(describe, values))}"
+    )
 
 
 def _is_text(value: Value) -> bool:
@@ -85,18 +87,20 @@ def own_method(program: Program, owner: Value, name: str) -> Captured | None:
 
 def identical(program: Program, left: Value, right: Value) -> Number:
     """`left is right`."""
-    left, right = program.resolve(left), program.resolve(right)
+    left, right = program.arguments.resolve(left), program.arguments.resolve(right)
     if isinstance(left, Known) and isinstance(right, Known):
         return literal(left.value is right.value)
     if isinstance(left, Known) or isinstance(right, Known):
         return literal(False)
-    raise program.refusal("`is` compares only with None and other constants in a kernel", "use ==")
+    raise program.diagnostics.error(
+        "`is` compares only with None and other constants in a kernel", "use =="
+    )
 
 
 def truth_of(program: Program, value: Value) -> Number:
     if isinstance(value, Captured) and type(value.value) in (list, tuple):
         value = length(program, value)
-    value = program.resolve(value)
+    value = program.arguments.resolve(value)
     if own := own_method(program, value, "__bool__") or own_method(program, value, "__len__"):
         return truth_of(program, program.call(own, [value], {}))
     match value:
@@ -109,7 +113,7 @@ def truth_of(program: Program, value: Value) -> Number:
         case Captured(_, held) if not hasattr(held, "__bool__") and not hasattr(held, "__len__"):
             return literal(True)
     if is_whole(value):
-        raise program.refusal(
+        raise program.diagnostics.error(
             "the truth of a whole array is ambiguous", "use np.where, or transform(fn)"
         )
     return truth(number_of(program, value))
@@ -126,12 +130,12 @@ def length(program: Program, value: Value) -> Value:
     if isinstance(value, Captured) and type(value.value) in (list, tuple, range, str):
         program.captures.guard_type(value)
         return program.captures.follow(f"len({value.variable})", f"len_{value.label}")
-    value = program.resolve(value)
+    value = program.arguments.resolve(value)
     if own := own_method(program, value, "__len__"):
         return program.call(own, [value], {})
     match value:
         case Array(ndim=0) | Number():
-            program.fail(TypeError, Known("len() of unsized object"))
+            program.sites.fail(TypeError, Known("len() of unsized object"))
         case Array(code=code):
             return Number(INT, f"{code}.shape[0]")
         case Group(make, items) if value.is_sequence:
@@ -141,4 +145,4 @@ def length(program: Program, value: Value) -> Value:
             return Number(INT, f"range_length({', '.join(codes)})")
         case Known(str(text)):
             return literal(len(text))
-    raise program.refusal(f"a kernel cannot take the length of {describe(value)}")
+    raise program.diagnostics.error(f"a kernel cannot take the length of {describe(value)}")

@@ -31,6 +31,10 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
+def is_ours(function: Any) -> bool:
+    return str(function.__module__).startswith("senders.")
+
+
 def _find(code: CodeType, text: str) -> Definition | None:
     tree = _parsed(text)
     if tree is None:

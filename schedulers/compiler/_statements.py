@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 from ._code import Block, Label, line_directive
 from ._conversions import cast
+from ._diagnostics import Location
 from ._elementwise import assign_item, fill, require_castable
 from ._expressions import OPERATORS, Expressions
 from ._frames import Edge, Frame
 from ._iteration import iteration_over
 from ._kinds import BOOL, INT
 from ._operators import apply, negation
-from ._program import Location, Unreachable
+from ._sites import Unreachable
+from ._source import is_ours
 from ._values import NONE, Array, Closure, Elements, Known, Number, Value, host_call, literal
 
 _MAX_PASSES = 16
@@ -32,7 +34,7 @@ class Body(Expressions):
     def __init__(self, frame: Frame, name: str) -> None:
         super().__init__(frame)
         self._name = name
-        self._end = self.program.label(f"after_{name}")
+        self._end = self.program.code.label(f"after_{name}")
         self._returns: list[tuple[Value, Block]] = []
         self._loops: list[tuple[_Exit, _Exit]] = []
 
@@ -42,10 +44,10 @@ class Body(Expressions):
         if isinstance(node, ast.Lambda):
             statements = [ast.copy_location(ast.Return(node.body), node.body)]
         *most, last = statements
-        with self.program.inside(self.program.open("")), contextlib.suppress(Unreachable):
+        with self.program.code.inside(self.program.code.open("")), contextlib.suppress(Unreachable):
             self._run(most if isinstance(last, ast.Return) else statements)
             self._return(last if isinstance(last, ast.Return) else ast.Return())
-        self.program.emit(self._end)
+        self.program.code.emit(self._end)
         return self._returns
 
     def _run(self, statements: Sequence[ast.stmt]) -> Value:
@@ -60,8 +62,8 @@ class Body(Expressions):
         if not is_ours(function):  # An error in our library belongs to the line that called it.
             file, line = function.__code__.co_filename, node.lineno + definition.shift
             text = definition.text.split("\n")[node.lineno - 1].strip()
-            self.program.location = Location(file, line, self._name, text)
-            self.program.emit(line_directive(file, line))
+            self.program.diagnostics.location = Location(file, line, self._name, text)
+            self.program.code.emit(line_directive(file, line))
 
     def _statement(self, node: ast.stmt) -> None:
         program = self.program
@@ -72,7 +74,7 @@ class Body(Expressions):
                 self.evaluate(expression)
             case ast.Assign(targets, expression):
                 value = self.evaluate(expression)
-                value = program.snapshot(value) if len(targets) > 1 else value
+                value = program.code.snapshot(value) if len(targets) > 1 else value
                 for target in targets:
                     self.assign(target, value)
             case ast.AnnAssign(target, _, ast.expr() as expression):
@@ -94,10 +96,10 @@ class Body(Expressions):
                 raise Unreachable
             case ast.Return():
                 self._return(node)
-                program.emit(self._end.jump())
+                program.code.emit(self._end.jump())
                 raise Unreachable
             case ast.Raise(ast.expr() as exception, cause):
-                program.fail(
+                program.sites.fail(
                     _raise, self.evaluate(exception), *([self.evaluate(cause)] if cause else [])
                 )
             case ast.Assert(test, message):
@@ -111,16 +113,16 @@ class Body(Expressions):
                 for alias in aliases:
                     name = alias.asname or alias.name.partition(".")[0]
                     module = importlib.import_module(alias.name if alias.asname else name)
-                    self.frame.assign(name, program.captured(module))
+                    self.frame.assign(name, program.captures.pinned(module))
             case ast.ImportFrom(str(module_name), aliases, 0):
-                owner = program.captured(importlib.import_module(module_name))
+                owner = program.captures.pinned(importlib.import_module(module_name))
                 for alias in aliases:
                     self.frame.assign(
                         alias.asname or alias.name, program.captures.attribute(owner, alias.name)
                     )
             case ast.Global(names) | ast.Nonlocal(names):
                 if assigned := [name for name in names if self.frame.owns(name)]:
-                    raise program.refusal(
+                    raise program.diagnostics.error(
                         f"a kernel cannot assign to {assigned[0]}, which is outside the function",
                         "return the value, or write it into an array",
                     )
@@ -129,15 +131,17 @@ class Body(Expressions):
 
     def _fail_assert(self, message: ast.expr | None) -> Value:
         shown = [self.evaluate(message)] if message else []
-        self.program.fail(_raise, host_call(Known(AssertionError), shown, {}))
+        self.program.sites.fail(_raise, host_call(Known(AssertionError), shown, {}))
 
     def _return(self, node: ast.Return) -> None:
         if node.value:
             self._locate(node)
         value = self.evaluate(node.value) if node.value else NONE
         if isinstance(value, Closure) and value.frame is self.frame:
-            raise self.program.refusal("a kernel's function cannot return a nested function")
-        self._returns.append((value, self.program.open()))
+            raise self.program.diagnostics.error(
+                "a kernel's function cannot return a nested function"
+            )
+        self._returns.append((value, self.program.code.open()))
 
     def _update(self, target: ast.expr, op: Callable[..., Any], expression: ast.expr) -> None:
         program = self.program
@@ -147,7 +151,7 @@ class Body(Expressions):
         else:
             old = self.evaluate(target)
         new = apply(program, op, old, self.evaluate(expression))
-        array = program.resolve(old)
+        array = program.arguments.resolve(old)
         if isinstance(array, Array) and array.ndim:
             fill(program, array, new, "same_kind")
         elif isinstance(array, Array):
@@ -155,12 +159,12 @@ class Body(Expressions):
         elif isinstance(target, ast.Subscript):
             assign_item(program, owner, key, new)
         elif isinstance(array, Elements):  # An array that is updated in place keeps its type.
-            if program.shares_elements:
+            if program.whole_arrays.shares_elements:
                 problem = "a kernel cannot update a computed array that may have a second name"
-                raise program.refusal(problem, "write a = a + b, not a += b")
+                raise program.diagnostics.error(problem, "write a = a + b, not a += b")
             assert isinstance(new, Elements)
             require_castable(program, new.number, array.number.kind, "same_kind")
-            program.shaped += [array.slots] * (array.slots != new.slots)
+            program.whole_arrays.shaped += [array.slots] * (array.slots != new.slots)
             self.assign(target, replace(new, number=cast(new.number, array.number.kind)))
         else:
             self.assign(target, new)
@@ -168,11 +172,11 @@ class Body(Expressions):
     # Loops
 
     def _exit(self, name: str) -> _Exit:
-        return _Exit(self.program.label(name), [])
+        return _Exit(self.program.code.label(name), [])
 
     def _leave(self, way_out: _Exit) -> None:
         way_out.edges.append(self.frame.edge())
-        self.program.emit(way_out.label.jump())
+        self.program.code.emit(way_out.label.jump())
 
     def _for(self, node: ast.For) -> None:
         program = self.program
@@ -191,7 +195,7 @@ class Body(Expressions):
             )
             return
         done, exhausted = self._exit("done"), self._exit("exhausted")
-        with program.inside(program.open("")), contextlib.suppress(Unreachable):
+        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
             for k in map(literal, range(unrolled)):
                 bind = lambda k=k: self.assign(node.target, item(k))  # noqa: E731
                 self.frame.join(self._round(node, lambda k=k: within(k), bind, done, exhausted))  # type: ignore[misc]
@@ -208,14 +212,14 @@ class Body(Expressions):
     ) -> None:
         """Compile the body again until the variables' types at its top stop changing."""
         program, frame = self.program, self.frame
-        program.has_loops = True
-        entry, loop, returns = frame.edge(), program.open(header), len(self._returns)
+        program.facts.has_loops = True
+        entry, loop, returns = frame.edge(), program.code.open(header), len(self._returns)
         top = entry.variables
         for _ in range(_MAX_PASSES):
             done, exhausted = self._exit("done"), self._exit("exhausted")
             frame.variables = top
             del loop.lines[:], self._returns[returns:]
-            with program.inside(loop):
+            with program.code.inside(loop):
                 again = self._round(node, goes_on, bind, done, exhausted)
             merged = frame.merged([top, entry.variables, *(edge.variables for edge in again)])
             if merged == top:
@@ -224,7 +228,7 @@ class Body(Expressions):
                 return
             top = merged
         self._locate(node)
-        raise program.refusal(
+        raise program.diagnostics.error(
             "a variable's type changes on every round of this loop", "give it one type"
         )
 
@@ -239,37 +243,33 @@ class Body(Expressions):
         """Compile one round. Returns the paths that lead to the next."""
         program, again = self.program, self._exit("next")
         self._loops.append((done, again))
-        with program.inside(program.open("")), contextlib.suppress(Unreachable):
+        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
             self._locate(node)
             ends = negation(goes_on())
             if ends.constant is not False:
-                with program.inside(program.open(f"if ({ends.code})")):
+                with program.code.inside(program.code.open(f"if ({ends.code})")):
                     self._leave(exhausted)
             if not ends.constant:
                 bind()
                 self._run(node.body)
                 again.edges.append(self.frame.edge())
         self._loops.pop()
-        program.emit(again.label)
+        program.code.emit(again.label)
         return again.edges
 
     def _after_loop(
         self, node: ast.For | ast.While, done: _Exit, exhausted: _Exit, at_end: Callable[[], object]
     ) -> None:
         program = self.program
-        program.emit(exhausted.label)
-        with program.inside(program.open("")), contextlib.suppress(Unreachable):
+        program.code.emit(exhausted.label)
+        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
             self._locate(node)
             self.frame.join(exhausted.edges)
             at_end()
             self._run(node.orelse)
             done.edges.append(self.frame.edge())
-        program.emit(done.label)
+        program.code.emit(done.label)
         self.frame.join(done.edges)
-
-
-def is_ours(function: Any) -> bool:
-    return str(function.__module__).startswith("senders.")
 
 
 def _raise(exception: Any, *cause: Any) -> None:

@@ -28,7 +28,6 @@ from senders.algorithms._internal import (
 from ..compiler._internal import (
     INT,
     Array,
-    Assembly,
     Group,
     Known,
     Number,
@@ -38,7 +37,10 @@ from ..compiler._internal import (
     as_tuple,
     cast,
     constructed,
+    define_method,
+    has_short_code,
     literal,
+    new_program,
     number_of,
     truth,
 )
@@ -110,7 +112,7 @@ class _Builder:
     ) -> None:
         self._step, self._call = step, call
         self._scan = step if isinstance(step, Scan) else None
-        self._program = program = Assembly(roots)
+        self._program = program = new_program(roots)
         positions = iter(range(len(roots)))
 
         def root(label: str) -> Any:
@@ -124,7 +126,7 @@ class _Builder:
         for init in call.inits or ():
             if not isinstance(init, View):
                 kind_of_number(value_of(init), f"{step.name}: init")
-        self._inits = [program.resolve(root("init")) for _ in call.inits or ()]
+        self._inits = [program.arguments.resolve(root("init")) for _ in call.inits or ()]
         self._rows, self._count, self._length = (
             number_of(program, root(it)) for it in ("rows", "count", "length")
         )
@@ -140,27 +142,27 @@ class _Builder:
         declare_row(program, "Row", kinds)
         has_init = bool(self._inits) or bool(scan and scan.exclusive)
 
-        with program.method(
-            "bool read(const i64 index, const Inputs& inputs, Row& result, Fault& fault)"
+        with define_method(
+            program, "bool read(const i64 index, const Inputs& inputs, Row& result, Fault& fault)"
         ):
             row = [as_stored(program, it) for it in transformed(program, self._before, inputs)]
             self._give([cast(number, kind) for number, kind in zip(row, kinds, strict=True)])
-        may_fail = program.may_fail
-        with program.method(
-            "bool combine(const Row& left, const Row& right, Row& result, Fault& fault)"
+        may_fail = program.sites.may_fail
+        with define_method(
+            program, "bool combine(const Row& left, const Row& right, Row& result, Fault& fault)"
         ):
             self._give(self._combined(kinds))
-        may_fail |= program.may_fail
-        with program.method("bool initial(const i64 segment, Row& result, Fault& fault)"):
+        may_fail |= program.sites.may_fail
+        with define_method(program, "bool initial(const i64 segment, Row& result, Fault& fault)"):
             self._give(self._initial(has_init))
-        may_fail |= program.may_fail and has_init
+        may_fail |= program.sites.may_fail and has_init
         details = self._write()
-        program.judge_length()
-        program.step = len(self._before)
+        is_short = has_short_code(program)  # The methods that describe segments do not count.
+        program.sites.step = len(self._before)
         self._describe_segments()
 
-        program.sequential = bool(scan and scan.policy is seq)
-        program.define(
+        sequential = bool(scan and scan.policy is seq)
+        program.struct.define(
             counted=self._call.segments.number is not None,
             gathered=spelling == "begins",
             placed="out_offsets" in self._arrays,
@@ -173,12 +175,15 @@ class _Builder:
             may_fail=may_fail,
         )
         row_bytes = np.dtype([("", kind.dtype) for kind in kinds], align=True).itemsize
-        return Kernel(SERIAL if program.sequential else FOLD, program, details, row_bytes=row_bytes)
+        family = SERIAL if sequential else FOLD
+        return Kernel(
+            family, program, details, row_bytes=row_bytes, is_short=is_short, sequential=sequential
+        )
 
     def _give(self, row: Sequence[Number]) -> None:
         pairs = zip(row, self._kinds, strict=True)
         codes = [constructed(self._program, number, kind).code for number, kind in pairs]
-        self._program.emit(f"result = {{{', '.join(codes)}}};")
+        self._program.code.emit(f"result = {{{', '.join(codes)}}};")
 
     def _find_accumulators(self) -> Sequence[Accumulator]:
         program, call = self._program, self._call
@@ -195,7 +200,7 @@ class _Builder:
         )
         while True:
             admitted = accumulators
-            with program.method(None):
+            with define_method(program, None):
                 row = self._combined([NumberType(it.gathered) for it in accumulators])
                 pairs = zip(accumulators, row, strict=True)
                 admitted = tuple(it.admitting(number.kind.promotable) for it, number in pairs)
@@ -205,7 +210,7 @@ class _Builder:
 
     def _combined(self, kinds: Sequence[NumberType]) -> list[Number]:
         program, step = self._program, self._step
-        program.step = len(self._before)
+        program.sites.step = len(self._before)
         left, right = row_in("left", kinds), row_in("right", kinds)
         if ufunc := known_operator(step.op):
             pairs = zip(left, right, strict=True)
@@ -236,7 +241,7 @@ class _Builder:
         except ValueError as error:
             if has_init:
                 raise
-            program.fail_like(error)
+            program.sites.fail_like(error)
 
     def _write(self) -> ColumnDetails:
         program, outputs = self._program, self._outputs or None
@@ -248,40 +253,40 @@ class _Builder:
             for it, dtype in zip(row_in("row", self._kinds), stored, strict=True)
         ]
         details = None
-        with program.method("bool write(const i64 index, const Row& row, Fault& fault)"):
+        with define_method(program, "bool write(const i64 index, const Row& row, Fault& fault)"):
             results = transformed(program, self._after, row, len(self._before) + 1)
             if self._after:
                 self._after[-1][0].require_width(len(results), outputs and len(outputs))
-            is_pure = not program.has_effects
+            is_pure = not program.facts.has_effects
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
         return details or never_stored(program, row, outputs)
 
     def _at(self, array: Array, position: str) -> Number:
-        return self._program.load(array, f"row_of({array.code}, {position})")
+        return self._program.code.load(array, f"row_of({array.code}, {position})")
 
     def _describe_segments(self) -> None:
         program, arrays, rows = self._program, self._arrays, self._rows.code
         spelling = self._call.segments.spelling
-        program.declare(f"INLINE i64 rows() const {{ return {rows}; }}")
-        program.declare(f"INLINE i64 count() const {{ return {self._count.code}; }}")
+        program.struct.declare(f"INLINE i64 rows() const {{ return {rows}; }}")
+        program.struct.declare(f"INLINE i64 count() const {{ return {self._count.code}; }}")
 
         def position(name: str, k: str = "k") -> str:
             return cast(self._at(arrays[name], k), INT).code if name in arrays else "0"
 
-        with program.method("i64 offset(const i64 k)", ""):
+        with define_method(program, "i64 offset(const i64 k)", ""):
             if spelling == "begins":
-                program.emit("if (!k) return 0;")
-                program.emit(f"return {position('lengths', 'k - 1')};")
+                program.code.emit("if (!k) return 0;")
+                program.code.emit(f"return {position('lengths', 'k - 1')};")
             elif spelling == "offsets":
-                program.emit(f"return {position('offsets')};")
+                program.code.emit(f"return {position('offsets')};")
             else:
-                program.emit(f"return least(k * {self._length.code}, {rows});")
+                program.code.emit(f"return least(k * {self._length.code}, {rows});")
         for method, name in (("begin", "begins"), ("place", "out_offsets")):
-            with program.method(f"i64 {method}(const i64 k)", ""):
-                program.emit(f"return {position(name)};")
-        with program.method("bool breaks(const i64 earlier, const i64 later)", ""):
-            program.emit(f"return {self._breaks(spelling).code};")
-        with program.method("bool check(const i64 k, Fault& fault)"):
+            with define_method(program, f"i64 {method}(const i64 k)", ""):
+                program.code.emit(f"return {position(name)};")
+        with define_method(program, "bool breaks(const i64 earlier, const i64 later)", ""):
+            program.code.emit(f"return {self._breaks(spelling).code};")
+        with define_method(program, "bool check(const i64 k, Fault& fault)"):
             self._check(spelling)
 
     def _breaks(self, spelling: str) -> Number:

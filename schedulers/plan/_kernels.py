@@ -8,7 +8,7 @@ from typing import Any
 from senders import CompileError
 from senders._internal import after_fork
 
-from ..compiler._internal import Assembly
+from ..compiler._internal import Program, assemble, has_short_code
 from ._mailbox import HEADER
 from ._readers import Arguments, arguments_of
 from ._script import Script
@@ -24,21 +24,30 @@ class Kernel:
     """A program, and what the planner needs to know of it."""
 
     def __init__(
-        self, family: Family, program: Assembly, details: Any = None, *, row_bytes: int = 0
+        self,
+        family: Family,
+        program: Program,
+        details: Any = None,
+        *,
+        row_bytes: int = 0,
+        is_short: bool | None = None,  # by default, judged from all of the program's methods
+        sequential: bool = False,
+        groups_indices: bool = True,
+        can_wait: bool = False,  # whether `apply` can wait for the kernel before it
     ) -> None:
-        is_short = program.judge_length()
-        self.is_short, self.groups_indices = is_short, program.groups_indices
-        self.has_arrays = any(array.ndim for array, _ in program.arrays)
-        program.define(
-            is_short=is_short,
-            sequential=program.sequential,
-            groups_indices=program.groups_indices,
+        self.is_short = has_short_code(program) if is_short is None else is_short
+        self.groups_indices = groups_indices
+        self.has_arrays = any(array.ndim for array, _ in program.arguments.arrays)
+        program.struct.define(
+            is_short=self.is_short,
+            sequential=sequential,
+            groups_indices=groups_indices,
             has_arrays=self.has_arrays,
-            can_wait=program.can_wait,
+            can_wait=can_wait,
         )
         self.family = family
-        self.source, self.reader, numbers, arrays, self.written, self.sites, self.prints = (
-            program.finish()
+        self.source, self.reader, numbers, arrays, self.written, self.sites, self.prints = assemble(
+            program
         )
         arguments = struct.Struct(HEADER + numbers + arrays)
         self.pack = arguments.pack
@@ -49,7 +58,7 @@ class Kernel:
             )
         self.details = details  # for whoever built it
         self.row_bytes = row_bytes  # of a fold's accumulator
-        self.sequential = program.sequential
+        self.sequential = sequential
         self.seconds_each = 0.0  # that an index last took on the CPU
         self.loaded: dict[Hashable, Any] = {}  # by each processor that has run it
 

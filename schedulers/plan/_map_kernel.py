@@ -10,14 +10,17 @@ from senders.algorithms._internal import ForEach, ForEachInExtents, Map
 from ..compiler._internal import (
     INT,
     Array,
-    Assembly,
     Gates,
     Group,
     Number,
     NumberType,
+    Program,
     Value,
+    call_for_effect,
     constructed,
+    define_method,
     describe,
+    new_program,
     number_of,
     store,
 )
@@ -47,11 +50,11 @@ class ColumnDetails(NamedTuple):
     is_pure: bool  # whether its functions neither write nor print
 
 
-def declare_no_inputs(program: Assembly) -> None:
+def declare_no_inputs(program: Program) -> None:
     """The function loads for itself. What it will read at its own index is asked for early."""
-    with program.method(FETCH, "{}"):
-        for array in program.streamed:
-            program.emit(f"if (prefetches) prefetch({array}, index);")
+    with define_method(program, FETCH, "{}"):
+        for array in program.facts.streamed:
+            program.code.emit(f"if (prefetches) prefetch({array}, index);")
 
 
 def plan_bulk(
@@ -73,15 +76,13 @@ def plan_bulk(
 
 
 def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
-    program = Assembly(roots)
-    program.sequential = step.policy is seq
-    program.groups_indices = not isinstance(step, BulkUnchunked)
+    program = new_program(roots)
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
-    program.declare("struct Inputs {};")
-    program.is_packed, program.can_wait = "is_packed", True
-    with program.method(APPLY, gates=_WAIT):
+    program.struct.declare("struct Inputs {};")
+    program.code.is_packed = "is_packed"
+    with define_method(program, APPLY, gates=_WAIT):
         extras = [number_of(program, it).code for it in values[:extra]]
-        program.sizes = extras if isinstance(step, ForEachInExtents) else []
+        program.struct.sizes = extras if isinstance(step, ForEachInExtents) else []
         indices = [_INDEX]
         if isinstance(step, BulkChunked):
             grain, size = extras
@@ -89,39 +90,45 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
                 Number(INT, f"index * {grain}"),
                 Number(INT, f"least((index + 1) * {grain}, {size})"),
             ]
-            indices = [program.named(it) for it in indices]
+            indices = [program.code.named(it) for it in indices]
         elif isinstance(step, ForEachInExtents):
             indices += (
                 _coordinates(program, extras[::-1])[::-1]
                 if step.order == "C"
                 else _coordinates(program, extras)
             )
-        program.call_for_effect(function, [*indices, *values[extra:]])
+        call_for_effect(program, function, [*indices, *values[extra:]])
     declare_no_inputs(program)
-    return Kernel(MAP, program)
+    return Kernel(
+        MAP,
+        program,
+        sequential=step.policy is seq,
+        groups_indices=not isinstance(step, BulkUnchunked),
+        can_wait=True,
+    )
 
 
-def _coordinates(program: Assembly, extents: Sequence[str]) -> list[Number]:
+def _coordinates(program: Program, extents: Sequence[str]) -> list[Number]:
     """The index's coordinates, for extents that are given with the fastest first."""
     coordinates, rest = [], _INDEX
     for extent in extents[:-1]:
-        coordinates.append(program.evaluated(INT, f"u64({rest.code}) % {extent}"))
-        rest = program.evaluated(INT, f"u64({rest.code}) / {extent}")
+        coordinates.append(program.code.evaluated(INT, f"u64({rest.code}) % {extent}"))
+        rest = program.code.evaluated(INT, f"u64({rest.code}) / {extent}")
     found = [*coordinates, rest] if extents else []
     return [Number(INT, it.code, origin="coordinate") for it in found]  # never negative
 
 
-def array_root(program: Assembly, position: int, label: str) -> Array:
-    array = program.resolve(program.captures.root(position, label))
+def array_root(program: Program, position: int, label: str) -> Array:
+    array = program.arguments.resolve(program.captures.root(position, label))
     if isinstance(array, Number):  # A computed number, as a column of no dimensions.
-        return program.arrays[-1][0]
+        return program.arguments.arrays[-1].array
     assert isinstance(array, Array)
     return array
 
 
-def declare_row(program: Assembly, name: str, kinds: Sequence[NumberType]) -> None:
+def declare_row(program: Program, name: str, kinds: Sequence[NumberType]) -> None:
     fields = " ".join(f"{kind.cpp} c{k};" for k, kind in enumerate(kinds))
-    program.declare(f"struct {name} {{ {fields} }};")
+    program.struct.declare(f"struct {name} {{ {fields} }};")
 
 
 def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
@@ -130,22 +137,24 @@ def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
     ]
 
 
-def declare_inputs(program: Assembly, columns: Sequence[Array]) -> list[Number]:
+def declare_inputs(program: Program, columns: Sequence[Array]) -> list[Number]:
     """Write `fetch`, which loads a row. Returns that row, as the next method sees it."""
     kinds = [NumberType(column.element.dtype) for column in columns]
     declare_row(program, "Inputs", kinds)
-    with program.method(FETCH, ""):
-        row = [program.load(column, f"row_of({column.code}, index)").code for column in columns]
-        program.emit(f"return {{{', '.join(row)}}};")
+    with define_method(program, FETCH, ""):
+        row = [
+            program.code.load(column, f"row_of({column.code}, index)").code for column in columns
+        ]
+        program.code.emit(f"return {{{', '.join(row)}}};")
     return row_in("inputs", kinds)
 
 
-def numbers_of(program: Assembly, result: Value, what: str) -> list[Number]:
+def numbers_of(program: Program, result: Value, what: str) -> list[Number]:
     """A function's result, as a row."""
-    result = program.resolve(result)
+    result = program.arguments.resolve(result)
     is_row = isinstance(result, Group) and (result.is_sequence or result.make is Values)
     row = (
-        [program.resolve(it) for it in result.items]
+        [program.arguments.resolve(it) for it in result.items]
         if is_row and isinstance(result, Group)
         else [result]
     )
@@ -156,10 +165,10 @@ def numbers_of(program: Assembly, result: Value, what: str) -> list[Number]:
 
 
 def transformed(
-    program: Assembly, stages: Sequence[tuple[Map, Value]], row: Sequence[Number], first: int = 0
+    program: Program, stages: Sequence[tuple[Map, Value]], row: Sequence[Number], first: int = 0
 ) -> Sequence[Number]:
     """The row after each stage in turn. Each gets it as if from a column, as it would unfused."""
-    for program.step, (step, function) in enumerate(stages, first):
+    for program.sites.step, (step, function) in enumerate(stages, first):
         row = numbers_of(
             program,
             program.call(function, [as_stored(program, it) for it in row], {}),
@@ -169,22 +178,22 @@ def transformed(
     return row
 
 
-def as_stored(program: Assembly, number: Number) -> Number:
+def as_stored(program: Program, number: Number) -> Number:
     return constructed(program, number, NumberType(number.kind.dtype))
 
 
 def store_row(
-    program: Assembly, row: Sequence[Number], outputs: Sequence[Array] | None
+    program: Program, row: Sequence[Number], outputs: Sequence[Array] | None
 ) -> tuple[DType, ...]:
     """Store into `outputs`, or else into new columns, whose types are returned."""
-    row = [number_of(program, program.snapshot(it)) for it in row]
+    row = [number_of(program, program.code.snapshot(it)) for it in row]
     if outputs is not None:
         for output, number in zip(outputs, row, strict=True):
             store(program, output, number, f"row_of({output.code}, index)")
         return ()
     for number in row:
-        pointer, code = program.output("column"), as_stored(program, number).code
-        program.emit(f"if ({pointer}) (({number.kind.cpp}*){pointer})[index] = {code};")
+        pointer, code = program.struct.output("column"), as_stored(program, number).code
+        program.code.emit(f"if ({pointer}) (({number.kind.cpp}*){pointer})[index] = {code};")
     return tuple(number.kind.dtype for number in row)
 
 
@@ -200,7 +209,7 @@ def maps_kernel(
 def _build_maps(
     steps: Sequence[Map], roots: Sequence[Any], inputs: int, width: int | None
 ) -> Kernel:
-    program = Assembly(roots)
+    program = new_program(roots)
     columns = [array_root(program, k, "column") for k in range(inputs)]
     outputs = (
         None if width is None else [array_root(program, inputs + k, "out") for k in range(width)]
@@ -209,14 +218,14 @@ def _build_maps(
     stages = [(step, program.captures.root(first + k, "fn")) for k, step in enumerate(steps)]
     row = declare_inputs(program, columns)
     details = None
-    with program.method(APPLY):
+    with define_method(program, APPLY):
         if width == 0:
-            program.call_for_effect(stages[0][1], row)
+            call_for_effect(program, stages[0][1], row)
             details = ColumnDetails((), False)
         else:
             results = transformed(program, stages, row)
             steps[-1].require_width(len(results), width)
-            is_pure = not program.has_effects
+            is_pure = not program.facts.has_effects
             if is_pure and outputs and isinstance(steps[-1], ForEach):
                 changed = [k for k, it in enumerate(results) if it.origin != row[k].origin]
                 results, outputs = [results[k] for k in changed], [outputs[k] for k in changed]
@@ -225,10 +234,10 @@ def _build_maps(
 
 
 def never_stored(
-    program: Assembly, row: Sequence[Number], outputs: Sequence[Array] | None
+    program: Program, row: Sequence[Number], outputs: Sequence[Array] | None
 ) -> ColumnDetails:
     """For a function that always raises. Only an empty input gets past it, and keeps its types."""
     kept = row if outputs is None else ()
     for _ in kept:
-        program.output("column")
+        program.struct.output("column")
     return ColumnDetails(tuple(number.kind.dtype for number in kept), False)

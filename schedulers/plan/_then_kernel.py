@@ -13,16 +13,18 @@ from senders._internal import Call, View, function_form, name_of
 from ..compiler._internal import (
     NONE,
     Array,
-    Assembly,
     Captured,
     Elements,
     Group,
     Number,
     NumberType,
+    Program,
     Recipe,
     Value,
     WholeArrays,
     as_list,
+    define_method,
+    new_program,
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
@@ -156,7 +158,7 @@ def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
 def _build(
     roots: Sequence[Any], offered: int, count: int, reached: list[int], *, whole: bool = False
 ) -> Kernel:
-    program = Assembly(roots)
+    program = new_program(roots)
     values: Sequence[Value] = [
         program.captures.root(k, "value") for k in range(offered, len(roots))
     ]
@@ -169,12 +171,12 @@ def _build(
         (slot,) = array.slots
         wholes[slot] = array.code
         if array.ndim == 1:
-            program.streamed[array.code] = None
+            program.facts.streamed[array.code] = None
         return f"(empty ? launch.status->spare : row_of(broadcast({array.code}, extents), index))"
 
     def runs_when_empty() -> bool:
         """Numbers are computed, and errors raised, even where the arrays have no element."""
-        return bool(program.sites) or any(not slots for _, slots in outputs)
+        return bool(program.sites.entries) or any(not slots for _, slots in outputs)
 
     def extents() -> str:
         if not wholes:
@@ -192,44 +194,46 @@ def _build(
             if isinstance(result, Number)
             else (result.number, result.slots)
         )
-        pointer, cpp = program.output("result"), number.kind.cpp
+        pointer, cpp = program.struct.output("result"), number.kind.cpp
         wanted, place = (pointer, "index") if slots else (f"{pointer} && !index", "0")
-        program.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
+        program.code.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
         outputs.append((number.kind, slots))
         return len(outputs) - 1
 
-    program.declare("struct Inputs {};")
-    program.element_of = element_of if whole else None
-    with program.method(APPLY):
-        program.emit(extents)
+    program.struct.declare("struct Inputs {};")
+    program.whole_arrays.element_of = element_of if whole else None
+    with define_method(program, APPLY):
+        program.code.emit(extents)
         for position in range(count):
-            reached[0] = program.step = position
+            reached[0] = program.sites.step = position
             values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
-        results = tuple((program.recipe(it, carry), _needs_host(it)) for it in values)
+        results = tuple((program.recipes.build(it, carry), _needs_host(it)) for it in values)
     if whole:
         _require_elementwise(program)
     declare_no_inputs(program)
-    does_work = bool(outputs or program.has_effects or program.sites or program.has_loops)
+    does_work = bool(
+        outputs or program.facts.has_effects or program.sites.entries or program.facts.has_loops
+    )
     details = _Details(
         count,
         results,
         tuple(outputs),
         tuple(wholes),
-        frozenset(program.indexed),
+        frozenset(program.facts.indexed),
         does_work,
         runs_when_empty(),
-        tuple(program.shaped),
+        tuple(program.whole_arrays.shaped),
     )
     return Kernel(MAP, program, details)
 
 
-def _sent(program: Assembly, result: Value) -> Sequence[Value]:
+def _sent(program: Program, result: Value) -> Sequence[Value]:
     if isinstance(result, Captured):
         if result.value is not None and not isinstance(result.value, Values):
             other = f"{program.captures.constant(type(None))}, {program.captures.constant(Values)}"
             program.captures.guard(f"not isinstance({result.variable}, ({other}))")
             return [result]
-        result = program.resolve(result)
+        result = program.arguments.resolve(result)
     if isinstance(result, Group) and result.make is Values:
         return result.items
     return [] if result == NONE else [result]
@@ -241,14 +245,14 @@ def _needs_host(value: Value) -> bool:
     return not value.is_sequence or value.make is as_list or any(map(_needs_host, value.items))
 
 
-def _require_elementwise(program: Assembly) -> None:
+def _require_elementwise(program: Program) -> None:
     """Every thread runs the whole function, so the rest of it must be cheap and free of effects."""
     if (
-        program.prints
-        or program.written & program.indexed
-        or (program.has_loops and program.indexed)
+        program.facts.prints
+        or program.facts.written & program.facts.indexed
+        or (program.facts.has_loops and program.facts.indexed)
     ):
-        raise program.refusal(
+        raise program.diagnostics.error(
             "a then that computes with whole arrays cannot also print, loop over elements, or "
             "index an array that it writes",
             "split it in two, or use transform(fn)",

@@ -1,0 +1,168 @@
+"""A kernel's arguments: the captured numbers and arrays that its functions use."""
+
+import enum
+import operator
+import types
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from senders import Values
+from senders._internal import View, view_of
+from senders.algorithms._internal import MAX_DIMENSIONS, numeric_view
+
+from ._captures import Captures, StoredNumber, layout_of, table_of
+from ._code import Names
+from ._diagnostics import ON_THE_HOST, Diagnostics
+from ._kinds import FLOAT32, INT, NumberType, is_supported, kind_of_value
+from ._values import (
+    Array,
+    Captured,
+    Group,
+    Known,
+    Number,
+    Value,
+    as_list,
+    as_tuple,
+    is_named_tuple,
+    literal,
+)
+
+_BY_VALUE = (str, bytes, np.dtype, types.BuiltinFunctionType)
+_BY_IDENTITY = (type, np.ufunc, enum.Enum, types.NoneType, types.EllipsisType, type(np.where))
+_STRUCT_CODES = {"bool": "?7x", "f32": "f4x", "f64": "d", "i8": "b7x", "i16": "h6x", "i32": "i4x"}
+_STRUCT_CODES |= {"i64": "q", "u8": "B7x", "u16": "H6x", "u32": "I4x", "u64": "Q"}
+
+
+class NumberArgument(NamedTuple):
+    declaration: str  # of its C++ field
+    layout: str  # for `struct.pack`
+    expressions: list[str]  # that give it in the reader; a complex number has two
+
+
+class ArrayArgument(NamedTuple):
+    array: Array
+    variable: str  # that holds it in the reader
+
+
+class KernelArguments:
+    def __init__(self, captures: Captures, names: Names, diagnostics: Diagnostics) -> None:
+        self._captures = captures
+        self._names = names
+        self._diagnostics = diagnostics
+        self._resolved: dict[Captured, Value] = {}
+        self.numbers: list[NumberArgument] = []
+        self.arrays: list[ArrayArgument] = []  # by slot
+
+    def resolve(self, value: Value) -> Value:
+        """Turn a captured object into an argument, a constant or a tuple, where it is one.
+
+        This guards the object's type, so call it only on values that the kernel uses.
+        """
+        if not isinstance(value, Captured):
+            return value
+        if value not in self._resolved:
+            self._resolved[value] = self._resolve(value)
+        return self._resolved[value]
+
+    def _resolve(self, captured: Captured) -> Value:
+        value, captures = captured.value, self._captures
+        if isinstance(value, StoredNumber):
+            captures.guard(f"isinstance({captured.variable}, StoredNumber)")
+            captures.guard_value(captures.attribute(captured, "kind"))
+            box = self._array_argument(captured, value.kind, 0)
+            return Number(value.kind, f"load<{value.kind.cpp}>({box.code}.data)")
+        if kind := kind_of_value(value):
+            return self._number_argument(captured, kind)
+        if isinstance(value, _BY_VALUE):
+            captures.guard_value(captured)
+            return Known(value)
+        if isinstance(value, _BY_IDENTITY):
+            captures.guard_identity(captured)
+            return Known(value)
+        if view_of(value) is not None:
+            return self._array(captured)
+        captures.guard_type(captured)
+        if isinstance(value, Values):
+            return Group(Values, captures.items(captures.attribute(captured, "_values")))
+        if isinstance(value, range):
+            bounds = ("start", "stop", "step")
+            return Group(range, tuple(captures.attribute(captured, it) for it in bounds))
+        makers: dict[type, Callable[..., Any]] = {tuple: as_tuple, list: as_list}
+        if make := type(value) if is_named_tuple(type(value)) else makers.get(type(value)):
+            return Group(make, captures.items(captured))
+        return captured
+
+    def _number_argument(self, captured: Captured, kind: NumberType) -> Number:
+        variable = captured.variable
+        self._captures.guard_type(captured)
+        if not fits_in_i64(captured.value):  # It is too large to pass, so compile it in.
+            self._captures.guard_value(captured)
+            return literal(operator.index(captured.value))
+        if kind == INT:
+            self._captures.guard(f"{-(2**63)} <= {variable} < {2**63}")
+        name = self._names.fresh(captured.label)
+        passed = FLOAT32 if kind.is_half else kind
+        if kind.category == "c":
+            code, text = (
+                "ff" if kind.cpp == "c64" else "dd",
+                [f"{variable}.real", f"{variable}.imag"],
+            )
+        else:
+            code, text = _STRUCT_CODES[passed.cpp], [variable]
+        self.numbers.append(NumberArgument(f"alignas(8) {passed.cpp} {name};", code, text))
+        return Number(kind, f"cast<{kind.cpp}>({name})" if kind.is_half else name)
+
+    def _array(self, captured: Captured) -> Array:
+        described = self._captures.follow(f"view_of({captured.variable})", captured.label)
+        view: View = described.value
+        if isinstance(view.source, np.matrix):
+            raise self._diagnostics.error(
+                "an np.matrix gives * another meaning", "pass np.asarray(matrix)"
+            )
+        self._captures.guard(
+            f"type({captured.variable}) is not {self._captures.constant(np.matrix)}"
+        )
+        if view.ndim > MAX_DIMENSIONS or not is_supported(view.dtype):
+            try:
+                numeric_view(view.source, captured.label)
+                problem = f"{captured.label} holds {view.dtype}, which kernels do not have"
+            except (TypeError, ValueError) as error:
+                problem = str(error)
+            raise self._diagnostics.error(problem, f"convert the array, or {ON_THE_HOST}")
+        layout = dtype, ndim, aligned, readonly = layout_of(view)
+        self._captures.guard(f"not isinstance({described.variable}, StoredNumber)")
+        self._captures.guard(
+            f"layout_of({described.variable}) == {self._captures.constant(layout)}"
+        )
+        array = self._array_argument(described, NumberType(dtype), ndim)
+        return replace(array, aligned=aligned, readonly=readonly)
+
+    def _array_argument(self, view: Captured, element: NumberType, ndim: int) -> Array:
+        slots = frozenset({len(self.arrays)})
+        array = Array(element, ndim, self._names.fresh(view.label), slots, is_argument=True)
+        self.arrays.append(ArrayArgument(array, view.variable))
+        return array
+
+    def table(self, value: Value) -> Array | None:
+        """A captured list or tuple of numbers as an array, so that any length fits the kernel."""
+        if not isinstance(value, Captured) or not isinstance(value.value, list | tuple):
+            return None
+        if table_of(value.value) is None:
+            return None
+        self._captures.guard_type(value)
+        table = self._captures.follow(f"table_of({value.variable})", value.label)
+        if table not in self._resolved:
+            kind = self._captures.item(table, 0)
+            self._captures.guard_value(kind)
+            array = self._array_argument(self._captures.item(table, 1, value.label), kind.value, 1)
+            self._resolved[table] = replace(array, readonly=True)
+        found = self._resolved[table]
+        assert isinstance(found, Array)
+        return found
+
+
+def fits_in_i64(number: Any) -> bool:
+    return not isinstance(number, int) or -(2**63) <= number < 2**63

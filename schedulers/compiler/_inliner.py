@@ -1,0 +1,208 @@
+"""Calls. Every Python function that a kernel calls is inlined."""
+
+import ast
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ._attributes import Method
+from ._builtins import builtin
+from ._conversions import ask_python
+from ._diagnostics import Location, NoSource
+from ._frames import Frame, assigned_names, join_results
+from ._operators import own_method
+from ._program import Program
+from ._source import definition_of
+from ._statements import Body
+from ._values import (
+    NONE,
+    Captured,
+    Closure,
+    Conflict,
+    Group,
+    Keywords,
+    Known,
+    Value,
+    as_tuple,
+    constant,
+    describe,
+    is_named_tuple,
+)
+
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def new_program(roots: Sequence[Any]) -> Program:
+    """An empty program. `roots` are the objects from which all of its arguments are reached."""
+    return Program(roots, call)
+
+
+def call_for_effect(program: Program, callee: Value, args: Sequence[Value]) -> None:
+    """Compile a call whose result is unused."""
+    call(program, callee, args, {}, drops_result=True)
+
+
+def call(
+    program: Program,
+    callee: Value,
+    args: Sequence[Value],
+    keywords: dict[str, Value],
+    drops_result: bool = False,
+) -> Value:
+    """Compile a call. With `drops_result`, its paths may return different types."""
+    captures = program.captures
+    match callee := program.arguments.resolve(callee):
+        case Closure(node, frame, defaults):
+            inner = frame.nested(set(assigned_names(node)))
+            return _inline(
+                program, inner, node, dict(defaults).__getitem__, args, keywords, drops_result
+            )
+        case Group(functools.partial, (function, *bound)):
+            return call(program, function, [*bound, *args], keywords, drops_result)
+        case Known(Method() as own):
+            return _call_builtin(program, own.compile_call, args, keywords)
+        case Known(kind) if is_named_tuple(kind):
+            return _named_tuple(program, kind, args, keywords)
+        case Known(function) if compile_call := builtin(function):
+            return _call_builtin(program, functools.partial(compile_call, program), args, keywords)
+        case Captured(_, types.FunctionType() as function):
+            if builtin(function):
+                captures.guard_identity(callee)
+                return call(program, Known(function), args, keywords, drops_result)
+            return _function(program, callee, args, keywords, drops_result)
+        case Captured(_, types.MethodType()):
+            owner = captures.attribute(callee, "__self__", "self")
+            return call(
+                program,
+                captures.attribute(callee, "__func__"),
+                [owner, *args],
+                keywords,
+                drops_result,
+            )
+        case Captured(_, functools.partial(keywords=names)):
+            given = captures.attribute(callee, "keywords")
+            captures.guard_value(captures.follow(f"tuple({given.variable})", "keywords"))
+            keywords = {name: captures.item(given, name, name) for name in names} | keywords
+            args = [*captures.items(captures.attribute(callee, "args")), *args]
+            return call(program, captures.attribute(callee, "func"), args, keywords, drops_result)
+        case Captured() if method := own_method(program, callee, "__call__"):
+            return call(program, method, [callee, *args], keywords, drops_result)
+    raise program.diagnostics.error(f"a kernel cannot call {describe(callee)}")
+
+
+def _call_builtin(
+    program: Program,
+    compile_call: Callable[..., Value],
+    args: Sequence[Value],
+    keywords: dict[str, Value],
+) -> Value:
+    try:
+        inspect.signature(compile_call).bind(*args, **keywords)
+    except TypeError as error:
+        raise program.diagnostics.error(f"a kernel cannot make this call: {error}") from None
+    return compile_call(*args, **keywords)
+
+
+def _named_tuple(
+    program: Program, kind: Any, args: Sequence[Value], keywords: dict[str, Value]
+) -> Group:
+    if not kind.__new__.__module__.startswith("namedtuple_"):
+        raise program.diagnostics.error(
+            f"{kind.__name__} has a __new__ of its own", "use a plain NamedTuple"
+        )
+    items = ask_python(program, functools.partial(kind, *args, **keywords))
+    return Group(kind, tuple(it if isinstance(it, Value) else constant(it) for it in items))
+
+
+def _function(
+    program: Program,
+    function: Captured,
+    args: Sequence[Value],
+    keywords: dict[str, Value],
+    drops_result: bool,
+) -> Value:
+    captures, code = program.captures, function.value.__code__
+    captures.guard_identity(captures.attribute(function, "__code__"))
+    here = Location(code.co_filename, code.co_firstlineno, code.co_name, "")
+    definition = None if code.co_flags & _NOT_PLAIN else definition_of(function.value)
+    if definition is None:
+        program.diagnostics.location = program.diagnostics.location or here
+        if code.co_flags & _NOT_PLAIN:
+            raise program.diagnostics.error(
+                f"{code.co_name} is a generator or a coroutine, not a plain function"
+            )
+        raise program.diagnostics.error(
+            f"the source of {code.co_name} is not in {code.co_filename}; "
+            "it was typed at a prompt or made by exec, or the file has been edited since",
+            "define the function in a file or a notebook, and reload it after an edit",
+            NoSource,
+        )
+
+    def default(name: str) -> Value:
+        if name in code.co_varnames[: code.co_argcount]:
+            from_end = code.co_varnames.index(name) - code.co_argcount
+            return captures.item(captures.attribute(function, "__defaults__"), from_end, name)
+        return captures.item(captures.attribute(function, "__kwdefaults__"), name, name)
+
+    frame = Frame(program, function, definition, set(assigned_names(definition.node)))
+    return _inline(program, frame, definition.node, default, args, keywords, drops_result)
+
+
+def _inline(
+    program: Program,
+    frame: Frame,
+    node: ast.FunctionDef | ast.Lambda,
+    default: Callable[[str], Value],
+    args: Sequence[Value],
+    keywords: dict[str, Value],
+    drops_result: bool,
+) -> Value:
+    name = getattr(node, "name", "<lambda>")
+    try:
+        bound = _signature(node.args).bind(*args, **keywords)
+    except TypeError as error:
+        program.sites.fail(TypeError, Known(f"{name}() {error}"))
+    with program.call_stack.entering(frame.function.value, node, name):
+        frame.forget_assignments()
+        for parameter in bound.signature.parameters.values():
+            frame.assign(parameter.name, _argument(parameter, bound.arguments, default))
+        results = Body(frame, name).compile(node)
+        result = join_results(
+            program, [(NONE, it) for _, it in results] if drops_result else results, name
+        )
+        if isinstance(result, Conflict):
+            raise program.diagnostics.error(
+                f"{name} returns {result.reason}", "return one type on every path"
+            )
+    return result
+
+
+def _argument(
+    parameter: inspect.Parameter, given: dict[str, Any], default: Callable[[str], Value]
+) -> Value:
+    name = parameter.name
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return Group(as_tuple, given.get(name, ()))
+    if parameter.kind is parameter.VAR_KEYWORD:
+        return Group(Keywords(tuple(given.get(name, ()))), tuple(given.get(name, {}).values()))
+    return given[name] if name in given else default(name)
+
+
+def _signature(args: ast.arguments) -> inspect.Signature:
+    parameter, empty = inspect.Parameter, inspect.Parameter.empty
+    positional = [(it, parameter.POSITIONAL_ONLY) for it in args.posonlyargs]
+    positional += [(it, parameter.POSITIONAL_OR_KEYWORD) for it in args.args]  # type: ignore[misc]
+    defaults = [empty] * (len(positional) - len(args.defaults)) + args.defaults
+    found = [
+        parameter(it.arg, kind, default=value)
+        for (it, kind), value in zip(positional, defaults, strict=True)
+    ]
+    if args.vararg:
+        found.append(parameter(args.vararg.arg, parameter.VAR_POSITIONAL))
+    for it, given in zip(args.kwonlyargs, args.kw_defaults, strict=True):
+        found.append(parameter(it.arg, parameter.KEYWORD_ONLY, default=given or empty))
+    if args.kwarg:
+        found.append(parameter(args.kwarg.arg, parameter.VAR_KEYWORD))
+    return inspect.Signature(found)
