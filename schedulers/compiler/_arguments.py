@@ -16,11 +16,11 @@ from senders.algorithms._internal import MAX_DIMENSIONS, numeric_view
 from ._captures import Captures, StoredNumber, layout_of, table_of
 from ._code import Names
 from ._diagnostics import ON_THE_HOST, Diagnostics
-from ._kinds import FLOAT32, INT, NumberType, is_supported, kind_of_value
+from ._number_types import FLOAT32, INT, NumberType, is_supported, number_type_of
 from ._values import (
+    Aggregate,
     Array,
     Captured,
-    Group,
     Known,
     Number,
     Value,
@@ -74,7 +74,7 @@ class KernelArguments:
             captures.guard_value(captures.attribute(captured, "kind"))
             box = self._array_argument(captured, value.kind, 0)
             return Number(value.kind, f"load<{value.kind.cpp}>({box.code}.data)")
-        if kind := kind_of_value(value):
+        if kind := number_type_of(value):
             return self._number_argument(captured, kind)
         if isinstance(value, _BY_VALUE):
             captures.guard_value(captured)
@@ -86,13 +86,13 @@ class KernelArguments:
             return self._array(captured)
         captures.guard_type(captured)
         if isinstance(value, Values):
-            return Group(Values, captures.items(captures.attribute(captured, "_values")))
+            return Aggregate(Values, captures.items(captures.attribute(captured, "_values")))
         if isinstance(value, range):
             bounds = ("start", "stop", "step")
-            return Group(range, tuple(captures.attribute(captured, it) for it in bounds))
+            return Aggregate(range, tuple(captures.attribute(captured, it) for it in bounds))
         makers: dict[type, Callable[..., Any]] = {tuple: as_tuple, list: as_list}
         if make := type(value) if is_named_tuple(type(value)) else makers.get(type(value)):
-            return Group(make, captures.items(captured))
+            return Aggregate(make, captures.items(captured))
         return captured
 
     def _number_argument(self, captured: Captured, kind: NumberType) -> Number:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._conversions import ask_python, cast, constructed, sample
-from ._kinds import FLOAT, FLOAT32, INT, UINT64, NumberType, kind_of_value, promotion
+from ._conversions import cast, checked_cast, evaluate_now, sample
+from ._number_types import FLOAT, FLOAT32, INT, UINT64, NumberType, number_type_of, promotion
 from ._program import Program
-from ._values import Group, Known, Number, Value, as_tuple, constant, literal
+from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -60,9 +60,9 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     """Python's operator `op`."""
     ufunc = UFUNCS[op]
     if all(it.constant is not None for it in operands) and _is_foldable(op, operands):
-        return constant(ask_python(program, op, *(it.constant for it in operands)))
-    example = ask_python(program, op, *map(sample, operands))
-    kinds = _kinds_of(example)
+        return constant(evaluate_now(program, op, *(it.constant for it in operands)))
+    example = evaluate_now(program, op, *map(sample, operands))
+    kinds = _types_of(example)
     if not kinds[0].weak:
         return apply_ufunc(program, ufunc, *operands)
     if ufunc.__name__ in _COMPARISONS:
@@ -78,7 +78,7 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         raise program.diagnostics.error(
             "an int is 64 bits in a kernel, and this constant does not fit", "use a float"
         )
-    given = [program.code.named(it) for it in operands]
+    given = [program.code.materialize(it) for it in operands]
     converted = [cast(it, common) for it in given]
     _check_operands(program, op, given, converted)
     result = _call(program, ufunc.__name__, converted, kinds)
@@ -88,7 +88,7 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         and len(given) + (common.category == "c") > 1
     ):
         assert isinstance(result, Number)
-        result = program.code.named(result)
+        result = program.code.materialize(result)
         finite = " && ".join(f"np::isfinite({it.code})" for it in converted)
         program.sites.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
     return result
@@ -105,8 +105,8 @@ def _is_foldable(op: Callable[..., Any], operands: Sequence[Number]) -> bool:
     return bool(operands[1].constant <= _LARGEST_FOLDED_SHIFT)
 
 
-def _kinds_of(example: Any) -> list[NumberType]:
-    kinds = [kind_of_value(it) for it in (example if isinstance(example, tuple) else (example,))]
+def _types_of(example: Any) -> list[NumberType]:
+    kinds = [number_type_of(it) for it in (example if isinstance(example, tuple) else (example,))]
     return [kind for kind in kinds if kind is not None]
 
 
@@ -148,29 +148,31 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     if getattr(np, name, None) is not ufunc or ufunc.signature:
         raise program.diagnostics.error(f"the ufunc {name} is not in the kernel language")
     if all(it.constant is not None for it in operands):
-        return constant(ask_python(program, ufunc, *(it.constant for it in operands)))
-    kinds = _kinds_of(ask_python(program, ufunc, *map(sample, operands)))
+        return constant(evaluate_now(program, ufunc, *(it.constant for it in operands)))
+    kinds = _types_of(evaluate_now(program, ufunc, *map(sample, operands)))
     if name.startswith("logical_"):
         return _call(program, name, [cast(it, kinds[0]) for it in operands], kinds)
     if name in _COMPARISONS and all(it.kind.category in "biu" for it in operands):
         return _compared(name, operands, INT, kinds[0])
 
-    loop = _loop(ufunc, operands, kinds[0])
+    loop = _operand_types(ufunc, operands, kinds[0])
     if name in ("nextafter", "spacing") and loop[0].is_half:
         raise program.diagnostics.error(
             f"np.{name} of a 16-bit float is not in the kernel language"
         )
-    converted = [constructed(program, it, kind) for it, kind in zip(operands, loop, strict=True)]
+    converted = [checked_cast(program, it, kind) for it, kind in zip(operands, loop, strict=True)]
     converted = [cast(it, FLOAT32) if it.kind.is_half else it for it in converted]
     if name in _COMPARISONS:
         return _compared(name, converted, converted[0].kind, kinds[0])
     if name == "power" and loop[0].category == "i" and (converted[1].constant or -1) < 0:
-        converted = [program.code.named(it) for it in converted]
+        converted = [program.code.materialize(it) for it in converted]
         program.sites.fail_if(f"{converted[1].code} < 0", np.power, *converted)
     return _call(program, name, converted, kinds)
 
 
-def _loop(ufunc: np.ufunc, operands: Sequence[Number], result: NumberType) -> list[NumberType]:
+def _operand_types(
+    ufunc: np.ufunc, operands: Sequence[Number], result: NumberType
+) -> list[NumberType]:
     """The types to which NumPy converts the operands."""
     if any(it.kind.cpp == "bf16" for it in operands):
         common = promotion(*(it.kind for it in operands)) if result.category == "b" else result
@@ -188,9 +190,11 @@ def _call(
     program: Program, name: str, operands: Sequence[Number], kinds: Sequence[NumberType]
 ) -> Value:
     if name in _TWO_RESULTS:
-        operands = [program.code.named(it) for it in operands]
+        operands = [program.code.materialize(it) for it in operands]
         parts = zip(_TWO_RESULTS[name], kinds, strict=True)
-        return Group(as_tuple, tuple(_call(program, it, operands, [kind]) for it, kind in parts))
+        return Aggregate(
+            as_tuple, tuple(_call(program, it, operands, [kind]) for it, kind in parts)
+        )
     if name == "power" and operands[1].constant == 2:
         name, operands = "square", operands[:1]
     codes = [it.code for it in operands]
@@ -200,7 +204,7 @@ def _call(
         code = f"np::{name}({', '.join(codes)})"
     (kind,) = kinds
     result = Number(kind, f"cast<{kind.cpp}>({code})" if kind.is_half else code)
-    return program.code.named(result) if len(code) > _LONGEST_EXPRESSION else result
+    return program.code.materialize(result) if len(code) > _LONGEST_EXPRESSION else result
 
 
 def _compared(

@@ -8,7 +8,7 @@ from senders._internal import context_manager
 
 from ._captures import Reader
 from ._code import Block
-from ._hoisting import Gates, gated
+from ._hoisting import Barriers, with_barriers
 from ._program import Program
 from ._sites import Site, Unreachable
 
@@ -29,7 +29,7 @@ class Compiled(NamedTuple):
 
 @context_manager
 def define_method(
-    program: Program, signature: str | None, result: str = "true", gates: Gates | None = None
+    program: Program, signature: str | None, result: str = "true", barriers: Barriers | None = None
 ) -> Iterator[None]:
     """Write a method. With no signature, compile the code only to learn its types.
 
@@ -42,7 +42,7 @@ def define_method(
         yield
         if result:
             program.code.emit(f"return {result};")
-    whole.lines += gated(body, gates) if gates else [body]
+    whole.lines += with_barriers(body, barriers) if barriers else [body]
     if signature:
         program.struct.members += ["", *whole.render()]
 

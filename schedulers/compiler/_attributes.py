@@ -13,18 +13,18 @@ from senders._internal import view_of
 
 from . import _library
 from ._arithmetic import apply_ufunc
-from ._builtins import kind_named
+from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
 from ._indexing import number_of
-from ._kinds import BOOL, COMPLEX, FLOAT, INT, NumberType
-from ._operators import apply, own_method
+from ._number_types import BOOL, COMPLEX, FLOAT, INT, NumberType
+from ._operators import apply, python_method
 from ._program import Program
 from ._values import (
+    Aggregate,
     Array,
     Captured,
-    Elements,
-    Group,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -34,7 +34,7 @@ from ._values import (
     literal,
 )
 
-_PYTHON_KINDS = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
+_PYTHON_NUMBER_TYPES = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 
 
 class Method:
@@ -59,11 +59,11 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
             return _of_object(program, owner, name)
         case Known(known):
             return _of_object(program, program.captures.pinned(known), name)
-        case Group(make) if is_named_tuple(make):
+        case Aggregate(make) if is_named_tuple(make):
             return _of_named_tuple(program, owner, name)
-        case Group(make, items) if make is range and name in ("start", "stop", "step"):
+        case Aggregate(make, items) if make is range and name in ("start", "stop", "step"):
             return items[("start", "stop", "step").index(name)]
-        case Array() | Number() | Elements():
+        case Array() | Number() | ComputedArray():
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
         remedy = "write a loop, use reduce(op), or call it on the host with enqueue(fn)"
@@ -85,7 +85,7 @@ def _of_object(program: Program, owner: Captured, name: str) -> Value:
         program.sites.fail_like(error)
 
 
-def _of_named_tuple(program: Program, owner: Group, name: str) -> Value:
+def _of_named_tuple(program: Program, owner: Aggregate, name: str) -> Value:
     kind: Any = owner.make
     fields = dict(zip(kind._fields, owner.items, strict=True))
     if name in fields:
@@ -96,8 +96,8 @@ def _of_named_tuple(program: Program, owner: Group, name: str) -> Value:
     if isinstance(descriptor, property):
         getter = program.captures.attribute(program.captures.pinned(kind), f"{name}.fget", name)
         return program.call(getter, [owner], {})
-    if inspect.isfunction(descriptor) and (method := own_method(program, owner, name)):
-        return Group(partial, (method, owner))
+    if inspect.isfunction(descriptor) and (method := python_method(program, owner, name)):
+        return Aggregate(partial, (method, owner))
     return _of_object(program, program.captures.pinned(kind), name)
 
 
@@ -107,7 +107,7 @@ def _of_array(program: Program, owner: Value, name: str) -> Value | None:
     shape: list[Value] = [Number(INT, f"{owner.code}.shape[{k}]") for k in range(owner.ndim)]
     match name:
         case "shape":
-            return Group(as_tuple, tuple(shape))
+            return Aggregate(as_tuple, tuple(shape))
         case "size":
             return reduce(partial(apply, program, operator.mul), shape or [literal(1)])
         case "ndim":
@@ -117,20 +117,20 @@ def _of_array(program: Program, owner: Value, name: str) -> Value | None:
     return None
 
 
-def _of_numbers(program: Program, owner: Number | Array | Elements, name: str) -> Value | None:
+def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: str) -> Value | None:
     def each(compute: Callable[[Number], Value]) -> Value:
         return elementwise(program, compute, [owner])
 
     def item() -> Number:
         number = number_of(program, owner)
-        return cast(number, _PYTHON_KINDS[number.kind.category])
+        return cast(number, _PYTHON_NUMBER_TYPES[number.kind.category])
 
     def conjugate(number: Number) -> Number:
         is_complex = number.kind.category == "c"
         return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
 
     def is_integer() -> Number:
-        x = program.code.named(cast(number_of(program, owner), FLOAT)).code
+        x = program.code.materialize(cast(number_of(program, owner), FLOAT)).code
         return Number(BOOL, f"(np::isfinite({x}) && np::trunc({x}) == {x})")
 
     def bit_count() -> Number:
@@ -142,9 +142,9 @@ def _of_numbers(program: Program, owner: Number | Array | Elements, name: str) -
     if name in ("real", "imag"):
         return each(partial(_part, name))
     if name == "dtype" and not isinstance(owner, Array):
-        return Known((owner.number if isinstance(owner, Elements) else owner).kind.dtype)
+        return Known((owner.number if isinstance(owner, ComputedArray) else owner).kind.dtype)
     methods: dict[str, Callable[..., Value]] = {
-        "astype": lambda dtype: each(lambda it: cast(it, kind_named(program, dtype))),
+        "astype": lambda dtype: each(lambda it: cast(it, number_type_named(program, dtype))),
         "bit_count": bit_count,
         "bit_length": lambda: program.call_library(_library.bit_length, number_of(program, owner)),
         "clip": lambda *args, **named: program.call(Known(np.clip), [owner, *args], named),

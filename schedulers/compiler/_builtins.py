@@ -14,19 +14,19 @@ from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
 from . import _library
 from ._arithmetic import UFUNCS, apply_ufunc
-from ._conversions import ask_python, cast, constructed, python_float, python_int, sample
-from ._elementwise import elementwise, is_whole
-from ._indexing import address_of, integer, locate, number_of, subscript, writable
+from ._conversions import cast, checked_cast, evaluate_now, python_float, python_int, sample
+from ._elementwise import elementwise, is_whole_array
+from ._indexing import address_of, integer, locate, number_of, prepare_store, subscript
 from ._iteration import unpacked
-from ._kinds import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
 from ._math import MATH
+from ._number_types import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
 from ._operators import apply, length, negation, truth_of
 from ._program import Program
 from ._values import (
     NONE,
+    Aggregate,
     Array,
     Captured,
-    Group,
     Known,
     Number,
     Value,
@@ -38,23 +38,23 @@ from ._values import (
 )
 
 
-def _range(program: Program, *args: Value) -> Group:
-    ask_python(program, range, *[1] * len(args))
-    bounds = [program.code.named(integer(program, it)) for it in args]
+def _range(program: Program, *args: Value) -> Aggregate:
+    evaluate_now(program, range, *[1] * len(args))
+    bounds = [program.code.materialize(integer(program, it)) for it in args]
     start, stop, step = (
         [literal(0), *bounds, literal(1)] if len(args) == 1 else [*bounds, literal(1)][:3]
     )
     if not step.constant:
         program.sites.fail_if(f"{step.code} == 0", range, start, stop, step)
-    return Group(range, (start, stop, step))
+    return Aggregate(range, (start, stop, step))
 
 
-def _enumerate(program: Program, iterable: Value, start: Value = literal(0)) -> Group:  # noqa: B008
-    return Group(enumerate, (iterable, integer(program, start)))
+def _enumerate(program: Program, iterable: Value, start: Value = literal(0)) -> Aggregate:  # noqa: B008
+    return Aggregate(enumerate, (iterable, integer(program, start)))
 
 
-def _zip(program: Program, *iterables: Value, strict: Value = literal(False)) -> Group:  # noqa: B008
-    return Group(zip, (truth_of(program, strict), *iterables))
+def _zip(program: Program, *iterables: Value, strict: Value = literal(False)) -> Aggregate:  # noqa: B008
+    return Aggregate(zip, (truth_of(program, strict), *iterables))
 
 
 def _complex(program: Program, real: Value = literal(0), imag: Value | None = None) -> Value:  # noqa: B008
@@ -66,7 +66,7 @@ def _complex(program: Program, real: Value = literal(0), imag: Value | None = No
 
 def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     x = number_of(program, number)
-    ask_python(program, round, sample(x))
+    evaluate_now(program, round, sample(x))
     if program.arguments.resolve(ndigits) == NONE:
         whole = apply_ufunc(program, np.rint, x) if x.kind.category == "f" else x
         return python_int(program, number_of(program, whole))
@@ -101,9 +101,9 @@ def _atomic(name: str, program: Program, array: Value, index: Value, value: Valu
             f"{name} updates one real, aligned element",
             "index every axis, and keep the parts of complex numbers in arrays of their own",
         )
-    operand = writable(program, element, number_of(program, value))
+    operand = prepare_store(program, element, number_of(program, value))
     code = f"{name}<{element.element.cpp}>({address_of(element)}, {operand.code})"
-    return program.code.evaluated(element.element, code)
+    return program.code.temporary(element.element, code)
 
 
 def _type(program: Program, value: Value, /) -> Known:
@@ -112,35 +112,35 @@ def _type(program: Program, value: Value, /) -> Known:
             return Known(kind.python_type)
         case Known(held) | Captured(_, held):
             return Known(type(held))
-        case Group(make) if value.is_sequence:
+        case Aggregate(make) if value.is_sequence:
             return Known(make if is_named_tuple(make) else type(make()))
-    if is_whole(value):
+    if is_whole_array(value):
         return Known(np.ndarray)
     raise program.diagnostics.error(f"a kernel cannot ask for the type of {describe(value)}")
 
 
 def _isinstance(program: Program, value: Value, classes: Value, /) -> Number:
-    return literal(issubclass(_type(program, value).value, fixed(program, classes)))
+    return literal(issubclass(_type(program, value).value, static_value(program, classes)))
 
 
-def fixed(program: Program, value: Value) -> Any:
+def static_value(program: Program, value: Value) -> Any:
     """An argument that must be known when the kernel is compiled, such as a type."""
     match value := program.arguments.resolve(value):
         case Known(known):
             return known
-        case Group(make, items) if make is as_tuple:
-            return tuple(fixed(program, it) for it in items)
+        case Aggregate(make, items) if make is as_tuple:
+            return tuple(static_value(program, it) for it in items)
     raise program.diagnostics.error(f"a type is needed here, not {describe(value)}")
 
 
 def _result_type(program: Program, *args: Value) -> Known:
     values = [program.arguments.resolve(it) for it in args]
-    kinds = [it.kind if isinstance(it, Number) else kind_named(program, it) for it in values]
+    kinds = [it.kind if isinstance(it, Number) else number_type_named(program, it) for it in values]
     return Known(promotion(*kinds).dtype)
 
 
-def kind_named(program: Program, value: Value) -> NumberType:
-    dtype = ask_python(program, np.dtype, fixed(program, value))
+def number_type_named(program: Program, value: Value) -> NumberType:
+    dtype = evaluate_now(program, np.dtype, static_value(program, value))
     if not is_supported(dtype):
         raise program.diagnostics.error(f"kernels have no type {dtype}")
     return NumberType(dtype)
@@ -151,7 +151,7 @@ def _on_the_host(function: Any, program: Program, /, *args: Value, **keywords: V
 
 
 def _of_a_type(function: Any, program: Program, kind: Value, /) -> Known:
-    return Known(ask_python(program, function, fixed(program, kind)))
+    return Known(evaluate_now(program, function, static_value(program, kind)))
 
 
 def _in_library(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
@@ -179,12 +179,12 @@ def _ufunc(ufunc: np.ufunc, program: Program, /, *args: Value, **keywords: Value
 
 def _scalar_type(kind: NumberType, program: Program, value: Value = literal(0), /) -> Value:  # noqa: B008
     return elementwise(
-        program, lambda it: constructed(program, number_of(program, it), kind), [value]
+        program, lambda it: checked_cast(program, number_of(program, it), kind), [value]
     )
 
 
 def _operator(op: Any, program: Program, /, *args: Value) -> Value:
-    ask_python(program, op, *[1] * len(args))
+    evaluate_now(program, op, *[1] * len(args))
     return apply(program, op, *args)
 
 
@@ -199,9 +199,9 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     len: length,
     print: _print,
     range: _range,
-    reversed: lambda program, sequence: Group(reversed, (sequence,)),
+    reversed: lambda program, sequence: Aggregate(reversed, (sequence,)),
     round: _round,
-    tuple: lambda program, iterable: Group(as_tuple, tuple(unpacked(program, iterable))),
+    tuple: lambda program, iterable: Aggregate(as_tuple, tuple(unpacked(program, iterable))),
     type: _type,
     zip: _zip,
     operator.getitem: subscript,
@@ -209,7 +209,7 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     operator.not_: lambda program, x: negation(truth_of(program, x)),
     operator.truth: truth_of,
     np.result_type: _result_type,
-    Values: lambda program, *values: Group(Values, values),
+    Values: lambda program, *values: Aggregate(Values, values),
     on_device: lambda program: Number(BOOL, "ON_DEVICE"),
     **MATH,
     **{it: partial(_atomic, it.__name__) for it in (atomic_add, atomic_min, atomic_max)},

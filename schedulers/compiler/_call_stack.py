@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from senders._internal import context_manager
 
 from ._diagnostics import Diagnostics
-from ._source import is_ours
+from ._source import is_library_code
 
 _MAX_CALLS = 4096
 _MAX_DEPTH = 32
@@ -21,7 +21,7 @@ class CallStack:
     @context_manager
     def entering(self, function: object, node: ast.AST, name: str) -> Iterator[None]:
         call = node, function
-        recurs = call in self._active and not is_ours(function)
+        recurs = call in self._active and not is_library_code(function)
         if recurs or len(self._active) == _MAX_DEPTH:
             problem = "calls itself" if recurs else f"is more than {_MAX_DEPTH} calls deep"
             raise self._diagnostics.error(

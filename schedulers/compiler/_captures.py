@@ -12,7 +12,7 @@ import numpy as np
 
 from senders._internal import NUMPY, View, on_host, view_of
 
-from ._kinds import NumberType, kind_of_value
+from ._number_types import NumberType, number_type_of
 from ._values import Captured
 
 
@@ -58,7 +58,7 @@ class StoredNumber(View):
 
 def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
     """A list or a tuple of numbers of one type, as an array."""
-    if len(set(map(type, items))) != 1 or (kind := kind_of_value(items[0])) is None:
+    if len(set(map(type, items))) != 1 or (kind := number_type_of(items[0])) is None:
         return None
     try:
         return kind, on_host(items, np.array(items, kind.dtype), NUMPY, readonly=True)

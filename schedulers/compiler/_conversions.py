@@ -9,7 +9,7 @@ import numpy as np
 
 from senders._internal import DType, context_manager
 
-from ._kinds import BOOL, FLOAT, INT, NumberType
+from ._number_types import BOOL, FLOAT, INT, NumberType
 from ._program import Program
 from ._values import Number, literal
 
@@ -20,7 +20,7 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def ask_python(program: Program, function: Callable[..., Any], *args: Any) -> Any:
+def evaluate_now(program: Program, function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)`, now. If Python raises, so will the kernel when it gets here."""
     try:
         with quietly():
@@ -57,14 +57,14 @@ def truth(number: Number) -> Number:
     return cast(number, BOOL)
 
 
-def constructed(program: Program, number: Number, kind: NumberType) -> Number:
+def checked_cast(program: Program, number: Number, kind: NumberType) -> Number:
     """As `np.int8(number)` does it: only Python's own numbers are checked."""
     if number.kind.weak and not kind.weak:
         return _checked(program, number, kind, kind.dtype.type)
     return cast(number, kind)
 
 
-def stored(program: Program, number: Number, dtype: DType) -> Number:
+def cast_for_store(program: Program, number: Number, dtype: DType) -> Number:
     """As `array[i] = number` does it, which also checks what goes into signed integers."""
     kind = NumberType(dtype)
     if number.kind.weak or (kind.category == "i" and number.kind.category != "c"):
@@ -82,10 +82,10 @@ def _checked(
     program: Program, number: Number, kind: NumberType, convert: Callable[[Any], Any]
 ) -> Number:
     if number.constant is not None:
-        return literal(ask_python(program, convert, number.constant))
-    ask_python(program, convert, sample(number))
+        return literal(evaluate_now(program, convert, number.constant))
+    evaluate_now(program, convert, sample(number))
     if kind.is_integer and not np.can_cast(number.kind.dtype, kind.dtype):
-        number = program.code.named(number)
+        number = program.code.materialize(number)
         program.sites.fail_if(_out_of_range(number, kind), convert, number)
     return cast(number, kind)
 
@@ -106,18 +106,18 @@ def _out_of_range(number: Number, kind: NumberType) -> str:
 def python_int(program: Program, number: Number) -> Number:
     """`int(number)`."""
     if number.constant is not None:
-        return literal(ask_python(program, int, number.constant))
-    ask_python(program, int, sample(number))
+        return literal(evaluate_now(program, int, number.constant))
+    evaluate_now(program, int, sample(number))
     if number.kind.category not in "fc":
         return cast(number, INT)
-    real = program.code.named(cast(number, FLOAT))
+    real = program.code.materialize(cast(number, FLOAT))
     program.sites.fail_if(f"!np::isfinite({real.code})", int, real)
     return Number(INT, f"py::wrapped({real.code})")
 
 
 def python_float(program: Program, number: Number) -> Number:
     """`float(number)`."""
-    ask_python(program, float, sample(number))
+    evaluate_now(program, float, sample(number))
     return cast(number, FLOAT)
 
 

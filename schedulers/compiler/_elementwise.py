@@ -9,18 +9,18 @@ from senders import CompileError
 from senders._internal import view_of
 
 from ._conversions import cast
-from ._indexing import fixed_key, locate, number_of, store
-from ._kinds import NumberType
+from ._indexing import constant_key, locate, number_of, store
+from ._number_types import NumberType
 from ._program import Program
-from ._values import Array, Captured, Elements, Group, Known, Number, Value, as_tuple
+from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, Value, as_tuple
 
 
 class WholeArrays(CompileError):
     """A function computes with whole arrays, where one thread was expected."""
 
 
-def is_whole(value: Value) -> bool:
-    return isinstance(value, Elements) or (isinstance(value, Array) and value.ndim > 0)
+def is_whole_array(value: Value) -> bool:
+    return isinstance(value, ComputedArray) or (isinstance(value, Array) and value.ndim > 0)
 
 
 def elementwise(
@@ -28,29 +28,31 @@ def elementwise(
 ) -> Value:
     """`compute` on numbers, or on this index's elements if some operands are arrays."""
     operands = [program.arguments.resolve(it) for it in operands]
-    parts = [_elements(program, it) if is_whole(it) else it for it in operands]
-    slots = frozenset().union(*(it.slots for it in parts if isinstance(it, Elements)))
-    arguments = [it.number if isinstance(it, Elements) else it for it in parts]
+    parts = [_load_element(program, it) if is_whole_array(it) else it for it in operands]
+    slots = frozenset().union(*(it.slots for it in parts if isinstance(it, ComputedArray)))
+    arguments = [it.number if isinstance(it, ComputedArray) else it for it in parts]
     result = compute(*(number_of(program, it) if isinstance(it, Array) else it for it in arguments))
-    return _spread(program, result, slots) if slots else result
+    return _as_computed(program, result, slots) if slots else result
 
 
-def _spread(program: Program, result: Value, slots: frozenset[int]) -> Value:
-    if isinstance(result, Group):
-        return Group(result.make, tuple(_spread(program, it, slots) for it in result.items))
+def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Value:
+    if isinstance(result, Aggregate):
+        return Aggregate(
+            result.make, tuple(_as_computed(program, it, slots) for it in result.items)
+        )
     number = number_of(program, result)
-    return Elements(
+    return ComputedArray(
         Number(number.kind._replace(weak=False), number.code),
         slots,
         identity=next(program.whole_arrays.identities),
     )
 
 
-def _elements(program: Program, value: Value) -> Elements:
-    if isinstance(value, Elements):
+def _load_element(program: Program, value: Value) -> ComputedArray:
+    if isinstance(value, ComputedArray):
         return value
     assert isinstance(value, Array)
-    return Elements(program.code.load(value, _address(program, value)), value.slots)
+    return ComputedArray(program.code.load(value, _address(program, value)), value.slots)
 
 
 def _address(program: Program, array: Array) -> str:
@@ -81,7 +83,7 @@ def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe"
 
     def write(number: Value) -> Value:
         number = number_of(program, number)
-        if is_whole(program.arguments.resolve(source)):
+        if is_whole_array(program.arguments.resolve(source)):
             require_castable(program, number, target.element, casting)
             number = cast(number, target.element)
         store(program, target, number, address)
@@ -97,28 +99,30 @@ def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | Non
     ):
         return None
     resolved = program.arguments.resolve(key)
-    parts = resolved.items if isinstance(resolved, Group) and resolved.make is as_tuple else (key,)
+    parts = (
+        resolved.items if isinstance(resolved, Aggregate) and resolved.make is as_tuple else (key,)
+    )
     is_row = len(parts) < array.ndim and program.whole_arrays.element_of is not None
     if not is_row and not any(
-        isinstance(it, Group) or it in (Known(...), Known(None)) for it in parts
+        isinstance(it, Aggregate) or it in (Known(...), Known(None)) for it in parts
     ):
         return None
-    spelled = [_spelled(program, it) for it in parts]
+    texts = [_subscript_text(program, it) for it in parts]
     view = view_of(owner.value)
     assert view is not None
-    if None in spelled or not array.ndim or not view.slices_in_place:
+    if None in texts or not array.ndim or not view.slices_in_place:
         return None
     try:
         return program.captures.follow(
-            f"{owner.variable}[{', '.join(map(str, spelled))}]", owner.label
+            f"{owner.variable}[{', '.join(map(str, texts))}]", owner.label
         )
     except (IndexError, TypeError, ValueError):
         return None
 
 
-def _spelled(program: Program, part: Value) -> str | None:
-    if isinstance(part, Group) and part.make is slice:
-        bounds = [_spelled(program, it) for it in part.items]
+def _subscript_text(program: Program, part: Value) -> str | None:
+    if isinstance(part, Aggregate) and part.make is slice:
+        bounds = [_subscript_text(program, it) for it in part.items]
         return None if None in bounds else ":".join(map(str, bounds))
     if (
         isinstance(part, Captured)
@@ -129,7 +133,7 @@ def _spelled(program: Program, part: Value) -> str | None:
         return part.variable
     if isinstance(part, Known) and part.value in (None, ...):
         return repr(part.value)
-    fixed = fixed_key(program, part)
+    fixed = constant_key(program, part)
     return repr(fixed) if type(fixed) is int else None
 
 

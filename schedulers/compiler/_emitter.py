@@ -6,8 +6,8 @@ from dataclasses import replace
 from senders._internal import context_manager
 
 from ._code import Block, CodeLine, Label, Names
-from ._kinds import NumberType
-from ._values import Array, Elements, Group, Number, Value, literal
+from ._number_types import NumberType
+from ._values import Aggregate, Array, ComputedArray, Number, Value, literal
 
 
 class Emitter:
@@ -49,7 +49,7 @@ class Emitter:
         self._declarations.lines.append(f"{cpp_type} {name}{{}};")
         return name
 
-    def evaluated(self, kind: NumberType, code: str) -> Number:
+    def temporary(self, kind: NumberType, code: str) -> Number:
         """Evaluate `code` here, into a new constant."""
         name = self._names.fresh("t")
         self.emit(f"const {kind.cpp} {name} = {code};")
@@ -57,27 +57,27 @@ class Emitter:
 
     def load(self, array: Array, address: str) -> Number:
         function = "load" if array.aligned else "load_unaligned"
-        return self.evaluated(array.element, f"{function}<{array.element.cpp}>({address})")
+        return self.temporary(array.element, f"{function}<{array.element.cpp}>({address})")
 
-    def named(self, number: Number) -> Number:
+    def materialize(self, number: Number) -> Number:
         """`number` as a name or a literal, so that using it twice does not compute it twice."""
         if number.constant is not None or number.code.isidentifier():
             return number
-        return self.evaluated(number.kind, number.code)
+        return self.temporary(number.kind, number.code)
 
     def snapshot(self, value: Value) -> Value:
         """Copy `value` into temporaries, so that later assignments do not change it."""
         match value:
             case Number(constant=None):
-                return replace(value, code=self.evaluated(value.kind, value.code).code)
+                return replace(value, code=self.temporary(value.kind, value.code).code)
             case Number():
                 return literal(value.constant)
-            case Elements(number):
-                return replace(value, number=self.evaluated(number.kind, number.code))
+            case ComputedArray(number):
+                return replace(value, number=self.temporary(number.kind, number.code))
             case Array(is_argument=False):
                 name = self._names.fresh("view")
                 self.emit(f"const Array<{value.ndim}> {name} = {value.code};")
                 return replace(value, code=name)
-            case Group(make, items):
-                return Group(make, tuple(map(self.snapshot, items)))
+            case Aggregate(make, items):
+                return Aggregate(make, tuple(map(self.snapshot, items)))
         return value

@@ -17,12 +17,12 @@ from ._operators import apply, identical, negation, truth_of
 from ._sites import Unreachable
 from ._values import (
     NONE,
+    Aggregate,
     Closure,
-    Conflict,
-    Group,
     Keywords,
     Known,
     Number,
+    TypeConflict,
     Value,
     as_list,
     as_tuple,
@@ -62,7 +62,7 @@ class Expressions:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.program = frame.program
-        self._assigns_inside = False  # whether the statement has a `:=`
+        self._has_walrus = False  # whether the statement has a `:=`
 
     def unsupported(self, node: ast.AST) -> Exception:
         name = type(node).__name__
@@ -77,7 +77,7 @@ class Expressions:
                 return constant(fixed)
             case ast.Name(name):
                 value = self.frame.lookup(name)
-                return program.code.snapshot(value) if self._assigns_inside else value
+                return program.code.snapshot(value) if self._has_walrus else value
             case ast.NamedExpr(target, expression):
                 self.assign(target, self.evaluate(expression))
                 return self.evaluate(target)
@@ -97,11 +97,12 @@ class Expressions:
                 arms = (lambda: self.evaluate(chosen)), (lambda: self.evaluate(otherwise))
                 return self.choose(self.condition(test), *arms)
             case ast.Tuple(items) | ast.List(items):
-                return Group(
-                    as_tuple if isinstance(node, ast.Tuple) else as_list, self._spread(items)
+                return Aggregate(
+                    as_tuple if isinstance(node, ast.Tuple) else as_list,
+                    self._expand_starred(items),
                 )
             case ast.Slice(lower, upper, step):
-                return Group(
+                return Aggregate(
                     slice, tuple(self.evaluate(it) if it else NONE for it in (lower, upper, step))
                 )
             case ast.Subscript(owner, key):
@@ -110,7 +111,7 @@ class Expressions:
                 return attribute(program, self.evaluate(owner), self.frame.mangled(name))
             case ast.Call(callee, args, keywords):
                 return program.call(
-                    self.evaluate(callee), self._spread(args), self._keywords(keywords)
+                    self.evaluate(callee), self._expand_starred(args), self._keywords(keywords)
                 )
             case ast.Lambda():
                 return self.closure(node)
@@ -123,7 +124,7 @@ class Expressions:
             case ast.GeneratorExp(item, clauses) | ast.ListComp(item, clauses):
                 names = {name for clause in clauses for name in assigned_names(clause)}
                 made = Expressions(self.frame.nested(names))._comprehend(item, clauses)
-                return Group(as_list, tuple(made))
+                return Aggregate(as_list, tuple(made))
         raise self.unsupported(node)
 
     def item(self, owner: Value, key: Value) -> Value:
@@ -150,7 +151,7 @@ class Expressions:
                 edges.append(self.frame.edge())
         self.frame.join(edges)
         result = join_results(program, results, "chosen")
-        if isinstance(result, Conflict):
+        if isinstance(result, TypeConflict):
             raise program.diagnostics.error(
                 f"this is {result.reason}", "give it one type on every path"
             )
@@ -183,7 +184,7 @@ class Expressions:
         further = lambda: self._compare(right, ops[1:], rest[1:])  # noqa: E731
         return self.choose(truth_of(program, result), further, lambda: result)
 
-    def _spread(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+    def _expand_starred(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -198,7 +199,7 @@ class Expressions:
             value = self.evaluate(node.value)
             if node.arg is not None:
                 keywords[node.arg] = value
-            elif isinstance(value, Group) and isinstance(value.make, Keywords):
+            elif isinstance(value, Aggregate) and isinstance(value.make, Keywords):
                 keywords.update(zip(value.make.names, value.items, strict=True))
             else:
                 raise self.unsupported(ast.Dict([], []))
@@ -259,7 +260,7 @@ class Expressions:
         items = [program.code.snapshot(it) for it in unpacked(program, value, count)]
         if star is not None and len(items) >= len(targets) - 1:
             end = len(items) - (len(targets) - 1 - star)
-            items[star:end] = [Group(as_list, tuple(items[star:end]))]
+            items[star:end] = [Aggregate(as_list, tuple(items[star:end]))]
         if len(items) != len(targets):
             program.sites.fail(unpacking_error, literal(len(targets)), literal(len(items)))
         return items

@@ -7,7 +7,7 @@ class Facts:
         self.written: set[int] = set()  # slots
         self.indexed: set[int] = set()  # slots that are subscripted or looped over
         # An ordered set of the C++ names of the 1-D arrays that are used at the kernel's index.
-        self.streamed: dict[str, None] = {}
+        self.prefetched: dict[str, None] = {}
         self.has_effects = False  # whether it writes an array or prints
         self.has_loops = False
         self.prints = False

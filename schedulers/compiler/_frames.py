@@ -10,18 +10,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ._code import Block
-from ._joins import Storage, common, move
+from ._joins import Storage, move, unify
 from ._program import Program
 from ._sites import Unreachable
 from ._source import Definition
-from ._values import Captured, Conflict, Elements, Group, Known, Value
+from ._values import Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
 
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension)
 
 
 class Variables(NamedTuple):
     values: dict[str, Value]
-    unsure: frozenset[str] = frozenset()  # those that some paths have not assigned
+    maybe_unbound: frozenset[str] = frozenset()  # those that some paths have not assigned
 
 
 class Edge(NamedTuple):
@@ -75,21 +75,21 @@ class Frame:
         return f"_{owner}{name}" if is_private else name
 
     def assign(self, name: str, value: Value) -> None:
-        if isinstance(value, Group):  # as in `pair = pair[1], pair[0]`
+        if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
-            value = self.program.code.snapshot(value) if isinstance(before, Group) else value
+            value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
         if isinstance(value, Captured):
             value = replace(value, label=name)
-        self.program.whole_arrays.shares_elements |= isinstance(value, Elements) and value.is_named
-        held = self._storage_of(name).shaped_like(value)
+        self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named
+        held = self._storage_of(name).storage_for(value)
         move(self.program, held, value)
         self.program.code.emit(
             lambda: f"{self._flags[name]} = true;" if name in self._flags else ""
         )
-        values, unsure = self.variables
-        self.variables = Variables({**values, name: held}, unsure - {name})
+        values, maybe_unbound = self.variables
+        self.variables = Variables({**values, name: held}, maybe_unbound - {name})
 
-    def forget_assignments(self) -> None:
+    def reset_assigned_flags(self) -> None:
         """Begin a call. In a loop, an earlier one has used the same C++ variables."""
         self.program.code.emit(
             lambda: " ".join(f"{flag} = false;" for flag in self._flags.values())
@@ -100,23 +100,27 @@ class Frame:
 
     def lookup(self, name: str) -> Value:
         if name not in self._names:
-            return self._parent.lookup(name) if self._parent else self._outside(self.mangled(name))
+            return (
+                self._parent.lookup(name)
+                if self._parent
+                else self._lookup_outside(self.mangled(name))
+            )
         program = self.program
         unbound = f"cannot access local variable {name!r} where it is not associated with a value"
         if name not in self.variables.values:
             program.sites.fail(UnboundLocalError, Known(unbound))
-        if name in self.variables.unsure:
+        if name in self.variables.maybe_unbound:
             if name not in self._flags:
                 self._flags[name] = program.code.variable("bool", f"{name}_assigned")
             program.sites.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
         value = self.variables.values[name]
-        if isinstance(value, Conflict):
+        if isinstance(value, TypeConflict):
             raise program.diagnostics.error(
                 f"{name} is {value.reason}", "give it one type on every path"
             )
         return value
 
-    def _outside(self, name: str) -> Captured:
+    def _lookup_outside(self, name: str) -> Captured:
         captures = self.program.captures
         function, variable = self.function.value, self.function.variable
         if name in (free := function.__code__.co_freevars):
@@ -136,15 +140,15 @@ class Frame:
 
     def merged(self, options: Sequence[Variables]) -> Variables:
         """The variables where these paths meet."""
-        values, unsure = {}, set()
+        values, maybe_unbound = {}, set()
         for name in dict.fromkeys(name for option in options for name in option.values):
             held = [option.values[name] for option in options if name in option.values]
-            values[name] = self._storage_of(name).shaped_like(
-                common(self.program, held, roomy=True)
-            )
+            values[name] = self._storage_of(name).storage_for(unify(self.program, held, widen=True))
             if len(held) < len(options):
-                unsure.add(name)
-        return Variables(values, frozenset(unsure.union(*(option.unsure for option in options))))
+                maybe_unbound.add(name)
+        return Variables(
+            values, frozenset(maybe_unbound.union(*(option.maybe_unbound for option in options)))
+        )
 
     def convert(self, edges: Sequence[Edge], target: Variables) -> None:
         for variables, block in edges:
@@ -164,7 +168,7 @@ def join_results(program: Program, results: Sequence[tuple[Value, Block]], name:
     """The one value that these paths give. Each block ends a path."""
     if not results:
         raise Unreachable
-    joined = Storage(program, name).shaped_like(common(program, [value for value, _ in results]))
+    joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))
     for value, block in results:
         with program.code.inside(block), contextlib.suppress(Unreachable):
             move(program, joined, value)

@@ -17,69 +17,69 @@ _READ = re.compile(r"\bload(?:_unaligned)?<")
 _WRITE = re.compile(r"\batomic_[a-z]+<")
 
 
-class Gates(NamedTuple):
+class Barriers(NamedTuple):
     """Two lines that every path which does not fail must pass, each as late as it can be."""
 
     before_reading: str
     before_acting: str  # on what was read: a store, a branch or a check
 
 
-def gated(body: Block, gates: Gates) -> list[CodeLine]:
-    """`body` with its gates. Lines move ahead of them only if no result and no error changes."""
-    hoister = _Hoister(gates.before_acting)
-    hoister.take_from(body)
-    return [*hoister.taken, gates.before_reading, body]
+def with_barriers(body: Block, barriers: Barriers) -> list[CodeLine]:
+    """`body` with its barriers. Lines move ahead of them only if no result and no error changes."""
+    hoister = _Hoister(barriers.before_acting)
+    hoister.hoist_from(body)
+    return [*hoister.hoisted, barriers.before_reading, body]
 
 
-class _Fate(enum.Enum):
-    MOVES = enum.auto()
-    STAYS = enum.auto()
-    IS_COPIED = enum.auto()
-    ENDS_SEARCH = enum.auto()
+class _Placement(enum.Enum):
+    HOIST = enum.auto()
+    KEEP = enum.auto()
+    COPY = enum.auto()
+    STOP = enum.auto()
 
 
 class _Hoister:
-    def __init__(self, gate: str) -> None:
-        self.taken: list[str] = []
-        self._gate = gate  # put where the search ends
+    def __init__(self, barrier: str) -> None:
+        self.hoisted: list[str] = []
+        self._barrier = barrier  # put where the search ends
         self._assigned: set[str] = set()  # by the lines that stay
         self._mentioned: set[str] = set()
 
-    def take_from(self, block: Block) -> bool:
+    def hoist_from(self, block: Block) -> bool:
         """Whether the search goes on after this block."""
-        staying: list[CodeLine] = []
+        kept: list[CodeLine] = []
         for position, line in enumerate(block.lines):
             if isinstance(line, Block):
-                if not line.header and not self.take_from(line):
-                    block.lines[:position] = staying
+                if not line.header and not self.hoist_from(line):
+                    block.lines[:position] = kept
                     return False
-                text, fate = "", _Fate.ENDS_SEARCH if line.header else _Fate.STAYS
+                text, placement = "", _Placement.STOP if line.header else _Placement.KEEP
             else:
                 text = line if isinstance(line, str) else line()
-                fate = self._fate_of(text)
-            if fate is _Fate.ENDS_SEARCH:
-                block.lines[:position] = [*staying, self._gate]
+                placement = self._placement_of(text)
+            if placement is _Placement.STOP:
+                block.lines[:position] = [*kept, self._barrier]
                 return False
-            if fate is not _Fate.STAYS:
-                self.taken.append(text)
-            if fate is not _Fate.MOVES:
-                staying.append(line)
-        block.lines[:] = staying
+            if placement is not _Placement.KEEP:
+                self.hoisted.append(text)
+            if placement is not _Placement.HOIST:
+                kept.append(line)
+        block.lines[:] = kept
         return True
 
-    def _fate_of(self, text: str) -> _Fate:
+    def _placement_of(self, text: str) -> _Placement:
         if not text:
-            return _Fate.STAYS
+            return _Placement.KEEP
         if text.startswith("#line"):
-            return _Fate.IS_COPIED
+            return _Placement.COPY
         names = set(_NAME.findall(text))
-        is_free = not _READ.search(text) and not names & self._assigned
+        is_independent = not _READ.search(text) and not names & self._assigned
         if _CHECK.fullmatch(text):  # No check may pass another: the first error stays the first.
-            return _Fate.MOVES if is_free else _Fate.ENDS_SEARCH
+            return _Placement.HOIST if is_independent else _Placement.STOP
         if _WRITE.search(text) or not (assignment := _ASSIGNMENT.fullmatch(text)):
-            return _Fate.ENDS_SEARCH
-        if is_free and assignment[1] not in self._mentioned:
-            return _Fate.MOVES
+            return _Placement.STOP
+        if is_independent and assignment[1] not in self._mentioned:
+            return _Placement.HOIST
         self._assigned.add(assignment[1])
         self._mentioned |= names
-        return _Fate.STAYS
+        return _Placement.KEEP

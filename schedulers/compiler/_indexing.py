@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ._conversions import as_index, ask_python, stored
-from ._joins import Storage, common, move
-from ._kinds import INT
+from ._conversions import as_index, cast_for_store, evaluate_now
+from ._joins import Storage, move, unify
+from ._number_types import INT
 from ._program import Program
 from ._values import (
     NONE,
+    Aggregate,
     Array,
     Captured,
-    Conflict,
-    Group,
     Known,
     Number,
+    TypeConflict,
     Value,
     as_list,
     as_tuple,
@@ -37,7 +37,7 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
         case Array():
             part = locate(program, owner, key)
             return part if part.ndim else program.code.load(part, address_of(part))
-        case Group() if owner.is_sequence:
+        case Aggregate() if owner.is_sequence:
             return _item(program, owner, key)
     raise program.diagnostics.error(
         f"{describe(owner)} cannot be indexed in a kernel",
@@ -45,24 +45,24 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
     )
 
 
-def _item(program: Program, group: Group, key: Value) -> Value:
-    if (fixed := fixed_key(program, key)) is not None:
+def _item(program: Program, group: Aggregate, key: Value) -> Value:
+    if (fixed := constant_key(program, key)) is not None:
         kind = list if group.make is as_list else tuple
-        chosen = ask_python(program, kind.__getitem__, kind(group.items), fixed)
+        chosen = evaluate_now(program, kind.__getitem__, kind(group.items), fixed)
         if not isinstance(fixed, slice):
             return chosen  # type: ignore[no-any-return]
-        return Group(as_list if kind is list else as_tuple, tuple(chosen))
+        return Aggregate(as_list if kind is list else as_tuple, tuple(chosen))
     if not isinstance(key, Number):
         raise program.diagnostics.error("a tuple's slice needs constant bounds", "use an array")
-    ask_python(program, (0, 0).__getitem__, key.kind.python_type(1))
+    evaluate_now(program, (0, 0).__getitem__, key.kind.python_type(1))
     count = len(group.items)
-    position = program.code.evaluated(INT, f"from_end({as_index(key).code}, {count})")
+    position = program.code.temporary(INT, f"from_end({as_index(key).code}, {count})")
     message = Known(f"{'list' if group.make is as_list else 'tuple'} index out of range")
     if not count:
         program.sites.fail(IndexError, message)
     program.sites.fail_if(f"outside({position.code}, {count})", IndexError, message)
-    item = Storage(program, "item").shaped_like(common(program, group.items))
-    if isinstance(item, Conflict):
+    item = Storage(program, "item").storage_for(unify(program, group.items))
+    if isinstance(item, TypeConflict):
         raise program.diagnostics.error(
             f"this item is {item.reason}", "index the tuple with a constant"
         )
@@ -72,15 +72,15 @@ def _item(program: Program, group: Group, key: Value) -> Value:
     return item
 
 
-def fixed_key(program: Program, key: Value) -> Any:
+def constant_key(program: Program, key: Value) -> Any:
     """The subscript as a Python object, if the source fixes it."""
     match program.arguments.resolve(key):
         case Number(constant=fixed):
             return fixed
         case Known(known):
             return known
-        case Group(make, items) if make in (slice, as_tuple):
-            parts = [fixed_key(program, it) for it in items]
+        case Aggregate(make, items) if make in (slice, as_tuple):
+            parts = [constant_key(program, it) for it in items]
             given = zip(parts, items, strict=True)
             if all(part is not None or item == NONE for part, item in given):
                 return make(*parts)
@@ -94,7 +94,7 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     address, positions, shape, strides = [f"{array.code}.data"], [], [], []
     for axis, part in enumerate(parts):
         extent, stride = f"{array.code}.shape[{axis}]", f"{array.code}.strides[{axis}]"
-        if isinstance(part, Group) and part.make is slice:
+        if isinstance(part, Aggregate) and part.make is slice:
             position, length, step = _slice(program, part.items, extent)
             shape.append(length)
             strides.append(f"{stride} * {step}")
@@ -115,7 +115,7 @@ def locate(program: Program, array: Array, key: Value) -> Array:
 def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value]:
     given = (
         key.items
-        if isinstance(key, Group) and key.is_sequence and key.make is not as_list
+        if isinstance(key, Aggregate) and key.is_sequence and key.make is not as_list
         else (key,)
     )
     parts = [program.arguments.resolve(it) for it in given]
@@ -128,7 +128,7 @@ def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value
     if len(parts) > array.ndim:
         message = f"array is {array.ndim}-dimensional, but {len(parts)} were indexed"
         program.sites.fail(IndexError, Known(f"too many indices for array: {message}"))
-    parts[gap:gap] = [Group(slice, (NONE, NONE, NONE))] * (array.ndim - len(parts))
+    parts[gap:gap] = [Aggregate(slice, (NONE, NONE, NONE))] * (array.ndim - len(parts))
     return parts
 
 
@@ -141,17 +141,17 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         raise program.diagnostics.error(
             f"an array cannot be indexed by {describe(part)} in a kernel", "index it with integers"
         )
-    part = program.code.named(part)
+    part = program.code.materialize(part)
     position = as_index(part)
     if part.origin == "index":
         if array.is_argument and array.ndim == 1:
-            program.facts.streamed[array.code] = None
+            program.facts.prefetched[array.code] = None
     elif (
         part.kind.category == "i"
         and part.origin != "coordinate"
         and (part.constant is None or part.constant < 0)
     ):
-        position = program.code.evaluated(INT, f"from_end({position.code}, {extent})")
+        position = program.code.temporary(INT, f"from_end({position.code}, {extent})")
     details = part, literal(axis), Number(INT, extent)
     program.sites.fail_if(f"outside({position.code}, {extent})", _out_of_bounds, *details)
     return position.code
@@ -166,14 +166,14 @@ def _slice(program: Program, items: Sequence[Value], extent: str) -> tuple[str, 
     start, stop, given_step = (
         None if program.arguments.resolve(it) == NONE else integer(program, it) for it in items
     )
-    step = program.code.named(given_step or literal(1))
+    step = program.code.materialize(given_step or literal(1))
     if not step.constant:
         program.sites.fail_if(f"{step.code} == 0", ValueError, Known("slice step cannot be zero"))
 
     def bound(given: Number | None, backwards: str, forwards: str) -> str:
         default = f"{step.code} < 0 ? {backwards} : {forwards}"
         code = f"slice_bound({given.code}, {extent}, {step.code})" if given else default
-        return program.code.evaluated(INT, code).code
+        return program.code.temporary(INT, code).code
 
     first = bound(start, f"{extent} - 1", "0")
     return first, f"range_length({first}, {bound(stop, '-1', extent)}, {step.code})", step.code
@@ -203,15 +203,15 @@ def address_of(element: Array) -> str:
 
 
 def store(program: Program, array: Array, number: Number, address: str | None = None) -> None:
-    code = writable(program, array, number).code
+    code = prepare_store(program, array, number).code
     function = "store" if array.aligned else "store_unaligned"
     program.code.emit(f"{function}<{array.element.cpp}>({address or address_of(array)}, {code});")
 
 
-def writable(program: Program, array: Array, number: Number) -> Number:
+def prepare_store(program: Program, array: Array, number: Number) -> Number:
     """Note that `array` is written, and convert `number` for it."""
     if array.readonly:
         program.sites.fail(ValueError, Known("assignment destination is read-only"))
     program.facts.written |= array.slots
     program.facts.has_effects = True
-    return stored(program, number, array.element.dtype)
+    return cast_for_store(program, number, array.element.dtype)

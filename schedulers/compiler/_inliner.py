@@ -9,21 +9,21 @@ from typing import Any
 
 from ._attributes import Method
 from ._builtins import builtin
-from ._conversions import ask_python
+from ._conversions import evaluate_now
 from ._diagnostics import Location, NoSource
 from ._frames import Frame, assigned_names, join_results
-from ._operators import own_method
+from ._operators import python_method
 from ._program import Program
 from ._source import definition_of
 from ._statements import Body
 from ._values import (
     NONE,
+    Aggregate,
     Captured,
     Closure,
-    Conflict,
-    Group,
     Keywords,
     Known,
+    TypeConflict,
     Value,
     as_tuple,
     constant,
@@ -41,7 +41,7 @@ def new_program(roots: Sequence[Any]) -> Program:
 
 def call_for_effect(program: Program, callee: Value, args: Sequence[Value]) -> None:
     """Compile a call whose result is unused."""
-    call(program, callee, args, {}, drops_result=True)
+    call(program, callee, args, {}, discard_result=True)
 
 
 def call(
@@ -49,18 +49,18 @@ def call(
     callee: Value,
     args: Sequence[Value],
     keywords: dict[str, Value],
-    drops_result: bool = False,
+    discard_result: bool = False,
 ) -> Value:
-    """Compile a call. With `drops_result`, its paths may return different types."""
+    """Compile a call. With `discard_result`, its paths may return different types."""
     captures = program.captures
     match callee := program.arguments.resolve(callee):
         case Closure(node, frame, defaults):
             inner = frame.nested(set(assigned_names(node)))
             return _inline(
-                program, inner, node, dict(defaults).__getitem__, args, keywords, drops_result
+                program, inner, node, dict(defaults).__getitem__, args, keywords, discard_result
             )
-        case Group(functools.partial, (function, *bound)):
-            return call(program, function, [*bound, *args], keywords, drops_result)
+        case Aggregate(functools.partial, (function, *bound)):
+            return call(program, function, [*bound, *args], keywords, discard_result)
         case Known(Method() as own):
             return _call_builtin(program, own.compile_call, args, keywords)
         case Known(kind) if is_named_tuple(kind):
@@ -70,8 +70,8 @@ def call(
         case Captured(_, types.FunctionType() as function):
             if builtin(function):
                 captures.guard_identity(callee)
-                return call(program, Known(function), args, keywords, drops_result)
-            return _function(program, callee, args, keywords, drops_result)
+                return call(program, Known(function), args, keywords, discard_result)
+            return _function(program, callee, args, keywords, discard_result)
         case Captured(_, types.MethodType()):
             owner = captures.attribute(callee, "__self__", "self")
             return call(
@@ -79,16 +79,16 @@ def call(
                 captures.attribute(callee, "__func__"),
                 [owner, *args],
                 keywords,
-                drops_result,
+                discard_result,
             )
         case Captured(_, functools.partial(keywords=names)):
             given = captures.attribute(callee, "keywords")
             captures.guard_value(captures.follow(f"tuple({given.variable})", "keywords"))
             keywords = {name: captures.item(given, name, name) for name in names} | keywords
             args = [*captures.items(captures.attribute(callee, "args")), *args]
-            return call(program, captures.attribute(callee, "func"), args, keywords, drops_result)
-        case Captured() if method := own_method(program, callee, "__call__"):
-            return call(program, method, [callee, *args], keywords, drops_result)
+            return call(program, captures.attribute(callee, "func"), args, keywords, discard_result)
+        case Captured() if method := python_method(program, callee, "__call__"):
+            return call(program, method, [callee, *args], keywords, discard_result)
     raise program.diagnostics.error(f"a kernel cannot call {describe(callee)}")
 
 
@@ -107,13 +107,13 @@ def _call_builtin(
 
 def _named_tuple(
     program: Program, kind: Any, args: Sequence[Value], keywords: dict[str, Value]
-) -> Group:
+) -> Aggregate:
     if not kind.__new__.__module__.startswith("namedtuple_"):
         raise program.diagnostics.error(
             f"{kind.__name__} has a __new__ of its own", "use a plain NamedTuple"
         )
-    items = ask_python(program, functools.partial(kind, *args, **keywords))
-    return Group(kind, tuple(it if isinstance(it, Value) else constant(it) for it in items))
+    items = evaluate_now(program, functools.partial(kind, *args, **keywords))
+    return Aggregate(kind, tuple(it if isinstance(it, Value) else constant(it) for it in items))
 
 
 def _function(
@@ -121,7 +121,7 @@ def _function(
     function: Captured,
     args: Sequence[Value],
     keywords: dict[str, Value],
-    drops_result: bool,
+    discard_result: bool,
 ) -> Value:
     captures, code = program.captures, function.value.__code__
     captures.guard_identity(captures.attribute(function, "__code__"))
@@ -147,7 +147,7 @@ def _function(
         return captures.item(captures.attribute(function, "__kwdefaults__"), name, name)
 
     frame = Frame(program, function, definition, set(assigned_names(definition.node)))
-    return _inline(program, frame, definition.node, default, args, keywords, drops_result)
+    return _inline(program, frame, definition.node, default, args, keywords, discard_result)
 
 
 def _inline(
@@ -157,7 +157,7 @@ def _inline(
     default: Callable[[str], Value],
     args: Sequence[Value],
     keywords: dict[str, Value],
-    drops_result: bool,
+    discard_result: bool,
 ) -> Value:
     name = getattr(node, "name", "<lambda>")
     try:
@@ -165,14 +165,14 @@ def _inline(
     except TypeError as error:
         program.sites.fail(TypeError, Known(f"{name}() {error}"))
     with program.call_stack.entering(frame.function.value, node, name):
-        frame.forget_assignments()
+        frame.reset_assigned_flags()
         for parameter in bound.signature.parameters.values():
             frame.assign(parameter.name, _argument(parameter, bound.arguments, default))
         results = Body(frame, name).compile(node)
         result = join_results(
-            program, [(NONE, it) for _, it in results] if drops_result else results, name
+            program, [(NONE, it) for _, it in results] if discard_result else results, name
         )
-        if isinstance(result, Conflict):
+        if isinstance(result, TypeConflict):
             raise program.diagnostics.error(
                 f"{name} returns {result.reason}", "return one type on every path"
             )
@@ -184,9 +184,9 @@ def _argument(
 ) -> Value:
     name = parameter.name
     if parameter.kind is parameter.VAR_POSITIONAL:
-        return Group(as_tuple, given.get(name, ()))
+        return Aggregate(as_tuple, given.get(name, ()))
     if parameter.kind is parameter.VAR_KEYWORD:
-        return Group(Keywords(tuple(given.get(name, ()))), tuple(given.get(name, {}).values()))
+        return Aggregate(Keywords(tuple(given.get(name, ()))), tuple(given.get(name, {}).values()))
     return given[name] if name in given else default(name)
 
 

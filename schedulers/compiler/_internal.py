@@ -2,24 +2,24 @@
 
 from ._assembly import assemble, define_method, has_short_code
 from ._captures import Reader, StoredNumber
-from ._conversions import cast, constructed, truth
+from ._conversions import cast, checked_cast, truth
 from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
-from ._hoisting import Gates
+from ._hoisting import Barriers
 from ._indexing import number_of, store
 from ._inliner import call_for_effect, new_program
-from ._kinds import BOOL, INT, NumberType, kind_of_value
+from ._number_types import BOOL, INT, NumberType, number_type_of
 from ._operators import apply
 from ._program import Program
 from ._recipes import Recipe
 from ._sites import Site
-from ._source import is_ours
+from ._source import is_library_code
 from ._values import (
     NONE,
+    Aggregate,
     Array,
     Captured,
-    Elements,
-    Group,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -34,11 +34,11 @@ __all__ = [
     "BOOL",
     "INT",
     "NONE",
+    "Aggregate",
     "Array",
+    "Barriers",
     "Captured",
-    "Elements",
-    "Gates",
-    "Group",
+    "ComputedArray",
     "Known",
     "NoSource",
     "Number",
@@ -56,16 +56,16 @@ __all__ = [
     "assemble",
     "call_for_effect",
     "cast",
-    "constructed",
+    "checked_cast",
     "define_method",
     "describe",
     "has_short_code",
+    "is_library_code",
     "is_named_tuple",
-    "is_ours",
-    "kind_of_value",
     "literal",
     "new_program",
     "number_of",
+    "number_type_of",
     "store",
     "truth",
 ]

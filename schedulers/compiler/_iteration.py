@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ._arithmetic import operate
 from ._indexing import integer, number_of, subscript
-from ._kinds import INT
+from ._number_types import INT
 from ._program import Program
-from ._values import Array, Group, Known, Number, Value, as_tuple, describe, literal
+from ._values import Aggregate, Array, Known, Number, Value, as_tuple, describe, literal
 
 MAX_UNROLLED = 1024
 
@@ -27,13 +27,13 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
         return Iteration(Number(INT, f"{array.code}.shape[0]"), lambda k: _row(program, array, k))
-    if isinstance(value, Group):
+    if isinstance(value, Aggregate):
         if value.is_sequence:
             held = program.code.snapshot(value)
             count = len(value.items)
             return Iteration(literal(count), lambda k: subscript(program, held, k), count)
         if value.make is range:
-            return _range(program, *(_kept(program, it) for it in value.items))
+            return _range(program, *(_saved_integer(program, it) for it in value.items))
         if value.make is zip:
             strict, *iterables = value.items
             parts = [iteration_over(program, it, tables=tables) for it in iterables]
@@ -45,9 +45,9 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
                 return inner._replace(
                     item=lambda k: inner.item(_apply(program, operator.sub, last, k))
                 )
-            start = _kept(program, value.items[1])
+            start = _saved_integer(program, value.items[1])
             return inner._replace(
-                item=lambda k: Group(as_tuple, (_sum(program, start, k), inner.item(k)))
+                item=lambda k: Aggregate(as_tuple, (_sum(program, start, k), inner.item(k)))
             )
     raise program.diagnostics.error(
         f"a kernel cannot loop over {describe(value)}",
@@ -55,7 +55,7 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
     )
 
 
-def _kept(program: Program, value: Value) -> Number:
+def _saved_integer(program: Program, value: Value) -> Number:
     return number_of(program, program.code.snapshot(integer(program, value)))
 
 
@@ -78,7 +78,7 @@ def _range(program: Program, start: Number, stop: Number, step: Number) -> Itera
     if None not in (bounds := (start.constant, stop.constant, step.constant)) and step.constant:
         length = literal(min(max(0, -((bounds[0] - bounds[1]) // bounds[2])), 2**63 - 1))
     else:
-        length = program.code.evaluated(
+        length = program.code.temporary(
             INT, f"range_length({start.code}, {stop.code}, {step.code})"
         )
 
@@ -97,7 +97,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
         if shortest.constant is not None and length.constant is not None:
             shortest = literal(min(shortest.constant, length.constant))
         else:
-            shortest = program.code.evaluated(INT, f"least({shortest.code}, {length.code})")
+            shortest = program.code.temporary(INT, f"least({shortest.code}, {length.code})")
 
     def require_equal() -> None:
         for k, length in enumerate(lengths[1:] if strict.constant is not False else (), 2):
@@ -110,7 +110,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
     unrolled = min((part.unrolled for part in parts if part.unrolled is not None), default=None)
     return Iteration(
         shortest,
-        lambda k: Group(as_tuple, tuple(part.item(k) for part in parts)),
+        lambda k: Aggregate(as_tuple, tuple(part.item(k) for part in parts)),
         unrolled,
         require_equal,
     )
@@ -118,7 +118,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
 
 def unpacked(program: Program, value: Value, count: int | None = None) -> list[Value]:
     """Every item of `value`. An array has as many as `count` asks for, or fails."""
-    if isinstance(group := program.arguments.resolve(value), Group) and group.is_sequence:
+    if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
         return list(group.items)
     length, item, _, at_end = iteration_over(program, value, tables=False)
     if length.constant is not None:

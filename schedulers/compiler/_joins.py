@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ._conversions import constructed
-from ._kinds import INT, NumberType, promotion
+from ._conversions import checked_cast
+from ._number_types import INT, NumberType, promotion
 from ._program import Program
-from ._values import Array, Conflict, Elements, Group, Known, Number, Value, describe
+from ._values import Aggregate, Array, ComputedArray, Known, Number, TypeConflict, Value, describe
 
 
-def common(program: Program, values: Sequence[Value], *, roomy: bool = False) -> Value:
+def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> Value:
     """A value whose type holds each of `values`.
 
-    With `roomy`, a constant that its promotion cannot hold, as in `best = 10**18`, widens it.
+    With `widen`, a constant that its promotion cannot hold, as in `best = 10**18`, widens it.
     """
     if all(_same(it, values[0]) for it in values):
         return values[0]
@@ -24,10 +24,12 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
     if len(numbers := [it for it in values if isinstance(it, Number)]) == len(values):
         kind = promotion(*(it.kind for it in numbers))
         fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
-        if roomy and kind.is_integer and not all(map(kind.holds, fixed)):
+        if widen and kind.is_integer and not all(map(kind.holds, fixed)):
             kind = NumberType(INT.dtype, kind.weak)
         return Number(kind, "")
-    if any(isinstance(it, Elements) for it in values) and (merged := _elements(program, values)):
+    if any(isinstance(it, ComputedArray) for it in values) and (
+        merged := _unify_computed(program, values)
+    ):
         return merged
     if isinstance(first, Array):
         arrays = [it for it in values if isinstance(it, Array)]
@@ -35,33 +37,35 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
             slots = frozenset().union(*(it.slots for it in arrays))
             aligned, readonly = all(it.aligned for it in arrays), any(it.readonly for it in arrays)
             return Array(first.element, first.ndim, "", slots, aligned, readonly)
-    if isinstance(first, Group):
-        groups = [it for it in values if isinstance(it, Group) and it.make == first.make]
+    if isinstance(first, Aggregate):
+        groups = [it for it in values if isinstance(it, Aggregate) and it.make == first.make]
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
             columns = zip(*(it.items for it in groups), strict=True)
-            items = tuple(common(program, column, roomy=roomy) for column in columns)
-            return next((it for it in items if isinstance(it, Conflict)), Group(first.make, items))
-    if conflicts := [it for it in values if isinstance(it, Conflict)]:
+            items = tuple(unify(program, column, widen=widen) for column in columns)
+            return next(
+                (it for it in items if isinstance(it, TypeConflict)), Aggregate(first.make, items)
+            )
+    if conflicts := [it for it in values if isinstance(it, TypeConflict)]:
         return conflicts[0]
     options = dict.fromkeys(map(describe, values))
-    return Conflict(f"{' or '.join(options)}, depending on the path taken")
+    return TypeConflict(f"{' or '.join(options)}, depending on the path taken")
 
 
-def _elements(program: Program, values: Sequence[Value]) -> Elements | None:
+def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray | None:
     """As in `y = 0`, and then `y = y * a + k` in a loop."""
     kinds, shapes = [], []
     for value in values:
         match value:
             case Number(kind):
                 kinds.append(kind)
-            case Elements(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
+            case ComputedArray(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
                 kinds.append(kind)
                 shapes.append(slots)
-                program.whole_arrays.shares_elements |= isinstance(value, Array)
+                program.whole_arrays.may_alias |= isinstance(value, Array)
             case _:
                 return None
-    program.whole_arrays.shaped += shapes if len(set(shapes)) > 1 else []
-    return Elements(Number(promotion(*kinds), ""), frozenset().union(*shapes))
+    program.whole_arrays.same_shape += shapes if len(set(shapes)) > 1 else []
+    return ComputedArray(Number(promotion(*kinds), ""), frozenset().union(*shapes))
 
 
 def _same(one: Value, other: Value) -> bool:
@@ -78,19 +82,19 @@ class Storage:
         self._name = name
         self._variables: dict[tuple[str, str], str] = {}
 
-    def shaped_like(self, value: Value, path: str = "") -> Value:
+    def storage_for(self, value: Value, path: str = "") -> Value:
         """What the variable holds once `value` is moved in. What cannot change needs no room."""
         match value:
             case Number(constant=None):
                 return replace(value, code=self._variable(value.kind.cpp, path))
             case Array(is_argument=False):
                 return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
-            case Elements(number):
+            case ComputedArray(number):
                 held = Number(number.kind, self._variable(number.kind.cpp, path))
                 return replace(value, number=held, is_named=True)
-            case Group(make, items):
-                parts = (self.shaped_like(it, f"{path}_{k}") for k, it in enumerate(items))
-                return Group(make, tuple(parts))
+            case Aggregate(make, items):
+                parts = (self.storage_for(it, f"{path}_{k}") for k, it in enumerate(items))
+                return Aggregate(make, tuple(parts))
         return value
 
     def _variable(self, cpp_type: str, path: str) -> str:
@@ -103,22 +107,22 @@ class Storage:
 
 def move(program: Program, target: Value, source: Value) -> None:
     """Write the assignments that put `source` in `target`'s variables."""
-    if target == source or not isinstance(target, Number | Array | Elements | Group):
+    if target == source or not isinstance(target, Number | Array | ComputedArray | Aggregate):
         return
     match target, program.arguments.resolve(source):
         case Number(), Number() as number:
-            if (code := constructed(program, number, target.kind).code) != target.code:
+            if (code := checked_cast(program, number, target.kind).code) != target.code:
                 program.code.emit(f"{target.code} = {code};")
         case Array(), Array(code=code) if code != target.code:
             program.code.emit(f"{target.code} = {code};")
-        case Elements(), Elements(number) | (Number() as number):
+        case ComputedArray(), ComputedArray(number) | (Number() as number):
             move(program, target.number, number)
-        case Elements(), Array() as array if program.whole_arrays.element_of:
+        case ComputedArray(), Array() as array if program.whole_arrays.element_of:
             move(
                 program,
                 target.number,
                 program.code.load(array, program.whole_arrays.element_of(array)),
             )
-        case Group(), Group(items=items):
+        case Aggregate(), Aggregate(items=items):
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)

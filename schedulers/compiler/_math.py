@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from ._arithmetic import operate
-from ._conversions import ask_python, python_float, python_int, sample
+from ._conversions import evaluate_now, python_float, python_int, sample
 from ._indexing import integer, number_of
-from ._kinds import BOOL, FLOAT
+from ._number_types import BOOL, FLOAT
 from ._program import Program
 from ._values import Known, Number, Value, literal
 
@@ -25,17 +25,17 @@ _NEVER_FAIL = "asinh atan atan2 cbrt copysign degrees erf erfc fabs nextafter ra
 def _real_function(function: Any, may_fail: bool, program: Program, *args: Value) -> Number:
     numbers = [number_of(program, it) for it in args]
     if all(it.constant is not None for it in numbers):
-        return literal(ask_python(program, function, *(it.constant for it in numbers)))
+        return literal(evaluate_now(program, function, *(it.constant for it in numbers)))
     if function is not math.atanh:  # which is not defined at the sample
-        ask_python(program, function, *map(sample, numbers))
-    operands = [program.code.named(python_float(program, it)) for it in numbers]
+        evaluate_now(program, function, *map(sample, numbers))
+    operands = [program.code.materialize(python_float(program, it)) for it in numbers]
     if function is math.ldexp:
-        operands[1] = program.code.named(integer(program, numbers[1]))
+        operands[1] = program.code.materialize(integer(program, numbers[1]))
     name = function.__name__
     name = "::fma" if name == "fma" else f"np::{_RENAMED.get(name, name)}"
     result = Number(FLOAT, f"{name}({', '.join(it.code for it in operands)})")
     if may_fail:
-        result = program.code.named(result)
+        result = program.code.materialize(result)
         finite = " && ".join(f"np::isfinite({it.code})" for it in operands)
         defined = " && ".join(f"!np::isnan({it.code})" for it in operands)
         failed = f"np::isnan({result.code}) ? {defined} : np::isinf({result.code}) && {finite}"
@@ -57,11 +57,11 @@ def _log(program: Program, x: Value, base: Value | None = None) -> Value:
     )
 
 
-def _whole(name: str, program: Program, x: Value) -> Number:
+def _rounded(name: str, program: Program, x: Value) -> Number:
     number = number_of(program, x)
     if number.constant is not None:
-        return literal(ask_python(program, getattr(math, name), number.constant))
-    ask_python(program, getattr(math, name), sample(number))
+        return literal(evaluate_now(program, getattr(math, name), number.constant))
+    evaluate_now(program, getattr(math, name), sample(number))
     if number.kind.category == "f" or not number.kind.weak:  # NumPy's integers go through float
         number = Number(FLOAT, f"np::{name}({python_float(program, number).code})")
     return python_int(program, number)
@@ -75,5 +75,5 @@ MATH: dict[Any, Callable[..., Value]] = {math.log: _log}
 for _names, _may_fail in ((_MAY_FAIL, True), (_NEVER_FAIL, False)):
     for _function in filter(None, (getattr(math, it, None) for it in _names.split())):
         MATH[_function] = partial(_real_function, _function, _may_fail)
-MATH |= {getattr(math, it): partial(_whole, it) for it in ("floor", "ceil", "trunc")}
+MATH |= {getattr(math, it): partial(_rounded, it) for it in ("floor", "ceil", "trunc")}
 MATH |= {getattr(math, it): partial(_predicate, it) for it in ("isnan", "isinf", "isfinite")}

@@ -7,17 +7,17 @@ from typing import Any
 
 from . import _library
 from ._arithmetic import operate
-from ._conversions import ask_python, truth
-from ._elementwise import elementwise, is_whole
+from ._conversions import evaluate_now, truth
+from ._elementwise import elementwise, is_whole_array
 from ._indexing import number_of
-from ._kinds import INT
+from ._number_types import INT
 from ._program import Program
 from ._values import (
+    Aggregate,
     Array,
     Captured,
     Closure,
-    Elements,
-    Group,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -36,28 +36,28 @@ _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, o
 
 def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
     values = [program.arguments.resolve(it) for it in operands]
-    if all(isinstance(it, Number | Array | Elements) for it in values):
+    if all(isinstance(it, Number | Array | ComputedArray) for it in values):
         return elementwise(program, partial(operate, program, op), values)
     name = op.__name__.rstrip("_")
     for method, order in ((f"__{name}__", values), (f"__r{name}__", values[::-1])):
-        if own := own_method(program, order[0], method):
+        if own := python_method(program, order[0], method):
             return program.call(own, order, {})
 
     match values:
         case [Known(left), Known(right)]:
-            return constant(ask_python(program, op, left, right))
+            return constant(evaluate_now(program, op, left, right))
         case [Known(), _] | [_, Known()] if op in (operator.eq, operator.ne) and not any(
-            _is_text(it) or is_whole(it) for it in values
+            _is_text(it) or is_whole_array(it) for it in values
         ):
             return literal(op is operator.ne)
-        case [Group() as left, Group() as right] if left.is_sequence and right.is_sequence:
+        case [Aggregate() as left, Aggregate() as right] if left.is_sequence and right.is_sequence:
             if op in _ORDERINGS:
                 return program.call_library(_library.compare, Known(op), left, right)
             if op is operator.add and as_list not in (left.make, right.make):
-                return Group(as_tuple, left.items + right.items)
-        case [Group(make, items), Number(constant=int(times))] if op is operator.mul:
+                return Aggregate(as_tuple, left.items + right.items)
+        case [Aggregate(make, items), Number(constant=int(times))] if op is operator.mul:
             if make is as_tuple and times * len(items) <= 1024:
-                return Group(make, items * times)
+                return Aggregate(make, items * times)
     is_message = any(
         _is_text(it) or (isinstance(it, Known) and isinstance(it.value, str)) for it in values
     )
@@ -69,12 +69,12 @@ def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
 
 
 def _is_text(value: Value) -> bool:
-    return isinstance(value, Group) and isinstance(value.make, WithKeywords)
+    return isinstance(value, Aggregate) and isinstance(value.make, WithKeywords)
 
 
-def own_method(program: Program, owner: Value, name: str) -> Captured | None:
+def python_method(program: Program, owner: Value, name: str) -> Captured | None:
     """A method that the class of a NamedTuple or of a captured object defines in Python."""
-    if isinstance(owner, Group) and is_named_tuple(owner.make):
+    if isinstance(owner, Aggregate) and is_named_tuple(owner.make):
         kind: Any = owner.make
     elif isinstance(owner, Captured):
         kind = type(owner.value)
@@ -101,18 +101,18 @@ def truth_of(program: Program, value: Value) -> Number:
     if isinstance(value, Captured) and type(value.value) in (list, tuple):
         value = length(program, value)
     value = program.arguments.resolve(value)
-    if own := own_method(program, value, "__bool__") or own_method(program, value, "__len__"):
+    if own := python_method(program, value, "__bool__") or python_method(program, value, "__len__"):
         return truth_of(program, program.call(own, [value], {}))
     match value:
         case Known(known):
             return literal(bool(known))
-        case Group(_, items) if value.is_sequence:
+        case Aggregate(_, items) if value.is_sequence:
             return literal(bool(items))
         case Closure():
             return literal(True)
         case Captured(_, held) if not hasattr(held, "__bool__") and not hasattr(held, "__len__"):
             return literal(True)
-    if is_whole(value):
+    if is_whole_array(value):
         raise program.diagnostics.error(
             "the truth of a whole array is ambiguous", "use np.where, or transform(fn)"
         )
@@ -131,16 +131,16 @@ def length(program: Program, value: Value) -> Value:
         program.captures.guard_type(value)
         return program.captures.follow(f"len({value.variable})", f"len_{value.label}")
     value = program.arguments.resolve(value)
-    if own := own_method(program, value, "__len__"):
+    if own := python_method(program, value, "__len__"):
         return program.call(own, [value], {})
     match value:
         case Array(ndim=0) | Number():
             program.sites.fail(TypeError, Known("len() of unsized object"))
         case Array(code=code):
             return Number(INT, f"{code}.shape[0]")
-        case Group(make, items) if value.is_sequence:
+        case Aggregate(make, items) if value.is_sequence:
             return literal(len(items))
-        case Group(make, items) if make is range:
+        case Aggregate(make, items) if make is range:
             codes = (number_of(program, it).code for it in items)
             return Number(INT, f"range_length({', '.join(codes)})")
         case Known(str(text)):

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from ._arguments import KernelArguments, fits_in_i64
 from ._diagnostics import Diagnostics
-from ._values import Captured, Elements, Group, Known, Number, Value, describe
+from ._values import Aggregate, Captured, ComputedArray, Known, Number, Value, describe
 
 # Takes the numbers that the kernel sent and the captured objects that the reader found.
 Recipe: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -20,9 +20,13 @@ class Recipes:
         self.shown: list[str] = []  # messages
 
     def build(
-        self, value: Value, carry: Callable[[Number | Elements], int], *, in_message: bool = False
+        self,
+        value: Value,
+        send_number: Callable[[Number | ComputedArray], int],
+        *,
+        in_message: bool = False,
     ) -> Recipe:
-        """The recipe for `value`. `carry` sends a number to the host and returns its position."""
+        """The recipe for `value`. `send_number` sends a number to the host and returns its position."""
         if in_message and isinstance(value, Captured):
             # The kernel sends a captured number, as it may be on the device or change later.
             value = self._arguments.resolve(value)
@@ -31,8 +35,8 @@ class Recipes:
                 in_message or not fits_in_i64(fixed)
             ):
                 return lambda numbers, held: fixed
-            case Number() | Elements():
-                position = carry(value)
+            case Number() | ComputedArray():
+                position = send_number(value)
                 return lambda numbers, held: numbers[position]
             case Known(known):
                 return lambda numbers, held: known
@@ -41,8 +45,8 @@ class Recipes:
                 slot = len(variables)
                 variables.append(variable)
                 return lambda numbers, held: held[slot]
-            case Group(make, items):
-                parts = [self.build(item, carry, in_message=in_message) for item in items]
+            case Aggregate(make, items):
+                parts = [self.build(item, send_number, in_message=in_message) for item in items]
                 return lambda numbers, held: make(*[part(numbers, held) for part in parts])
         if in_message:
             raise self._diagnostics.error(

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from ._diagnostics import Diagnostics, Location
 from ._emitter import Emitter
-from ._kinds import NumberType
+from ._number_types import NumberType
 from ._recipes import Recipe, Recipes
-from ._values import Elements, Group, Known, Number, Value
+from ._values import Aggregate, ComputedArray, Known, Number, Value
 
 MAX_MESSAGE_WORDS = 28
 
@@ -41,7 +41,7 @@ class Sites:
         """Where `condition` holds, fail with what `make(*values)` raises or returns on the host."""
         self.may_fail = True
         guard = "" if condition == "true" else f"if ({condition}) "
-        self._code.emit(f"{guard}return fault.raise({self._add(Group(make, values))});")
+        self._code.emit(f"{guard}return fault.raise({self._add(Aggregate(make, values))});")
 
     def fail(self, make: Callable[..., Any], *values: Value) -> NoReturn:
         self.fail_if("true", make, *values)
@@ -59,13 +59,13 @@ class Sites:
         """Add a site that reports `value`. Returns its index and numbers, as C++ arguments."""
         numbers: list[Number] = []
 
-        def carried(number: Number | Elements) -> int:
-            if isinstance(number, Elements):
+        def send_number(number: Number | ComputedArray) -> int:
+            if isinstance(number, ComputedArray):
                 raise self._diagnostics.error("a message cannot show a whole array")
             numbers.append(number)
             return len(numbers) - 1
 
-        recipe = self._recipes.build(value, carried, in_message=True)
+        recipe = self._recipes.build(value, send_number, in_message=True)
         if sum(it.kind.words for it in numbers) > MAX_MESSAGE_WORDS:
             limit = f"a message holds at most {MAX_MESSAGE_WORDS} numbers"
             raise self._diagnostics.error(limit, "show fewer")

@@ -31,7 +31,7 @@ def definition_of(function: FunctionType) -> Definition | None:
     return None
 
 
-def is_ours(function: Any) -> bool:
+def is_library_code(function: Any) -> bool:
     return str(function.__module__).startswith("senders.")
 
 
@@ -48,18 +48,18 @@ def _find(code: CodeType, text: str) -> Definition | None:
         if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0)
     ]
     for statement in (None, *statements):
-        twins = [
-            (twin, parent)
-            for twin, parent in _compiled(text, statement, flags, rewritten)
-            if twin.co_name == code.co_name and _meaning(twin) == _meaning(code)
+        matches = [
+            (match, parent)
+            for match, parent in _compiled(text, statement, flags, rewritten)
+            if match.co_name == code.co_name and _fingerprint(match) == _fingerprint(code)
         ]
-        if twins:
-            twin, parent = min(
-                twins, key=lambda it: abs(it[0].co_firstlineno - code.co_firstlineno)
+        if matches:
+            match, parent = min(
+                matches, key=lambda it: abs(it[0].co_firstlineno - code.co_firstlineno)
             )
             for node, class_name in _definitions(text):
-                if _defines(node, twin, parent):
-                    shift = code.co_firstlineno - twin.co_firstlineno
+                if _defines(node, match, parent):
+                    shift = code.co_firstlineno - match.co_firstlineno
                     return Definition(node, class_name, shift, text)
     return None
 
@@ -103,14 +103,14 @@ def _nested(code: CodeType, parent: CodeType) -> Iterator[tuple[CodeType, CodeTy
             yield from _nested(item, code)
 
 
-def _meaning(item: Any) -> Any:
+def _fingerprint(item: Any) -> Any:
     """What decides the behaviour of a code object or a constant, wherever it stands."""
     if isinstance(item, CodeType):
         counts = item.co_argcount, item.co_posonlyargcount, item.co_kwonlyargcount
         names = item.co_names, item.co_varnames, item.co_freevars, item.co_cellvars
-        return item.co_code, item.co_exceptiontable, counts, names, _meaning(item.co_consts)
+        return item.co_code, item.co_exceptiontable, counts, names, _fingerprint(item.co_consts)
     if isinstance(item, tuple | frozenset):
-        return type(item)(map(_meaning, item))
+        return type(item)(map(_fingerprint, item))
     return repr(item)
 
 

@@ -14,16 +14,16 @@ from ._elementwise import assign_item, fill, require_castable
 from ._expressions import OPERATORS, Expressions
 from ._frames import Edge, Frame
 from ._iteration import iteration_over
-from ._kinds import BOOL, INT
+from ._number_types import BOOL, INT
 from ._operators import apply, negation
 from ._sites import Unreachable
-from ._source import is_ours
-from ._values import NONE, Array, Closure, Elements, Known, Number, Value, host_call, literal
+from ._source import is_library_code
+from ._values import NONE, Array, Closure, ComputedArray, Known, Number, Value, host_call, literal
 
 _MAX_PASSES = 16
 
 
-class _Exit(NamedTuple):
+class _JumpTarget(NamedTuple):
     """Where `break` or `continue` goes, and the paths that go there."""
 
     label: Label
@@ -36,7 +36,7 @@ class Body(Expressions):
         self._name = name
         self._end = self.program.code.label(f"after_{name}")
         self._returns: list[tuple[Value, Block]] = []
-        self._loops: list[tuple[_Exit, _Exit]] = []
+        self._loops: list[tuple[_JumpTarget, _JumpTarget]] = []
 
     def compile(self, node: ast.FunctionDef | ast.Lambda) -> list[tuple[Value, Block]]:
         """Returns each result, with the block that ends its path."""
@@ -45,21 +45,23 @@ class Body(Expressions):
             statements = [ast.copy_location(ast.Return(node.body), node.body)]
         *most, last = statements
         with self.program.code.inside(self.program.code.open("")), contextlib.suppress(Unreachable):
-            self._run(most if isinstance(last, ast.Return) else statements)
+            self._statements(most if isinstance(last, ast.Return) else statements)
             self._return(last if isinstance(last, ast.Return) else ast.Return())
         self.program.code.emit(self._end)
         return self._returns
 
-    def _run(self, statements: Sequence[ast.stmt]) -> Value:
+    def _statements(self, statements: Sequence[ast.stmt]) -> Value:
         for statement in statements:
-            self._locate(statement)
+            self._set_location(statement)
             self._statement(statement)
         return NONE
 
-    def _locate(self, node: ast.stmt) -> None:
-        self._assigns_inside = any(isinstance(it, ast.NamedExpr) for it in ast.walk(node))
+    def _set_location(self, node: ast.stmt) -> None:
+        self._has_walrus = any(isinstance(it, ast.NamedExpr) for it in ast.walk(node))
         function, definition = self.frame.function.value, self.frame.definition
-        if not is_ours(function):  # An error in our library belongs to the line that called it.
+        if not is_library_code(
+            function
+        ):  # An error in our library belongs to the line that called it.
             file, line = function.__code__.co_filename, node.lineno + definition.shift
             text = definition.text.split("\n")[node.lineno - 1].strip()
             self.program.diagnostics.location = Location(file, line, self._name, text)
@@ -80,10 +82,12 @@ class Body(Expressions):
             case ast.AnnAssign(target, _, ast.expr() as expression):
                 self.assign(target, self.evaluate(expression))
             case ast.AugAssign(target, op, expression) if type(op) in OPERATORS:
-                self._update(target, OPERATORS[type(op)], expression)
+                self._augmented_assign(target, OPERATORS[type(op)], expression)
             case ast.If(test, body, otherwise):
                 self.choose(
-                    self.condition(test), lambda: self._run(body), lambda: self._run(otherwise)
+                    self.condition(test),
+                    lambda: self._statements(body),
+                    lambda: self._statements(otherwise),
                 )
             case ast.While():
                 self._loop(
@@ -92,7 +96,7 @@ class Body(Expressions):
             case ast.For():
                 self._for(node)
             case ast.Break() | ast.Continue():
-                self._leave(self._loops[-1][isinstance(node, ast.Continue)])
+                self._jump(self._loops[-1][isinstance(node, ast.Continue)])
                 raise Unreachable
             case ast.Return():
                 self._return(node)
@@ -135,7 +139,7 @@ class Body(Expressions):
 
     def _return(self, node: ast.Return) -> None:
         if node.value:
-            self._locate(node)
+            self._set_location(node)
         value = self.evaluate(node.value) if node.value else NONE
         if isinstance(value, Closure) and value.frame is self.frame:
             raise self.program.diagnostics.error(
@@ -143,7 +147,9 @@ class Body(Expressions):
             )
         self._returns.append((value, self.program.code.open()))
 
-    def _update(self, target: ast.expr, op: Callable[..., Any], expression: ast.expr) -> None:
+    def _augmented_assign(
+        self, target: ast.expr, op: Callable[..., Any], expression: ast.expr
+    ) -> None:
         program = self.program
         if isinstance(target, ast.Subscript):
             owner, key = self.evaluate(target.value), self.evaluate(target.slice)
@@ -158,25 +164,25 @@ class Body(Expressions):
             assign_item(program, array, Known(...), new)
         elif isinstance(target, ast.Subscript):
             assign_item(program, owner, key, new)
-        elif isinstance(array, Elements):  # An array that is updated in place keeps its type.
-            if program.whole_arrays.shares_elements:
+        elif isinstance(array, ComputedArray):  # An array that is updated in place keeps its type.
+            if program.whole_arrays.may_alias:
                 problem = "a kernel cannot update a computed array that may have a second name"
                 raise program.diagnostics.error(problem, "write a = a + b, not a += b")
-            assert isinstance(new, Elements)
+            assert isinstance(new, ComputedArray)
             require_castable(program, new.number, array.number.kind, "same_kind")
-            program.whole_arrays.shaped += [array.slots] * (array.slots != new.slots)
+            program.whole_arrays.same_shape += [array.slots] * (array.slots != new.slots)
             self.assign(target, replace(new, number=cast(new.number, array.number.kind)))
         else:
             self.assign(target, new)
 
     # Loops
 
-    def _exit(self, name: str) -> _Exit:
-        return _Exit(self.program.code.label(name), [])
+    def _jump_target(self, name: str) -> _JumpTarget:
+        return _JumpTarget(self.program.code.label(name), [])
 
-    def _leave(self, way_out: _Exit) -> None:
-        way_out.edges.append(self.frame.edge())
-        self.program.code.emit(way_out.label.jump())
+    def _jump(self, target: _JumpTarget) -> None:
+        target.edges.append(self.frame.edge())
+        self.program.code.emit(target.label.jump())
 
     def _for(self, node: ast.For) -> None:
         program = self.program
@@ -194,19 +200,19 @@ class Body(Expressions):
                 node, header, lambda: within(k), lambda: self.assign(node.target, item(k)), at_end
             )
             return
-        done, exhausted = self._exit("done"), self._exit("exhausted")
+        done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
         with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
             for k in map(literal, range(unrolled)):
                 bind = lambda k=k: self.assign(node.target, item(k))  # noqa: E731
-                self.frame.join(self._round(node, lambda k=k: within(k), bind, done, exhausted))  # type: ignore[misc]
-            self._leave(exhausted)
+                self.frame.join(self._iteration(node, lambda k=k: within(k), bind, done, exhausted))  # type: ignore[misc]
+            self._jump(exhausted)
         self._after_loop(node, done, exhausted, at_end)
 
     def _loop(
         self,
         node: ast.For | ast.While,
         header: str,
-        goes_on: Callable[[], Number],
+        continues: Callable[[], Number],
         bind: Callable[[], object],
         at_end: Callable[[], object],
     ) -> None:
@@ -216,57 +222,61 @@ class Body(Expressions):
         entry, loop, returns = frame.edge(), program.code.open(header), len(self._returns)
         top = entry.variables
         for _ in range(_MAX_PASSES):
-            done, exhausted = self._exit("done"), self._exit("exhausted")
+            done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
             frame.variables = top
             del loop.lines[:], self._returns[returns:]
             with program.code.inside(loop):
-                again = self._round(node, goes_on, bind, done, exhausted)
+                again = self._iteration(node, continues, bind, done, exhausted)
             merged = frame.merged([top, entry.variables, *(edge.variables for edge in again)])
             if merged == top:
                 frame.convert([entry, *again], top)
                 self._after_loop(node, done, exhausted, at_end)
                 return
             top = merged
-        self._locate(node)
+        self._set_location(node)
         raise program.diagnostics.error(
             "a variable's type changes on every round of this loop", "give it one type"
         )
 
-    def _round(
+    def _iteration(
         self,
         node: ast.For | ast.While,
-        goes_on: Callable[[], Number],
+        continues: Callable[[], Number],
         bind: Callable[[], object],
-        done: _Exit,
-        exhausted: _Exit,
+        done: _JumpTarget,
+        exhausted: _JumpTarget,
     ) -> list[Edge]:
         """Compile one round. Returns the paths that lead to the next."""
-        program, again = self.program, self._exit("next")
+        program, again = self.program, self._jump_target("next")
         self._loops.append((done, again))
         with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
-            self._locate(node)
-            ends = negation(goes_on())
+            self._set_location(node)
+            ends = negation(continues())
             if ends.constant is not False:
                 with program.code.inside(program.code.open(f"if ({ends.code})")):
-                    self._leave(exhausted)
+                    self._jump(exhausted)
             if not ends.constant:
                 bind()
-                self._run(node.body)
+                self._statements(node.body)
                 again.edges.append(self.frame.edge())
         self._loops.pop()
         program.code.emit(again.label)
         return again.edges
 
     def _after_loop(
-        self, node: ast.For | ast.While, done: _Exit, exhausted: _Exit, at_end: Callable[[], object]
+        self,
+        node: ast.For | ast.While,
+        done: _JumpTarget,
+        exhausted: _JumpTarget,
+        at_end: Callable[[], object],
     ) -> None:
         program = self.program
         program.code.emit(exhausted.label)
         with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
-            self._locate(node)
+            self._set_location(node)
             self.frame.join(exhausted.edges)
             at_end()
-            self._run(node.orelse)
+            self._statements(node.orelse)
             done.edges.append(self.frame.edge())
         program.code.emit(done.label)
         self.frame.join(done.edges)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from senders import Values
 
-from ._kinds import FLOAT32, INT, NumberType, kind_of_value
+from ._number_types import FLOAT32, INT, NumberType, number_type_of
 
 if TYPE_CHECKING:
     from ._frames import Frame
@@ -36,7 +36,7 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Elements:
+class ComputedArray:
     """The result of arithmetic on whole arrays, of which each index computes one element."""
 
     number: Number
@@ -46,7 +46,7 @@ class Elements:
 
 
 @dataclass(frozen=True)
-class Group:
+class Aggregate:
     """A tuple, or another object that the host can make as `make(*items)`, such as a message."""
 
     make: Callable[..., Any]
@@ -83,13 +83,15 @@ class Closure:
 
 
 @dataclass(frozen=True)
-class Conflict:
+class TypeConflict:
     """What a variable holds after paths that gave it things with no common type."""
 
     reason: str
 
 
-Value: TypeAlias = Number | Array | Elements | Group | Known | Captured | Closure | Conflict
+Value: TypeAlias = (
+    Number | Array | ComputedArray | Aggregate | Known | Captured | Closure | TypeConflict
+)
 
 NONE = Known(None)
 
@@ -127,24 +129,24 @@ class Keywords:
         return dict(zip(self.names, values, strict=True))
 
 
-def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Group:
+def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Aggregate:
     """A call that the host makes, if it ever needs the result."""
-    return Group(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
+    return Aggregate(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
 
 
 def constant(value: Any) -> Value:
     if type(value) is tuple:
-        return Group(as_tuple, tuple(map(constant, value)))
-    return Known(value) if kind_of_value(value) is None else literal(value)
+        return Aggregate(as_tuple, tuple(map(constant, value)))
+    return Known(value) if number_type_of(value) is None else literal(value)
 
 
 def literal(value: Any) -> Number:
-    kind = kind_of_value(value)
+    kind = number_type_of(value)
     assert kind is not None
-    return Number(kind, _spelled(value, kind), value)
+    return Number(kind, _cpp_literal(value, kind), value)
 
 
-def _spelled(value: Any, kind: NumberType) -> str:
+def _cpp_literal(value: Any, kind: NumberType) -> str:
     if kind.category == "b":
         return "true" if value else "false"
     if kind.is_integer:
@@ -154,7 +156,7 @@ def _spelled(value: Any, kind: NumberType) -> str:
     if kind.category == "c":
         return f"{kind.cpp}{{{literal(value.real).code}, {literal(value.imag).code}}}"
     if kind.is_half:
-        return f"cast<{kind.cpp}>({_spelled(value, FLOAT32)})"
+        return f"cast<{kind.cpp}>({_cpp_literal(value, FLOAT32)})"
     if math.isfinite(value):
         return repr(float(value)) + ("f" if kind == FLOAT32 else "")
     sign = "-" if math.copysign(1, value) < 0 else ""
@@ -168,9 +170,9 @@ def describe(value: Value) -> str:
             return f"a number ({kind.python_type.__name__})"
         case Array(element, ndim):
             return f"a {ndim}-D {element.dtype} array"
-        case Elements():
+        case ComputedArray():
             return "an array that the function has computed"
-        case Group(make, items) if value.is_sequence or make is Values:
+        case Aggregate(make, items) if value.is_sequence or make is Values:
             name = {as_tuple: "tuple", as_list: "list"}.get(make, make.__name__)
             return f"a {name} of {len(items)}"
         case Known(known):
@@ -179,6 +181,6 @@ def describe(value: Value) -> str:
             return f"{label} (a {type(held).__name__})"
         case Closure():
             return "a nested function"
-        case Conflict(reason):
+        case TypeConflict(reason):
             return reason
     return "an object that only the host can make"

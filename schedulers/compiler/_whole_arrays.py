@@ -12,7 +12,7 @@ class WholeArrayState:
         # kernel that does not allow arithmetic on whole arrays.
         self.element_of: Callable[[Array], str] | None = None
         # Sets of slots. The arrays of each set must broadcast to the kernel's shape.
-        self.shaped: list[frozenset[int]] = []
+        self.same_shape: list[frozenset[int]] = []
         self.identities = itertools.count(1)  # numbers the computed arrays
         # Whether a computed array may have two names. If so, `+=` would update only one of them.
-        self.shares_elements = False
+        self.may_alias = False

@@ -6,7 +6,7 @@ from typing import Any
 from senders._internal import Call, Conditional, Step, Test, function_form, view_of
 from senders.algorithms._internal import Transform
 
-from ..compiler._internal import is_named_tuple, kind_of_value
+from ..compiler._internal import is_named_tuple, number_type_of
 from ._commands import Choose, Command, launches_in
 from ._endings import EndOfRegion, NeverReturns
 from ._fusion import plan_algorithm
@@ -117,7 +117,7 @@ def _kind_of(number: Any) -> Any:
         number.guard_type()
         view_of(number)  # guards the type of a number that an earlier plan has computed
         number = number.value
-    return number.kind if isinstance(number, PendingNumber) else kind_of_value(number)
+    return number.kind if isinstance(number, PendingNumber) else number_type_of(number)
 
 
 def one_of(

@@ -27,8 +27,8 @@ from senders.algorithms._internal import (
 
 from ..compiler._internal import (
     INT,
+    Aggregate,
     Array,
-    Group,
     Known,
     Number,
     NumberType,
@@ -36,7 +36,7 @@ from ..compiler._internal import (
     apply,
     as_tuple,
     cast,
-    constructed,
+    checked_cast,
     define_method,
     has_short_code,
     literal,
@@ -138,7 +138,7 @@ class _Builder:
         program, scan, spelling = self._program, self._scan, self._call.segments.spelling
         inputs = declare_inputs(program, self._columns)
         self._accumulators = self._find_accumulators()
-        self._kinds = kinds = [NumberType(it.gathered) for it in self._accumulators]
+        self._number_types = kinds = [NumberType(it.gathered) for it in self._accumulators]
         declare_row(program, "Row", kinds)
         has_init = bool(self._inits) or bool(scan and scan.exclusive)
 
@@ -181,8 +181,8 @@ class _Builder:
         )
 
     def _give(self, row: Sequence[Number]) -> None:
-        pairs = zip(row, self._kinds, strict=True)
-        codes = [constructed(self._program, number, kind).code for number, kind in pairs]
+        pairs = zip(row, self._number_types, strict=True)
+        codes = [checked_cast(self._program, number, kind).code for number, kind in pairs]
         self._program.code.emit(f"result = {{{', '.join(codes)}}};")
 
     def _find_accumulators(self) -> Sequence[Accumulator]:
@@ -216,7 +216,7 @@ class _Builder:
             pairs = zip(left, right, strict=True)
             return [number_of(program, program.call(Known(ufunc), pair, {})) for pair in pairs]
         operands: list[Value] = [
-            Group(as_tuple, tuple(it)) if len(it) > 1 else it[0] for it in (left, right)
+            Aggregate(as_tuple, tuple(it)) if len(it) > 1 else it[0] for it in (left, right)
         ]
         row = numbers_of(program, program.call(self._op, operands, {}), step.result_name)
         require_count(step.name, f"the result of {name_of(step.op)}", len(row), len(kinds))
@@ -230,14 +230,16 @@ class _Builder:
                 for it in self._inits
             ]
         if not has_init and not isinstance(step, SegmentedReduce):
-            return [literal(kind.python_type(0)) for kind in self._kinds]  # never used
+            return [literal(kind.python_type(0)) for kind in self._number_types]  # never used
         needed_by = (
             step.emptiness
             if isinstance(step, SegmentedReduce)
             else f"{step.name} with exclusive=True"
         )
         try:
-            return [literal(identity_of(step.op, kind.dtype, needed_by)) for kind in self._kinds]
+            return [
+                literal(identity_of(step.op, kind.dtype, needed_by)) for kind in self._number_types
+            ]
         except ValueError as error:
             if has_init:
                 raise
@@ -250,7 +252,7 @@ class _Builder:
         ]
         row = [
             cast(it, NumberType(dtype))
-            for it, dtype in zip(row_in("row", self._kinds), stored, strict=True)
+            for it, dtype in zip(row_in("row", self._number_types), stored, strict=True)
         ]
         details = None
         with define_method(program, "bool write(const i64 index, const Row& row, Fault& fault)"):

@@ -7,7 +7,7 @@ import numpy as np
 from senders._internal import Env, Inferred, Route, Step, Then
 from senders.algorithms._internal import Fold, Map
 
-from ..compiler._internal import kind_of_value
+from ..compiler._internal import number_type_of
 from ._memory import Deferred, PendingArray, PendingNumber
 from ._region import Region
 from ._target import Target
@@ -21,7 +21,7 @@ def samples_for(inferred: Inferred) -> tuple[Any, ...] | None:
     (types,) = inferred.values
     if not all(it in (bool, int, float, complex) or it in np.sctypeDict.values() for it in types):
         return None
-    kinds = [kind_of_value(it(1)) for it in types]
+    kinds = [number_type_of(it(1)) for it in types]
     return None if None in kinds else tuple(PendingNumber(kind) for kind in kinds if kind)
 
 

@@ -9,15 +9,15 @@ from senders.algorithms._internal import ForEach, ForEachInExtents, Map
 
 from ..compiler._internal import (
     INT,
+    Aggregate,
     Array,
-    Gates,
-    Group,
+    Barriers,
     Number,
     NumberType,
     Program,
     Value,
     call_for_effect,
-    constructed,
+    checked_cast,
     define_method,
     describe,
     new_program,
@@ -37,7 +37,7 @@ APPLY = (
     "const bool is_packed = false, const bool must_wait = false)"
 )
 # Reading is harmless in a kernel that is skipped, so the loads need not queue behind the status.
-_WAIT = Gates(
+_WAIT = Barriers(
     "const Ended ended = must_wait ? launch.wait_for_turn() : Ended{};",
     "if (launch.is_skipped(ended)) return true;",
 )
@@ -53,7 +53,7 @@ class ColumnDetails(NamedTuple):
 def declare_no_inputs(program: Program) -> None:
     """The function loads for itself. What it will read at its own index is asked for early."""
     with define_method(program, FETCH, "{}"):
-        for array in program.facts.streamed:
+        for array in program.facts.prefetched:
             program.code.emit(f"if (prefetches) prefetch({array}, index);")
 
 
@@ -80,7 +80,7 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
     program.struct.declare("struct Inputs {};")
     program.code.is_packed = "is_packed"
-    with define_method(program, APPLY, gates=_WAIT):
+    with define_method(program, APPLY, barriers=_WAIT):
         extras = [number_of(program, it).code for it in values[:extra]]
         program.struct.sizes = extras if isinstance(step, ForEachInExtents) else []
         indices = [_INDEX]
@@ -90,7 +90,7 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
                 Number(INT, f"index * {grain}"),
                 Number(INT, f"least((index + 1) * {grain}, {size})"),
             ]
-            indices = [program.code.named(it) for it in indices]
+            indices = [program.code.materialize(it) for it in indices]
         elif isinstance(step, ForEachInExtents):
             indices += (
                 _coordinates(program, extras[::-1])[::-1]
@@ -112,8 +112,8 @@ def _coordinates(program: Program, extents: Sequence[str]) -> list[Number]:
     """The index's coordinates, for extents that are given with the fastest first."""
     coordinates, rest = [], _INDEX
     for extent in extents[:-1]:
-        coordinates.append(program.code.evaluated(INT, f"u64({rest.code}) % {extent}"))
-        rest = program.code.evaluated(INT, f"u64({rest.code}) / {extent}")
+        coordinates.append(program.code.temporary(INT, f"u64({rest.code}) % {extent}"))
+        rest = program.code.temporary(INT, f"u64({rest.code}) / {extent}")
     found = [*coordinates, rest] if extents else []
     return [Number(INT, it.code, origin="coordinate") for it in found]  # never negative
 
@@ -152,10 +152,10 @@ def declare_inputs(program: Program, columns: Sequence[Array]) -> list[Number]:
 def numbers_of(program: Program, result: Value, what: str) -> list[Number]:
     """A function's result, as a row."""
     result = program.arguments.resolve(result)
-    is_row = isinstance(result, Group) and (result.is_sequence or result.make is Values)
+    is_row = isinstance(result, Aggregate) and (result.is_sequence or result.make is Values)
     row = (
         [program.arguments.resolve(it) for it in result.items]
-        if is_row and isinstance(result, Group)
+        if is_row and isinstance(result, Aggregate)
         else [result]
     )
     for item in row:
@@ -179,7 +179,7 @@ def transformed(
 
 
 def as_stored(program: Program, number: Number) -> Number:
-    return constructed(program, number, NumberType(number.kind.dtype))
+    return checked_cast(program, number, NumberType(number.kind.dtype))
 
 
 def store_row(

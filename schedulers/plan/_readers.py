@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from senders._internal import View, view_of
 
-from ..compiler._internal import Reader, is_ours
+from ..compiler._internal import Reader, is_library_code
 from ._memory import PendingArray
 from ._script import Script
 from ._symbols import Ref, Size
@@ -41,7 +41,7 @@ def _parsed(expression: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _is_library_function(value: Any) -> bool:
-    return type(value) is FunctionType and is_ours(value)
+    return type(value) is FunctionType and is_library_code(value)
 
 
 class _Copier:

@@ -12,10 +12,10 @@ from senders._internal import Call, View, function_form, name_of
 
 from ..compiler._internal import (
     NONE,
+    Aggregate,
     Array,
     Captured,
-    Elements,
-    Group,
+    ComputedArray,
     Number,
     NumberType,
     Program,
@@ -50,7 +50,7 @@ class _Details(NamedTuple):
     indexed: frozenset[int]
     does_work: bool
     runs_when_empty: bool
-    shaped: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
+    same_shape: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
 
 
 def _kernel_of(
@@ -113,7 +113,7 @@ def _broadcast(views: Sequence[View]) -> tuple[int, ...]:
 def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tuple[int, ...]:
     details: _Details = kernel.details
     groups = [slots for _, slots in details.outputs if slots] + [{it} for it in kernel.written]
-    shapes = [_broadcast([views[it] for it in slots]) for slots in (*groups, *details.shaped)]
+    shapes = [_broadcast([views[it] for it in slots]) for slots in (*groups, *details.same_shape)]
     if all(it == shapes[0] for it in shapes):
         shapes.append(_broadcast([views[it] for it in details.whole]))
     if any(it != shapes[0] for it in shapes):
@@ -171,7 +171,7 @@ def _build(
         (slot,) = array.slots
         wholes[slot] = array.code
         if array.ndim == 1:
-            program.facts.streamed[array.code] = None
+            program.facts.prefetched[array.code] = None
         return f"(empty ? launch.status->spare : row_of(broadcast({array.code}, extents), index))"
 
     def runs_when_empty() -> bool:
@@ -185,8 +185,8 @@ def _build(
         empty = "is_empty(extents)" if runs_when_empty() else "false"
         return f"const auto extents = {joint}; const bool empty = {empty};"
 
-    def carry(result: Number | Elements) -> int:
-        identity = isinstance(result, Elements) and result.identity
+    def send_number(result: Number | ComputedArray) -> int:
+        identity = isinstance(result, ComputedArray) and result.identity
         if identity and sent.setdefault(identity, len(outputs)) < len(outputs):
             return sent[identity]  # One array that is sent twice stays one.
         number, slots = (
@@ -207,7 +207,7 @@ def _build(
         for position in range(count):
             reached[0] = program.sites.step = position
             values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
-        results = tuple((program.recipes.build(it, carry), _needs_host(it)) for it in values)
+        results = tuple((program.recipes.build(it, send_number), _needs_host(it)) for it in values)
     if whole:
         _require_elementwise(program)
     declare_no_inputs(program)
@@ -222,7 +222,7 @@ def _build(
         frozenset(program.facts.indexed),
         does_work,
         runs_when_empty(),
-        tuple(program.whole_arrays.shaped),
+        tuple(program.whole_arrays.same_shape),
     )
     return Kernel(MAP, program, details)
 
@@ -234,13 +234,13 @@ def _sent(program: Program, result: Value) -> Sequence[Value]:
             program.captures.guard(f"not isinstance({result.variable}, ({other}))")
             return [result]
         result = program.arguments.resolve(result)
-    if isinstance(result, Group) and result.make is Values:
+    if isinstance(result, Aggregate) and result.make is Values:
         return result.items
     return [] if result == NONE else [result]
 
 
 def _needs_host(value: Value) -> bool:
-    if not isinstance(value, Group):
+    if not isinstance(value, Aggregate):
         return False
     return not value.is_sequence or value.make is as_list or any(map(_needs_host, value.items))
 

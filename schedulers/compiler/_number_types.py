@@ -64,7 +64,7 @@ def is_supported(dtype: DType) -> bool:
     return category in "biufc" and dtype.isnative and dtype.itemsize <= (8, 16)[category == "c"]
 
 
-def kind_of_value(value: object) -> NumberType | None:
+def number_type_of(value: object) -> NumberType | None:
     """`None` if `value` is no number that a kernel can hold."""
     if isinstance(value, np.generic):
         return NumberType(value.dtype) if is_supported(value.dtype) else None
