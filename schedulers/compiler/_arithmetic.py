@@ -1,4 +1,4 @@
-"""Operators and ufuncs on numbers. Python and NumPy are asked for the types."""
+"""Operators and ufuncs on numbers. Result types come from trying them in Python and NumPy."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ _TWO_RESULTS = {
     "modf": ("fraction", "trunc"),
     "frexp": ("mantissa", "exponent"),
 }
-# With these, wrapping an operand gives the wrapped result.
+# These give the same result modulo 2**64 if a huge operand is first wrapped to 64 bits.
 _WRAPPING = operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor
 _LARGEST_FOLDED_SHIFT = 1024
 _LONGEST_EXPRESSION = 80
@@ -99,7 +99,7 @@ def _is_huge(number: Number) -> bool:
 
 
 def _is_foldable(op: Callable[..., Any], operands: Sequence[Number]) -> bool:
-    """Python's own integers could grow without bound."""
+    """Do not fold a huge power or shift, which could take Python unbounded time and memory."""
     if op not in (operator.pow, operator.lshift) or not all(it.kind == INT for it in operands):
         return True
     return bool(operands[1].constant <= _LARGEST_FOLDED_SHIFT)
@@ -113,7 +113,7 @@ def _types_of(example: Any) -> list[NumberType]:
 def _check_operands(
     program: Program, op: Callable[..., Any], given: Sequence[Number], converted: Sequence[Number]
 ) -> None:
-    """Raise where Python's own arithmetic does."""
+    """Emit checks for the operands on which Python's own arithmetic raises."""
     left, right = converted[0], converted[-1]
     could_be_negative = right.constant is None or right.constant.real < 0
     if op in (operator.truediv, operator.floordiv, operator.mod, divmod) and not right.constant:
@@ -220,7 +220,7 @@ def _compared(
         left, right = _widest(left), _widest(right)
     if left.kind.dtype == right.kind.dtype:
         return Number(result, f"({left.code} {_COMPARISONS[name]} {right.code})")
-    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # The float is a huge integer.
+    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # A huge constant, made a float.
         return _compared(name, [cast(left, FLOAT), cast(right, FLOAT)], FLOAT, result)
     return Number(result, f"(order({left.code}, {right.code}) {_COMPARISONS[name]} 0)")
 

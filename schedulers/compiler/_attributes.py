@@ -75,7 +75,7 @@ def _of_object(program: Program, owner: Captured, name: str) -> Value:
     descriptor = inspect.getattr_static(type(owner.value), name, None)
     is_constant = isinstance(owner.value, np.iinfo | np.finfo | enum.Enum)
     if type(descriptor) is property and inspect.isfunction(descriptor.fget) and not is_constant:
-        # It may read an array that a kernel has written, so it runs in the kernel too.
+        # Compile the getter, because it may read an array that an earlier kernel writes.
         getter = program.captures.follow(f"type({owner.variable}).{name}.fget", name)
         return program.call(getter, [owner], {})
     try:

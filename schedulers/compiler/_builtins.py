@@ -1,4 +1,4 @@
-"""The functions that the compiler knows by identity."""
+"""Built-in functions, which the compiler recognises by identity rather than by source."""
 
 import builtins
 import math
@@ -230,7 +230,7 @@ _BY_IDENTITY[np.around] = _BY_IDENTITY[np.round]
 
 
 def builtin(function: Any) -> Callable[..., Value] | None:
-    """What compiles a call to `function`, as `compile_call(program, *args, **keywords)`."""
+    """The `compile_call(program, *args, **keywords)` for `function`, if it is a built-in."""
     if isinstance(function, np.ufunc):
         return partial(_ufunc, function)
     if isinstance(function, type) and issubclass(function, BaseException):

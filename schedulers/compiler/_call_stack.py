@@ -20,6 +20,7 @@ class CallStack:
 
     @context_manager
     def entering(self, function: object, node: ast.AST, name: str) -> Iterator[None]:
+        """Enter a call. Leaving it restores the caller's source location."""
         call = node, function
         recurs = call in self._active and not is_library_code(function)
         if recurs or len(self._active) == _MAX_DEPTH:

@@ -1,8 +1,8 @@
 """How a kernel's arguments are found again on each run.
 
-While a function is compiled, every step from the roots to a value that it uses is written down
-as a line of Python, and every assumption as a guard. Together they make the reader, which says
-whether a run fits this kernel, and where its arguments are.
+The roots are the functions and values that a kernel is built from. The compiler records each step
+from a root to a value that it uses as a line of Python, and each assumption as a guard. These lines
+make up the reader, which checks that a later run fits the kernel and finds that run's arguments.
 """
 
 from collections.abc import Callable, Sequence
@@ -45,12 +45,12 @@ class Reader:
     def fits(self, roots: Sequence[Any]) -> bool:
         try:
             return self._fits(roots)
-        except Exception:  # Whatever cannot be read is a miss. Compiling again names the cause.
+        except Exception:  # Treat it as a cache miss. Compiling again reports the real error.
             return False
 
 
 class StoredNumber(View):
-    """A number that an earlier kernel leaves in memory."""
+    """A number that an earlier kernel stored in memory."""
 
     __slots__ = ()
     kind: NumberType

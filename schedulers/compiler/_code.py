@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-# A line may be decided after later ones are written; it is left out if it turns out empty.
+# A callable is a line whose text depends on later code. It is left out if that text is empty.
 CodeLine: TypeAlias = "str | Block | Callable[[], str]"
 
 
 class Block:
-    """Lines under a header such as `if (x)`. With no header, lines that stand in its place."""
+    """Lines under a header such as `if (x)`. With `None`, they get no braces."""
 
     def __init__(self, header: str | None = None) -> None:
         self.header = header
@@ -48,7 +48,7 @@ class Label:
 
 
 class Names:
-    """Every name ends in an underscore, as no keyword, macro or name of our headers does."""
+    """Unique C++ names. A final underscore keeps them apart from keywords and our headers."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()

@@ -1,4 +1,4 @@
-"""Turning one kind of number into another, with the checks that Python and NumPy make."""
+"""Conversions between number types, with the checks that Python and NumPy make."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,22 +21,22 @@ def quietly() -> Iterator[None]:
 
 
 def evaluate_now(program: Program, function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)`, now. If Python raises, so will the kernel when it gets here."""
+    """Call `function` at compile time. If it raises, the kernel raises the same error here."""
     try:
         with quietly():
             return function(*args)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        # NumPy's own classes of TypeError cannot be made again from their arguments.
+        # NumPy's subclasses of TypeError cannot be rebuilt from their `args`.
         program.sites.fail_like(TypeError(str(error)) if isinstance(error, TypeError) else error)
 
 
 def sample(number: Number) -> Any:
-    """A harmless number of this kind, on which to try an operation for its type."""
+    """The number 1 in this type. Trying an operation on it gives the result's type."""
     return number.kind.python_type(1)
 
 
 def cast(number: Number, kind: NumberType) -> Number:
-    """As `astype` does it, with no check."""
+    """Convert like `astype`, with no range check."""
     if number.kind == kind:
         return number
     if number.constant is not None and not (kind.is_integer and number.kind.category in "fc"):
@@ -58,14 +58,14 @@ def truth(number: Number) -> Number:
 
 
 def checked_cast(program: Program, number: Number, kind: NumberType) -> Number:
-    """As `np.int8(number)` does it: only Python's own numbers are checked."""
+    """Convert like `np.int8(number)`, which checks the range only of Python numbers."""
     if number.kind.weak and not kind.weak:
         return _checked(program, number, kind, kind.dtype.type)
     return cast(number, kind)
 
 
 def cast_for_store(program: Program, number: Number, dtype: DType) -> Number:
-    """As `array[i] = number` does it, which also checks what goes into signed integers."""
+    """Convert like `array[i] = number`, which also checks NumPy numbers if `dtype` is signed."""
     kind = NumberType(dtype)
     if number.kind.weak or (kind.category == "i" and number.kind.category != "c"):
         return _checked(program, number, kind, partial(_assigned, dtype))
@@ -122,7 +122,7 @@ def python_float(program: Program, number: Number) -> Number:
 
 
 def as_index(number: Number) -> Number:
-    """An integer as an i64. One that is too large stays too large."""
+    """An integer as an i64. It saturates, so that a huge index is still out of bounds."""
     if number.constant is not None:
         return literal(max(-(2**63), min(int(number.constant), 2**63 - 1)))
     if number.kind.cpp == "u64":

@@ -1,4 +1,4 @@
-"""Arithmetic on whole arrays, of which each of a kernel's indices computes one element."""
+"""Arithmetic on whole arrays. Each index of the kernel computes one element."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, V
 
 
 class WholeArrays(CompileError):
-    """A function computes with whole arrays, where one thread was expected."""
+    """A function computes with whole arrays, in a kernel that was not set up for that."""
 
 
 def is_whole_array(value: Value) -> bool:
@@ -93,7 +93,7 @@ def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe"
 
 
 def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | None:
-    """A slice that is known before the kernel runs is an argument of its own."""
+    """If a slice's bounds are known before the launch, take it on the host as a new argument."""
     if not isinstance(owner, Captured) or not isinstance(
         array := program.arguments.resolve(owner), Array
     ):

@@ -138,7 +138,7 @@ class Expressions:
     def choose(
         self, condition: Number, chosen: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
-        """Compile two arms, of which one runs, and join their variables and their results."""
+        """Compile both branches of a condition, and merge their variables and their results."""
         if condition.constant is not None:
             return chosen() if condition.constant else otherwise()
         program, before = self.program, self.frame.variables

@@ -1,4 +1,4 @@
-"""The variables of one call, as they stand at each point of its body."""
+"""The local variables of one call, tracked through its branches and loops."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Variables(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """One way into a join. `block` ends that path, and will hold its conversions."""
+    """A path into a join point. `block` is at its end, and gets its type conversions later."""
 
     variables: Variables
     block: Block
@@ -55,13 +55,13 @@ class Frame:
         parent: Frame | None = None,
     ) -> None:
         self.program = program
-        self.function = function  # the outermost, whose closure and globals are seen
+        self.function = function  # the outermost function, which has the closure and globals
         self.definition = definition
         self.variables = Variables({})
         self._names = names
         self._parent = parent
         self._storage: dict[str, Storage] = {}
-        self._flags: dict[str, str] = {}  # whether a variable is assigned, where that is unsure
+        self._flags: dict[str, str] = {}  # a C++ "is assigned" flag for each maybe-unbound name
 
     def nested(self, names: set[str]) -> Frame:
         return Frame(self.program, self.function, self.definition, names, self)
@@ -90,7 +90,7 @@ class Frame:
         self.variables = Variables({**values, name: held}, maybe_unbound - {name})
 
     def reset_assigned_flags(self) -> None:
-        """Begin a call. In a loop, an earlier one has used the same C++ variables."""
+        """Clear the flags as a call starts. In a loop, the previous call may have set them."""
         self.program.code.emit(
             lambda: " ".join(f"{flag} = false;" for flag in self._flags.values())
         )
@@ -157,7 +157,7 @@ class Frame:
                     move(self.program, target.values[name], value)
 
     def join(self, edges: Sequence[Edge]) -> None:
-        """Go on from where these paths meet."""
+        """Continue compiling at the point where these paths meet."""
         if not edges:
             raise Unreachable
         self.variables = self.merged([edge.variables for edge in edges])
@@ -165,7 +165,7 @@ class Frame:
 
 
 def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:
-    """The one value that these paths give. Each block ends a path."""
+    """Merge the results of several paths into one value. Each block is the end of a path."""
     if not results:
         raise Unreachable
     joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))

@@ -1,7 +1,8 @@
-"""Sorts a method's first lines into those that need no memory, and those that only read it.
+"""Moves a method's first lines above its wait for the previous kernel, so that the two overlap.
 
-Lines are known by their text. An assignment touches memory only through the functions of
-`arrays.h` that are named here, and the search ends at any other kind of line.
+Lines that touch no memory go above the first barrier. Lines that only read memory stay between the
+two barriers. Lines are classified by their text: an assignment can touch memory only through the
+functions of `arrays.h` that are named here. The search stops at any other kind of line.
 """
 
 import enum
@@ -18,35 +19,35 @@ _WRITE = re.compile(r"\batomic_[a-z]+<")
 
 
 class Barriers(NamedTuple):
-    """Two lines that every path which does not fail must pass, each as late as it can be."""
+    """Two lines to insert as late as possible. Every path that does not fail runs both."""
 
     before_reading: str
-    before_acting: str  # on what was read: a store, a branch or a check
+    before_acting: str  # before a store, a branch or a check that may use what was read
 
 
 def with_barriers(body: Block, barriers: Barriers) -> list[CodeLine]:
-    """`body` with its barriers. Lines move ahead of them only if no result and no error changes."""
+    """Insert the barriers. A line is hoisted only if that changes no result and no error."""
     hoister = _Hoister(barriers.before_acting)
     hoister.hoist_from(body)
     return [*hoister.hoisted, barriers.before_reading, body]
 
 
 class _Placement(enum.Enum):
-    HOIST = enum.auto()
-    KEEP = enum.auto()
-    COPY = enum.auto()
-    STOP = enum.auto()
+    HOIST = enum.auto()  # move it above the first barrier
+    KEEP = enum.auto()  # leave it between the barriers
+    COPY = enum.auto()  # put it in both places
+    STOP = enum.auto()  # put the second barrier before it, and stop searching
 
 
 class _Hoister:
     def __init__(self, barrier: str) -> None:
         self.hoisted: list[str] = []
-        self._barrier = barrier  # put where the search ends
-        self._assigned: set[str] = set()  # by the lines that stay
-        self._mentioned: set[str] = set()
+        self._barrier = barrier  # inserted where the search stops
+        self._assigned: set[str] = set()  # names that the kept lines assign
+        self._mentioned: set[str] = set()  # names that they assign or read
 
     def hoist_from(self, block: Block) -> bool:
-        """Whether the search goes on after this block."""
+        """Returns whether the search continues after this block."""
         kept: list[CodeLine] = []
         for position, line in enumerate(block.lines):
             if isinstance(line, Block):
@@ -74,7 +75,7 @@ class _Hoister:
             return _Placement.COPY
         names = set(_NAME.findall(text))
         is_independent = not _READ.search(text) and not names & self._assigned
-        if _CHECK.fullmatch(text):  # No check may pass another: the first error stays the first.
+        if _CHECK.fullmatch(text):  # Checks stay in order, so that the same error comes first.
             return _Placement.HOIST if is_independent else _Placement.STOP
         if _WRITE.search(text) or not (assignment := _ASSIGNMENT.fullmatch(text)):
             return _Placement.STOP

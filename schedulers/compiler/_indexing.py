@@ -73,7 +73,7 @@ def _item(program: Program, group: Aggregate, key: Value) -> Value:
 
 
 def constant_key(program: Program, key: Value) -> Any:
-    """The subscript as a Python object, if the source fixes it."""
+    """The subscript as a Python object, or `None` if it is not a compile-time constant."""
     match program.arguments.resolve(key):
         case Number(constant=fixed):
             return fixed
@@ -88,7 +88,7 @@ def constant_key(program: Program, key: Value) -> Any:
 
 
 def locate(program: Program, array: Array, key: Value) -> Array:
-    """The part of `array` that `key` names. An element is a part of no dimensions."""
+    """The view `array[key]`, with bounds checks. A single element is a 0-D view."""
     program.facts.indexed |= array.slots
     parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
     address, positions, shape, strides = [f"{array.code}.data"], [], [], []

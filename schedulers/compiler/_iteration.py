@@ -17,7 +17,7 @@ MAX_UNROLLED = 1024
 class Iteration(NamedTuple):
     length: Number
     item: Callable[[Number], Value]
-    unrolled: int | None = None  # a bound on the length, where items may differ in type
+    unrolled: int | None = None  # how far to unroll a loop whose items may differ in type
     at_end: Callable[[], object] = lambda: None
 
 
@@ -117,7 +117,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
 
 
 def unpacked(program: Program, value: Value, count: int | None = None) -> list[Value]:
-    """Every item of `value`. An array has as many as `count` asks for, or fails."""
+    """Every item of `value`. A length known only at run time is checked against `count`."""
     if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
         return list(group.items)
     length, item, _, at_end = iteration_over(program, value, tables=False)

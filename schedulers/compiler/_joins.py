@@ -1,4 +1,4 @@
-"""Where values are kept, and how those of different paths become one."""
+"""The C++ variables that hold values, and the merging of values where paths join."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +10,9 @@ from ._values import Aggregate, Array, ComputedArray, Known, Number, TypeConflic
 
 
 def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> Value:
-    """A value whose type holds each of `values`.
+    """A value whose type can hold each of `values`, or a `TypeConflict`.
 
-    With `widen`, a constant that its promotion cannot hold, as in `best = 10**18`, widens it.
+    With `widen`, use int64 if the promoted type is too small for a constant, as in `best = 10**18`.
     """
     if all(_same(it, values[0]) for it in values):
         return values[0]
@@ -52,7 +52,7 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
 
 
 def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray | None:
-    """As in `y = 0`, and then `y = y * a + k` in a loop."""
+    """Unify numbers with whole arrays, as when `y = 0` comes before a loop of `y = y * a + k`."""
     kinds, shapes = [], []
     for value in values:
         match value:
@@ -69,7 +69,7 @@ def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray 
 
 
 def _same(one: Value, other: Value) -> bool:
-    if isinstance(one, Known) and isinstance(other, Known):  # np.dtype(float) == float
+    if isinstance(one, Known) and isinstance(other, Known):  # as np.dtype(float) == float
         return type(one.value) is type(other.value) and one == other
     return one == other
 
@@ -83,7 +83,7 @@ class Storage:
         self._variables: dict[tuple[str, str], str] = {}
 
     def storage_for(self, value: Value, path: str = "") -> Value:
-        """What the variable holds once `value` is moved in. What cannot change needs no room."""
+        """The C++ variables to move `value` into. Constants and array arguments need none."""
         match value:
             case Number(constant=None):
                 return replace(value, code=self._variable(value.kind.cpp, path))

@@ -85,7 +85,7 @@ def _times_modulo(a: Any, b: Any, size: Any) -> Any:
     if size <= 2**32:
         return a * b % size
     product = np.uint64(0)
-    while b:  # By doubling, since the whole product would not fit.
+    while b:  # Multiply by doubling, because a * b could overflow.
         product = (product + a * (b & 1)) % size
         a, b = (a + a) % size, b >> 1
     return product
@@ -251,7 +251,7 @@ def numpy_clip(
 
 
 def _bound_for(number: Any, bound: Any) -> Any:
-    """A Python int may lie outside the type that it bounds."""
+    """Clamp a Python int to `number`'s type, since converting it could overflow."""
     if type(bound) is int and isinstance(number, np.integer):
         limits = np.iinfo(number.dtype)
         return min(max(bound, limits.min), min(limits.max, 2**63 - 1))

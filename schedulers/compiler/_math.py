@@ -26,7 +26,7 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
     numbers = [number_of(program, it) for it in args]
     if all(it.constant is not None for it in numbers):
         return literal(evaluate_now(program, function, *(it.constant for it in numbers)))
-    if function is not math.atanh:  # which is not defined at the sample
+    if function is not math.atanh:  # The sample is 1, where atanh is undefined.
         evaluate_now(program, function, *map(sample, numbers))
     operands = [program.code.materialize(python_float(program, it)) for it in numbers]
     if function is math.ldexp:

@@ -12,7 +12,7 @@ _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 class NumberType(NamedTuple):
     dtype: DType
-    weak: bool = False  # one of Python's own numbers, which takes a NumPy operand's type
+    weak: bool = False  # a Python number, which adopts the type of a NumPy operand
 
     @property
     def category(self) -> str:
@@ -43,6 +43,7 @@ class NumberType(NamedTuple):
 
     @property
     def words(self) -> int:
+        """Its size in 64-bit words, rounded up."""
         return -(-self.dtype.itemsize // 8)
 
     def holds(self, integer: int) -> bool:
@@ -65,7 +66,7 @@ def is_supported(dtype: DType) -> bool:
 
 
 def number_type_of(value: object) -> NumberType | None:
-    """`None` if `value` is no number that a kernel can hold."""
+    """`None` unless `value` is a number of a type that kernels support."""
     if isinstance(value, np.generic):
         return NumberType(value.dtype) if is_supported(value.dtype) else None
     return next(

@@ -1,4 +1,4 @@
-"""Operators and truth, on values of every sort."""
+"""Operators, truth and `len` on any value. `_arithmetic` handles the numbers."""
 
 import operator
 from collections.abc import Callable

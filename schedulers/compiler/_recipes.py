@@ -26,7 +26,7 @@ class Recipes:
         *,
         in_message: bool = False,
     ) -> Recipe:
-        """The recipe for `value`. `send_number` sends a number to the host and returns its position."""
+        """The recipe for `value`. `send_number` returns a number's position among those sent."""
         if in_message and isinstance(value, Captured):
             # The kernel sends a captured number, as it may be on the device or change later.
             value = self._arguments.resolve(value)

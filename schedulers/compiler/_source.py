@@ -1,4 +1,4 @@
-"""A function's syntax tree, proved to be that of the code that is loaded."""
+"""Finds a function's syntax tree, and checks that it compiles to the code that is loaded."""
 
 import __future__
 
@@ -18,7 +18,7 @@ _KEPT_FLAGS = __future__.annotations.compiler_flag
 class Definition(NamedTuple):
     node: ast.FunctionDef | ast.Lambda
     class_name: str | None  # of the enclosing class, which mangles private names
-    shift: int  # from the node's lines to those of the loaded code
+    shift: int  # add it to a node's line number to get the loaded code's
     text: str  # of the whole file or cell
 
 
@@ -32,6 +32,7 @@ def definition_of(function: FunctionType) -> Definition | None:
 
 
 def is_library_code(function: Any) -> bool:
+    """Whether `function` is part of `senders`, rather than the user's."""
     return str(function.__module__).startswith("senders.")
 
 
@@ -104,7 +105,7 @@ def _nested(code: CodeType, parent: CodeType) -> Iterator[tuple[CodeType, CodeTy
 
 
 def _fingerprint(item: Any) -> Any:
-    """What decides the behaviour of a code object or a constant, wherever it stands."""
+    """The parts of a code object or a constant that decide its behaviour, without positions."""
     if isinstance(item, CodeType):
         counts = item.co_argcount, item.co_posonlyargcount, item.co_kwonlyargcount
         names = item.co_names, item.co_varnames, item.co_freevars, item.co_cellvars

@@ -1,4 +1,4 @@
-"""Statements: the body of one call, compiled in place."""
+"""Statements: the body of one inlined call."""
 
 import ast
 import contextlib
@@ -216,7 +216,7 @@ class Body(Expressions):
         bind: Callable[[], object],
         at_end: Callable[[], object],
     ) -> None:
-        """Compile the body again until the variables' types at its top stop changing."""
+        """Compile the body repeatedly, until the variables' types at its start stop changing."""
         program, frame = self.program, self.frame
         program.facts.has_loops = True
         entry, loop, returns = frame.edge(), program.code.open(header), len(self._returns)
@@ -246,7 +246,7 @@ class Body(Expressions):
         done: _JumpTarget,
         exhausted: _JumpTarget,
     ) -> list[Edge]:
-        """Compile one round. Returns the paths that lead to the next."""
+        """Compile one iteration. Returns the paths that lead to the next one."""
         program, again = self.program, self._jump_target("next")
         self._loops.append((done, again))
         with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):

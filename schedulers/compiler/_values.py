@@ -1,4 +1,4 @@
-"""What the compiler knows of a Python value while it reads a function."""
+"""Symbolic values: what the compiler knows about each Python value in a function."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Number:
     kind: NumberType
     code: str  # a C++ expression with no side effect
-    constant: Any = field(default=None, compare=False)  # the value, where the source fixes it
-    origin: str = ""  # the kernel's index or input of which it is an unchanged copy
+    constant: Any = field(default=None, compare=False)  # its value, if known at compile time
+    origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,20 @@ class Array:
     element: NumberType
     ndim: int
     code: str
-    slots: frozenset[int]  # the kernel's array arguments that it may be part of
+    slots: frozenset[int]  # positions of the array arguments that it may be a view of
     aligned: bool = True
     readonly: bool = False
-    is_argument: bool = False  # whether `code` names such an argument itself
+    is_argument: bool = False  # whether it is a whole argument, rather than a view of one
 
 
 @dataclass(frozen=True)
 class ComputedArray:
-    """The result of arithmetic on whole arrays, of which each index computes one element."""
+    """The result of arithmetic on whole arrays. Each index of the kernel computes one element."""
 
     number: Number
     slots: frozenset[int]
     is_named: bool = False
-    identity: int = 0  # equal for names of one array; 0 where that is not known
+    identity: int = 0  # the same for every reference to one array; 0 if unknown
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,17 @@ class Aggregate:
 
 @dataclass(frozen=True)
 class Known:
-    """A constant that is no number: `None`, text, a class, a built-in function."""
+    """A compile-time constant other than a number: `None`, a string, a class, a built-in."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class Captured:
-    """An object of the host's. Only what the function uses of it becomes an argument."""
+    """A Python object from outside the function. Only the parts in use become arguments."""
 
     variable: str  # holds it in the generated reader
-    value: Any = field(compare=False)  # as it is on this first run
+    value: Any = field(compare=False)  # the object on the run that is being compiled
     label: str = field(compare=False)
 
 
@@ -84,7 +84,7 @@ class Closure:
 
 @dataclass(frozen=True)
 class TypeConflict:
-    """What a variable holds after paths that gave it things with no common type."""
+    """A variable that has incompatible types on different paths. Reading it is an error."""
 
     reason: str
 
@@ -110,7 +110,7 @@ def is_named_tuple(kind: object) -> bool:
 
 @dataclass(frozen=True)
 class WithKeywords:
-    """Calls its first argument with the others, of which the last are the keywords `names`."""
+    """Calls its first argument with the rest. The last ones are passed by the keywords `names`."""
 
     names: tuple[str, ...]
 
@@ -130,7 +130,7 @@ class Keywords:
 
 
 def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Aggregate:
-    """A call that the host makes, if it ever needs the result."""
+    """A call that is left to the host, which makes it only if the result is needed."""
     return Aggregate(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
 
 
