@@ -1,4 +1,4 @@
-"""Operators and ufuncs on numbers. Python and NumPy are asked for the types."""
+"""Operators and ufuncs on numbers. Result types come from trying them in Python and NumPy."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._conversions import ask_python, cast, constructed, sample
-from ._kinds import FLOAT, FLOAT32, INT, UINT64, NumberType, kind_of_value, promotion
+from ._conversions import cast, checked_cast, evaluate_now, sample
+from ._number_types import FLOAT, FLOAT32, INT, UINT64, NumberType, number_type_of, promotion
 from ._program import Program
-from ._values import Group, Known, Number, Value, as_tuple, constant, literal
+from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -50,7 +50,7 @@ _TWO_RESULTS = {
     "modf": ("fraction", "trunc"),
     "frexp": ("mantissa", "exponent"),
 }
-# With these, wrapping an operand gives the wrapped result.
+# These give the same result modulo 2**64 if a huge operand is first wrapped to 64 bits.
 _WRAPPING = operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor
 _LARGEST_FOLDED_SHIFT = 1024
 _LONGEST_EXPRESSION = 80
@@ -60,9 +60,9 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     """Python's operator `op`."""
     ufunc = UFUNCS[op]
     if all(it.constant is not None for it in operands) and _is_foldable(op, operands):
-        return constant(ask_python(program, op, *(it.constant for it in operands)))
-    example = ask_python(program, op, *map(sample, operands))
-    kinds = _kinds_of(example)
+        return constant(evaluate_now(program, op, *(it.constant for it in operands)))
+    example = evaluate_now(program, op, *map(sample, operands))
+    kinds = _types_of(example)
     if not kinds[0].weak:
         return apply_ufunc(program, ufunc, *operands)
     if ufunc.__name__ in _COMPARISONS:
@@ -75,10 +75,10 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     if common == INT and op not in _WRAPPING and any(map(_is_huge, operands)):
         if op is operator.mod and operands[1].constant == 2**64:
             return cast(operands[0], INT)
-        raise program.refusal(
+        raise program.diagnostics.error(
             "an int is 64 bits in a kernel, and this constant does not fit", "use a float"
         )
-    given = [program.named(it) for it in operands]
+    given = [program.code.materialize(it) for it in operands]
     converted = [cast(it, common) for it in given]
     _check_operands(program, op, given, converted)
     result = _call(program, ufunc.__name__, converted, kinds)
@@ -88,9 +88,9 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         and len(given) + (common.category == "c") > 1
     ):
         assert isinstance(result, Number)
-        result = program.named(result)
+        result = program.code.materialize(result)
         finite = " && ".join(f"np::isfinite({it.code})" for it in converted)
-        program.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
+        program.sites.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
     return result
 
 
@@ -99,43 +99,43 @@ def _is_huge(number: Number) -> bool:
 
 
 def _is_foldable(op: Callable[..., Any], operands: Sequence[Number]) -> bool:
-    """Python's own integers could grow without bound."""
+    """Do not fold a huge power or shift, which could take Python unbounded time and memory."""
     if op not in (operator.pow, operator.lshift) or not all(it.kind == INT for it in operands):
         return True
     return bool(operands[1].constant <= _LARGEST_FOLDED_SHIFT)
 
 
-def _kinds_of(example: Any) -> list[NumberType]:
-    kinds = [kind_of_value(it) for it in (example if isinstance(example, tuple) else (example,))]
+def _types_of(example: Any) -> list[NumberType]:
+    kinds = [number_type_of(it) for it in (example if isinstance(example, tuple) else (example,))]
     return [kind for kind in kinds if kind is not None]
 
 
 def _check_operands(
     program: Program, op: Callable[..., Any], given: Sequence[Number], converted: Sequence[Number]
 ) -> None:
-    """Raise where Python's own arithmetic does."""
+    """Emit checks for the operands on which Python's own arithmetic raises."""
     left, right = converted[0], converted[-1]
     could_be_negative = right.constant is None or right.constant.real < 0
     if op in (operator.truediv, operator.floordiv, operator.mod, divmod) and not right.constant:
-        program.fail_if(f"!cast<bool>({right.code})", op, *given)
+        program.sites.fail_if(f"!cast<bool>({right.code})", op, *given)
     elif op in (operator.lshift, operator.rshift) and could_be_negative:
-        program.fail_if(f"{right.code} < 0", op, *given)
+        program.sites.fail_if(f"{right.code} < 0", op, *given)
     elif op is operator.pow and left.kind.category == "c":
         undefined = f"{right.code}.real < 0 || {right.code}.imag != 0"
-        program.fail_if(f"!cast<bool>({left.code}) && ({undefined})", op, *given)
+        program.sites.fail_if(f"!cast<bool>({left.code}) && ({undefined})", op, *given)
     elif op is operator.pow:
         if could_be_negative:
-            program.fail_if(
+            program.sites.fail_if(
                 f"{left.code} == 0 && {right.code} < 0 && np::isfinite({right.code})", op, *given
             )
         if left.kind == INT and could_be_negative:
             message = "in a kernel, an int cannot be raised to a negative power; make it a float"
-            program.fail_if(f"{right.code} < 0", ValueError, Known(message))
+            program.sites.fail_if(f"{right.code} < 0", ValueError, Known(message))
         elif given[1].kind.category == "f":
             message = "in a kernel, a negative number cannot be raised to a fractional power"
             fractional = f"np::fabs(np::fraction({right.code})) > 0"
             negative = f"{left.code} < 0 && np::isfinite({left.code})"
-            program.fail_if(f"{negative} && {fractional}", ValueError, Known(message))
+            program.sites.fail_if(f"{negative} && {fractional}", ValueError, Known(message))
 
 
 def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
@@ -146,29 +146,33 @@ def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
 def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     name = ufunc.__name__
     if getattr(np, name, None) is not ufunc or ufunc.signature:
-        raise program.refusal(f"the ufunc {name} is not in the kernel language")
+        raise program.diagnostics.error(f"the ufunc {name} is not in the kernel language")
     if all(it.constant is not None for it in operands):
-        return constant(ask_python(program, ufunc, *(it.constant for it in operands)))
-    kinds = _kinds_of(ask_python(program, ufunc, *map(sample, operands)))
+        return constant(evaluate_now(program, ufunc, *(it.constant for it in operands)))
+    kinds = _types_of(evaluate_now(program, ufunc, *map(sample, operands)))
     if name.startswith("logical_"):
         return _call(program, name, [cast(it, kinds[0]) for it in operands], kinds)
     if name in _COMPARISONS and all(it.kind.category in "biu" for it in operands):
         return _compared(name, operands, INT, kinds[0])
 
-    loop = _loop(ufunc, operands, kinds[0])
+    loop = _operand_types(ufunc, operands, kinds[0])
     if name in ("nextafter", "spacing") and loop[0].is_half:
-        raise program.refusal(f"np.{name} of a 16-bit float is not in the kernel language")
-    converted = [constructed(program, it, kind) for it, kind in zip(operands, loop, strict=True)]
+        raise program.diagnostics.error(
+            f"np.{name} of a 16-bit float is not in the kernel language"
+        )
+    converted = [checked_cast(program, it, kind) for it, kind in zip(operands, loop, strict=True)]
     converted = [cast(it, FLOAT32) if it.kind.is_half else it for it in converted]
     if name in _COMPARISONS:
         return _compared(name, converted, converted[0].kind, kinds[0])
     if name == "power" and loop[0].category == "i" and (converted[1].constant or -1) < 0:
-        converted = [program.named(it) for it in converted]
-        program.fail_if(f"{converted[1].code} < 0", np.power, *converted)
+        converted = [program.code.materialize(it) for it in converted]
+        program.sites.fail_if(f"{converted[1].code} < 0", np.power, *converted)
     return _call(program, name, converted, kinds)
 
 
-def _loop(ufunc: np.ufunc, operands: Sequence[Number], result: NumberType) -> list[NumberType]:
+def _operand_types(
+    ufunc: np.ufunc, operands: Sequence[Number], result: NumberType
+) -> list[NumberType]:
     """The types to which NumPy converts the operands."""
     if any(it.kind.cpp == "bf16" for it in operands):
         common = promotion(*(it.kind for it in operands)) if result.category == "b" else result
@@ -186,9 +190,11 @@ def _call(
     program: Program, name: str, operands: Sequence[Number], kinds: Sequence[NumberType]
 ) -> Value:
     if name in _TWO_RESULTS:
-        operands = [program.named(it) for it in operands]
+        operands = [program.code.materialize(it) for it in operands]
         parts = zip(_TWO_RESULTS[name], kinds, strict=True)
-        return Group(as_tuple, tuple(_call(program, it, operands, [kind]) for it, kind in parts))
+        return Aggregate(
+            as_tuple, tuple(_call(program, it, operands, [kind]) for it, kind in parts)
+        )
     if name == "power" and operands[1].constant == 2:
         name, operands = "square", operands[:1]
     codes = [it.code for it in operands]
@@ -198,7 +204,7 @@ def _call(
         code = f"np::{name}({', '.join(codes)})"
     (kind,) = kinds
     result = Number(kind, f"cast<{kind.cpp}>({code})" if kind.is_half else code)
-    return program.named(result) if len(code) > _LONGEST_EXPRESSION else result
+    return program.code.materialize(result) if len(code) > _LONGEST_EXPRESSION else result
 
 
 def _compared(
@@ -214,7 +220,7 @@ def _compared(
         left, right = _widest(left), _widest(right)
     if left.kind.dtype == right.kind.dtype:
         return Number(result, f"({left.code} {_COMPARISONS[name]} {right.code})")
-    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # The float is a huge integer.
+    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # A huge constant, made a float.
         return _compared(name, [cast(left, FLOAT), cast(right, FLOAT)], FLOAT, result)
     return Number(result, f"(order({left.code}, {right.code}) {_COMPARISONS[name]} 0)")
 

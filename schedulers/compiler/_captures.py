@@ -1,8 +1,8 @@
 """How a kernel's arguments are found again on each run.
 
-While a function is compiled, every step from the roots to a value that it uses is written down
-as a line of Python, and every assumption as a guard. Together they make the reader, which says
-whether a run fits this kernel, and where its arguments are.
+The roots are the functions and values that a kernel is built from. The compiler records each step
+from a root to a value that it uses as a line of Python, and each assumption as a guard. These lines
+make up the reader, which checks that a later run fits the kernel and finds that run's arguments.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from senders._internal import NUMPY, View, on_host, view_of
 
-from ._kinds import NumberType, kind_of_value
+from ._number_types import NumberType, number_type_of
 from ._values import Captured
 
 
@@ -45,12 +45,12 @@ class Reader:
     def fits(self, roots: Sequence[Any]) -> bool:
         try:
             return self._fits(roots)
-        except Exception:  # Whatever cannot be read is a miss. Compiling again names the cause.
+        except Exception:  # Treat it as a cache miss. Compiling again reports the real error.
             return False
 
 
 class StoredNumber(View):
-    """A number that an earlier kernel leaves in memory."""
+    """A number that an earlier kernel stored in memory."""
 
     __slots__ = ()
     kind: NumberType
@@ -58,7 +58,7 @@ class StoredNumber(View):
 
 def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
     """A list or a tuple of numbers of one type, as an array."""
-    if len(set(map(type, items))) != 1 or (kind := kind_of_value(items[0])) is None:
+    if len(set(map(type, items))) != 1 or (kind := number_type_of(items[0])) is None:
         return None
     try:
         return kind, on_host(items, np.array(items, kind.dtype), NUMPY, readonly=True)
@@ -104,6 +104,10 @@ class Captures:
 
     def root(self, position: int, label: str) -> Captured:
         return self.follow(f"roots[{position}]", label)
+
+    def pinned(self, value: Any) -> Captured:
+        """Capture an object that is the same on every run, though its attributes may change."""
+        return self.follow(self.constant(value), getattr(value, "__name__", "it"))
 
     def attribute(self, owner: Captured, name: str, label: str | None = None) -> Captured:
         return self.follow(f"{owner.variable}.{name}", label or name)

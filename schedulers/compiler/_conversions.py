@@ -1,4 +1,4 @@
-"""Turning one kind of number into another, with the checks that Python and NumPy make."""
+"""Conversions between number types, with the checks that Python and NumPy make."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 
 from senders._internal import DType, context_manager
 
-from ._kinds import BOOL, FLOAT, INT, NumberType
+from ._number_types import BOOL, FLOAT, INT, NumberType
 from ._program import Program
 from ._values import Number, literal
 
@@ -20,23 +20,23 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def ask_python(program: Program, function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)`, now. If Python raises, so will the kernel when it gets here."""
+def evaluate_now(program: Program, function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` at compile time. If it raises, the kernel raises the same error here."""
     try:
         with quietly():
             return function(*args)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        # NumPy's own classes of TypeError cannot be made again from their arguments.
-        program.fail_like(TypeError(str(error)) if isinstance(error, TypeError) else error)
+        # NumPy's subclasses of TypeError cannot be rebuilt from their `args`.
+        program.sites.fail_like(TypeError(str(error)) if isinstance(error, TypeError) else error)
 
 
 def sample(number: Number) -> Any:
-    """A harmless number of this kind, on which to try an operation for its type."""
+    """The number 1 in this type. Trying an operation on it gives the result's type."""
     return number.kind.python_type(1)
 
 
 def cast(number: Number, kind: NumberType) -> Number:
-    """As `astype` does it, with no check."""
+    """Convert like `astype`, with no range check."""
     if number.kind == kind:
         return number
     if number.constant is not None and not (kind.is_integer and number.kind.category in "fc"):
@@ -57,15 +57,15 @@ def truth(number: Number) -> Number:
     return cast(number, BOOL)
 
 
-def constructed(program: Program, number: Number, kind: NumberType) -> Number:
-    """As `np.int8(number)` does it: only Python's own numbers are checked."""
+def checked_cast(program: Program, number: Number, kind: NumberType) -> Number:
+    """Convert like `np.int8(number)`, which checks the range only of Python numbers."""
     if number.kind.weak and not kind.weak:
         return _checked(program, number, kind, kind.dtype.type)
     return cast(number, kind)
 
 
-def stored(program: Program, number: Number, dtype: DType) -> Number:
-    """As `array[i] = number` does it, which also checks what goes into signed integers."""
+def cast_for_store(program: Program, number: Number, dtype: DType) -> Number:
+    """Convert like `array[i] = number`, which also checks NumPy numbers if `dtype` is signed."""
     kind = NumberType(dtype)
     if number.kind.weak or (kind.category == "i" and number.kind.category != "c"):
         return _checked(program, number, kind, partial(_assigned, dtype))
@@ -82,11 +82,11 @@ def _checked(
     program: Program, number: Number, kind: NumberType, convert: Callable[[Any], Any]
 ) -> Number:
     if number.constant is not None:
-        return literal(ask_python(program, convert, number.constant))
-    ask_python(program, convert, sample(number))
+        return literal(evaluate_now(program, convert, number.constant))
+    evaluate_now(program, convert, sample(number))
     if kind.is_integer and not np.can_cast(number.kind.dtype, kind.dtype):
-        number = program.named(number)
-        program.fail_if(_out_of_range(number, kind), convert, number)
+        number = program.code.materialize(number)
+        program.sites.fail_if(_out_of_range(number, kind), convert, number)
     return cast(number, kind)
 
 
@@ -106,23 +106,23 @@ def _out_of_range(number: Number, kind: NumberType) -> str:
 def python_int(program: Program, number: Number) -> Number:
     """`int(number)`."""
     if number.constant is not None:
-        return literal(ask_python(program, int, number.constant))
-    ask_python(program, int, sample(number))
+        return literal(evaluate_now(program, int, number.constant))
+    evaluate_now(program, int, sample(number))
     if number.kind.category not in "fc":
         return cast(number, INT)
-    real = program.named(cast(number, FLOAT))
-    program.fail_if(f"!np::isfinite({real.code})", int, real)
+    real = program.code.materialize(cast(number, FLOAT))
+    program.sites.fail_if(f"!np::isfinite({real.code})", int, real)
     return Number(INT, f"py::wrapped({real.code})")
 
 
 def python_float(program: Program, number: Number) -> Number:
     """`float(number)`."""
-    ask_python(program, float, sample(number))
+    evaluate_now(program, float, sample(number))
     return cast(number, FLOAT)
 
 
 def as_index(number: Number) -> Number:
-    """An integer as an i64. One that is too large stays too large."""
+    """An integer as an i64. It saturates, so that a huge index is still out of bounds."""
     if number.constant is not None:
         return literal(max(-(2**63), min(int(number.constant), 2**63 - 1)))
     if number.kind.cpp == "u64":

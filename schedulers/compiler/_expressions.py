@@ -14,15 +14,15 @@ from ._frames import Edge, Frame, assigned_names, join_results
 from ._indexing import subscript
 from ._iteration import MAX_UNROLLED, unpacked, unpacking_error
 from ._operators import apply, identical, negation, truth_of
-from ._program import Unreachable
+from ._sites import Unreachable
 from ._values import (
     NONE,
+    Aggregate,
     Closure,
-    Conflict,
-    Group,
     Keywords,
     Known,
     Number,
+    TypeConflict,
     Value,
     as_list,
     as_tuple,
@@ -62,11 +62,11 @@ class Expressions:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self.program = frame.program
-        self._assigns_inside = False  # whether the statement has a `:=`
+        self._has_walrus = False  # whether the statement has a `:=`
 
     def unsupported(self, node: ast.AST) -> Exception:
         name = type(node).__name__
-        return self.program.refusal(
+        return self.program.diagnostics.error(
             f"{_NAMES.get(name, name.lower())} is not in the kernel language"
         )
 
@@ -77,7 +77,7 @@ class Expressions:
                 return constant(fixed)
             case ast.Name(name):
                 value = self.frame.lookup(name)
-                return program.snapshot(value) if self._assigns_inside else value
+                return program.code.snapshot(value) if self._has_walrus else value
             case ast.NamedExpr(target, expression):
                 self.assign(target, self.evaluate(expression))
                 return self.evaluate(target)
@@ -97,11 +97,12 @@ class Expressions:
                 arms = (lambda: self.evaluate(chosen)), (lambda: self.evaluate(otherwise))
                 return self.choose(self.condition(test), *arms)
             case ast.Tuple(items) | ast.List(items):
-                return Group(
-                    as_tuple if isinstance(node, ast.Tuple) else as_list, self._spread(items)
+                return Aggregate(
+                    as_tuple if isinstance(node, ast.Tuple) else as_list,
+                    self._expand_starred(items),
                 )
             case ast.Slice(lower, upper, step):
-                return Group(
+                return Aggregate(
                     slice, tuple(self.evaluate(it) if it else NONE for it in (lower, upper, step))
                 )
             case ast.Subscript(owner, key):
@@ -110,7 +111,7 @@ class Expressions:
                 return attribute(program, self.evaluate(owner), self.frame.mangled(name))
             case ast.Call(callee, args, keywords):
                 return program.call(
-                    self.evaluate(callee), self._spread(args), self._keywords(keywords)
+                    self.evaluate(callee), self._expand_starred(args), self._keywords(keywords)
                 )
             case ast.Lambda():
                 return self.closure(node)
@@ -123,7 +124,7 @@ class Expressions:
             case ast.GeneratorExp(item, clauses) | ast.ListComp(item, clauses):
                 names = {name for clause in clauses for name in assigned_names(clause)}
                 made = Expressions(self.frame.nested(names))._comprehend(item, clauses)
-                return Group(as_list, tuple(made))
+                return Aggregate(as_list, tuple(made))
         raise self.unsupported(node)
 
     def item(self, owner: Value, key: Value) -> Value:
@@ -137,7 +138,7 @@ class Expressions:
     def choose(
         self, condition: Number, chosen: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
-        """Compile two arms, of which one runs, and join their variables and their results."""
+        """Compile both branches of a condition, and merge their variables and their results."""
         if condition.constant is not None:
             return chosen() if condition.constant else otherwise()
         program, before = self.program, self.frame.variables
@@ -145,13 +146,15 @@ class Expressions:
         results: list[tuple[Value, Block]] = []
         for header, arm in ((f"if ({condition.code})", chosen), ("else", otherwise)):
             self.frame.variables = before
-            with program.inside(program.open(header)), contextlib.suppress(Unreachable):
-                results.append((arm(), program.open()))
+            with program.code.inside(program.code.open(header)), contextlib.suppress(Unreachable):
+                results.append((arm(), program.code.open()))
                 edges.append(self.frame.edge())
         self.frame.join(edges)
         result = join_results(program, results, "chosen")
-        if isinstance(result, Conflict):
-            raise program.refusal(f"this is {result.reason}", "give it one type on every path")
+        if isinstance(result, TypeConflict):
+            raise program.diagnostics.error(
+                f"this is {result.reason}", "give it one type on every path"
+            )
         return result
 
     def _short_circuit(
@@ -181,7 +184,7 @@ class Expressions:
         further = lambda: self._compare(right, ops[1:], rest[1:])  # noqa: E731
         return self.choose(truth_of(program, result), further, lambda: result)
 
-    def _spread(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+    def _expand_starred(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -196,7 +199,7 @@ class Expressions:
             value = self.evaluate(node.value)
             if node.arg is not None:
                 keywords[node.arg] = value
-            elif isinstance(value, Group) and isinstance(value.make, Keywords):
+            elif isinstance(value, Aggregate) and isinstance(value.make, Keywords):
                 keywords.update(zip(value.make.names, value.items, strict=True))
             else:
                 raise self.unsupported(ast.Dict([], []))
@@ -204,13 +207,13 @@ class Expressions:
 
     def _comprehend(self, item: ast.expr, clauses: Sequence[ast.comprehension]) -> Iterator[Value]:
         if not clauses:
-            yield self.program.snapshot(self.evaluate(item))
+            yield self.program.code.snapshot(self.evaluate(item))
             return
         for value in unpacked(self.program, self.evaluate(clauses[0].iter)):
             self.assign(clauses[0].target, value)
             tests = [self.condition(it).constant for it in clauses[0].ifs]
             if None in tests:
-                raise self.program.refusal(
+                raise self.program.diagnostics.error(
                     f"a comprehension makes a constant number of items, at most {MAX_UNROLLED}",
                     "write a for loop",
                 )
@@ -227,7 +230,10 @@ class Expressions:
             if default
         ]
         defaults = [
-            (name, join_results(self.program, [(self.evaluate(it), self.program.open())], name))
+            (
+                name,
+                join_results(self.program, [(self.evaluate(it), self.program.code.open())], name),
+            )
             for name, it in given
         ]
         return Closure(node, self.frame, tuple(defaults))
@@ -242,7 +248,7 @@ class Expressions:
                 for part, item in zip(targets, self._unpack(targets, value), strict=True):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
             case _:
-                raise self.program.refusal(
+                raise self.program.diagnostics.error(
                     "a kernel cannot assign to an attribute",
                     "return the value, or write it into an array",
                 )
@@ -251,12 +257,12 @@ class Expressions:
         program = self.program
         star = next((k for k, it in enumerate(targets) if isinstance(it, ast.Starred)), None)
         count = len(targets) if star is None else None
-        items = [program.snapshot(it) for it in unpacked(program, value, count)]
+        items = [program.code.snapshot(it) for it in unpacked(program, value, count)]
         if star is not None and len(items) >= len(targets) - 1:
             end = len(items) - (len(targets) - 1 - star)
-            items[star:end] = [Group(as_list, tuple(items[star:end]))]
+            items[star:end] = [Aggregate(as_list, tuple(items[star:end]))]
         if len(items) != len(targets):
-            program.fail(unpacking_error, literal(len(targets)), literal(len(items)))
+            program.sites.fail(unpacking_error, literal(len(targets)), literal(len(items)))
         return items
 
 

@@ -1,4 +1,4 @@
-"""The variables of one call, as they stand at each point of its body."""
+"""The local variables of one call, tracked through its branches and loops."""
 
 from __future__ import annotations
 
@@ -10,21 +10,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ._code import Block
-from ._joins import Storage, common, move
-from ._program import Program, Unreachable
+from ._joins import Storage, move, unify
+from ._program import Program
+from ._sites import Unreachable
 from ._source import Definition
-from ._values import Captured, Conflict, Elements, Group, Known, Value
+from ._values import Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
 
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension)
 
 
 class Variables(NamedTuple):
     values: dict[str, Value]
-    unsure: frozenset[str] = frozenset()  # those that some paths have not assigned
+    maybe_unbound: frozenset[str] = frozenset()  # those that some paths have not assigned
 
 
 class Edge(NamedTuple):
-    """One way into a join. `block` ends that path, and will hold its conversions."""
+    """A path into a join point. `block` is at its end, and gets its type conversions later."""
 
     variables: Variables
     block: Block
@@ -54,13 +55,13 @@ class Frame:
         parent: Frame | None = None,
     ) -> None:
         self.program = program
-        self.function = function  # the outermost, whose closure and globals are seen
+        self.function = function  # the outermost function, which has the closure and globals
         self.definition = definition
         self.variables = Variables({})
         self._names = names
         self._parent = parent
         self._storage: dict[str, Storage] = {}
-        self._flags: dict[str, str] = {}  # whether a variable is assigned, where that is unsure
+        self._flags: dict[str, str] = {}  # a C++ "is assigned" flag for each maybe-unbound name
 
     def nested(self, names: set[str]) -> Frame:
         return Frame(self.program, self.function, self.definition, names, self)
@@ -74,42 +75,52 @@ class Frame:
         return f"_{owner}{name}" if is_private else name
 
     def assign(self, name: str, value: Value) -> None:
-        if isinstance(value, Group):  # as in `pair = pair[1], pair[0]`
+        if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
-            value = self.program.snapshot(value) if isinstance(before, Group) else value
+            value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
         if isinstance(value, Captured):
             value = replace(value, label=name)
-        self.program.shares_elements |= isinstance(value, Elements) and value.is_named
-        held = self._storage_of(name).shaped_like(value)
+        self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named
+        held = self._storage_of(name).storage_for(value)
         move(self.program, held, value)
-        self.program.emit(lambda: f"{self._flags[name]} = true;" if name in self._flags else "")
-        values, unsure = self.variables
-        self.variables = Variables({**values, name: held}, unsure - {name})
+        self.program.code.emit(
+            lambda: f"{self._flags[name]} = true;" if name in self._flags else ""
+        )
+        values, maybe_unbound = self.variables
+        self.variables = Variables({**values, name: held}, maybe_unbound - {name})
 
-    def forget_assignments(self) -> None:
-        """Begin a call. In a loop, an earlier one has used the same C++ variables."""
-        self.program.emit(lambda: " ".join(f"{flag} = false;" for flag in self._flags.values()))
+    def reset_assigned_flags(self) -> None:
+        """Clear the flags as a call starts. In a loop, the previous call may have set them."""
+        self.program.code.emit(
+            lambda: " ".join(f"{flag} = false;" for flag in self._flags.values())
+        )
 
     def _storage_of(self, name: str) -> Storage:
         return self._storage.setdefault(name, Storage(self.program, name))
 
     def lookup(self, name: str) -> Value:
         if name not in self._names:
-            return self._parent.lookup(name) if self._parent else self._outside(self.mangled(name))
+            return (
+                self._parent.lookup(name)
+                if self._parent
+                else self._lookup_outside(self.mangled(name))
+            )
         program = self.program
         unbound = f"cannot access local variable {name!r} where it is not associated with a value"
         if name not in self.variables.values:
-            program.fail(UnboundLocalError, Known(unbound))
-        if name in self.variables.unsure:
+            program.sites.fail(UnboundLocalError, Known(unbound))
+        if name in self.variables.maybe_unbound:
             if name not in self._flags:
-                self._flags[name] = program.variable("bool", f"{name}_assigned")
-            program.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
+                self._flags[name] = program.code.variable("bool", f"{name}_assigned")
+            program.sites.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
         value = self.variables.values[name]
-        if isinstance(value, Conflict):
-            raise program.refusal(f"{name} is {value.reason}", "give it one type on every path")
+        if isinstance(value, TypeConflict):
+            raise program.diagnostics.error(
+                f"{name} is {value.reason}", "give it one type on every path"
+            )
         return value
 
-    def _outside(self, name: str) -> Captured:
+    def _lookup_outside(self, name: str) -> Captured:
         captures = self.program.captures
         function, variable = self.function.value, self.function.variable
         if name in (free := function.__code__.co_freevars):
@@ -122,31 +133,31 @@ class Frame:
                 if name in getattr(function, scope):
                     return captures.follow(f"{variable}.{scope}[{name!r}]", name)
                 captures.guard(f"{name!r} not in {variable}.{scope}")
-        self.program.fail(NameError, Known(f"name {name!r} is not defined"))
+        self.program.sites.fail(NameError, Known(f"name {name!r} is not defined"))
 
     def edge(self) -> Edge:
-        return Edge(self.variables, self.program.open())
+        return Edge(self.variables, self.program.code.open())
 
     def merged(self, options: Sequence[Variables]) -> Variables:
         """The variables where these paths meet."""
-        values, unsure = {}, set()
+        values, maybe_unbound = {}, set()
         for name in dict.fromkeys(name for option in options for name in option.values):
             held = [option.values[name] for option in options if name in option.values]
-            values[name] = self._storage_of(name).shaped_like(
-                common(self.program, held, roomy=True)
-            )
+            values[name] = self._storage_of(name).storage_for(unify(self.program, held, widen=True))
             if len(held) < len(options):
-                unsure.add(name)
-        return Variables(values, frozenset(unsure.union(*(option.unsure for option in options))))
+                maybe_unbound.add(name)
+        return Variables(
+            values, frozenset(maybe_unbound.union(*(option.maybe_unbound for option in options)))
+        )
 
     def convert(self, edges: Sequence[Edge], target: Variables) -> None:
         for variables, block in edges:
-            with self.program.inside(block), contextlib.suppress(Unreachable):
+            with self.program.code.inside(block), contextlib.suppress(Unreachable):
                 for name, value in variables.values.items():
                     move(self.program, target.values[name], value)
 
     def join(self, edges: Sequence[Edge]) -> None:
-        """Go on from where these paths meet."""
+        """Continue compiling at the point where these paths meet."""
         if not edges:
             raise Unreachable
         self.variables = self.merged([edge.variables for edge in edges])
@@ -154,11 +165,11 @@ class Frame:
 
 
 def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:
-    """The one value that these paths give. Each block ends a path."""
+    """Merge the results of several paths into one value. Each block is the end of a path."""
     if not results:
         raise Unreachable
-    joined = Storage(program, name).shaped_like(common(program, [value for value, _ in results]))
+    joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))
     for value, block in results:
-        with program.inside(block), contextlib.suppress(Unreachable):
+        with program.code.inside(block), contextlib.suppress(Unreachable):
             move(program, joined, value)
     return joined

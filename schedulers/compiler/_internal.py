@@ -1,21 +1,25 @@
 """What the other packages may use of this one. None of it is public."""
 
-from ._assembly import Assembly
+from ._assembly import assemble, define_method, has_short_code
 from ._captures import Reader, StoredNumber
-from ._conversions import cast, constructed, truth
+from ._conversions import cast, checked_cast, truth
+from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
-from ._hoisting import Gates
+from ._hoisting import Barriers
 from ._indexing import number_of, store
-from ._kinds import BOOL, INT, NumberType, kind_of_value
+from ._inliner import call_for_effect, new_program
+from ._number_types import BOOL, INT, NumberType, number_type_of
 from ._operators import apply
-from ._program import NoSource, Recipe, Site
-from ._statements import is_ours
+from ._program import Program
+from ._recipes import Recipe
+from ._sites import Site
+from ._source import is_library_code
 from ._values import (
     NONE,
+    Aggregate,
     Array,
     Captured,
-    Elements,
-    Group,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -30,16 +34,16 @@ __all__ = [
     "BOOL",
     "INT",
     "NONE",
+    "Aggregate",
     "Array",
-    "Assembly",
+    "Barriers",
     "Captured",
-    "Elements",
-    "Gates",
-    "Group",
+    "ComputedArray",
     "Known",
     "NoSource",
     "Number",
     "NumberType",
+    "Program",
     "Reader",
     "Recipe",
     "Site",
@@ -49,14 +53,19 @@ __all__ = [
     "apply",
     "as_list",
     "as_tuple",
+    "assemble",
+    "call_for_effect",
     "cast",
-    "constructed",
+    "checked_cast",
+    "define_method",
     "describe",
+    "has_short_code",
+    "is_library_code",
     "is_named_tuple",
-    "is_ours",
-    "kind_of_value",
     "literal",
+    "new_program",
     "number_of",
+    "number_type_of",
     "store",
     "truth",
 ]

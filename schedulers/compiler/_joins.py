@@ -1,22 +1,22 @@
-"""Where values are kept, and how those of different paths become one."""
+"""The C++ variables that hold values, and the merging of values where paths join."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ._conversions import constructed
-from ._kinds import INT, NumberType, promotion
+from ._conversions import checked_cast
+from ._number_types import INT, NumberType, promotion
 from ._program import Program
-from ._values import Array, Conflict, Elements, Group, Known, Number, Value, describe
+from ._values import Aggregate, Array, ComputedArray, Known, Number, TypeConflict, Value, describe
 
 
-def common(program: Program, values: Sequence[Value], *, roomy: bool = False) -> Value:
-    """A value whose type holds each of `values`.
+def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> Value:
+    """A value whose type can hold each of `values`, or a `TypeConflict`.
 
-    With `roomy`, a constant that its promotion cannot hold, as in `best = 10**18`, widens it.
+    With `widen`, use int64 if the promoted type is too small for a constant, as in `best = 10**18`.
     """
     if all(_same(it, values[0]) for it in values):
         return values[0]
-    values = [program.resolve(it) for it in values]
+    values = [program.arguments.resolve(it) for it in values]
     first = values[0]
     if all(_same(it, first) for it in values):
         return first
@@ -24,10 +24,12 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
     if len(numbers := [it for it in values if isinstance(it, Number)]) == len(values):
         kind = promotion(*(it.kind for it in numbers))
         fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
-        if roomy and kind.is_integer and not all(map(kind.holds, fixed)):
+        if widen and kind.is_integer and not all(map(kind.holds, fixed)):
             kind = NumberType(INT.dtype, kind.weak)
         return Number(kind, "")
-    if any(isinstance(it, Elements) for it in values) and (merged := _elements(program, values)):
+    if any(isinstance(it, ComputedArray) for it in values) and (
+        merged := _unify_computed(program, values)
+    ):
         return merged
     if isinstance(first, Array):
         arrays = [it for it in values if isinstance(it, Array)]
@@ -35,37 +37,39 @@ def common(program: Program, values: Sequence[Value], *, roomy: bool = False) ->
             slots = frozenset().union(*(it.slots for it in arrays))
             aligned, readonly = all(it.aligned for it in arrays), any(it.readonly for it in arrays)
             return Array(first.element, first.ndim, "", slots, aligned, readonly)
-    if isinstance(first, Group):
-        groups = [it for it in values if isinstance(it, Group) and it.make == first.make]
+    if isinstance(first, Aggregate):
+        groups = [it for it in values if isinstance(it, Aggregate) and it.make == first.make]
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
             columns = zip(*(it.items for it in groups), strict=True)
-            items = tuple(common(program, column, roomy=roomy) for column in columns)
-            return next((it for it in items if isinstance(it, Conflict)), Group(first.make, items))
-    if conflicts := [it for it in values if isinstance(it, Conflict)]:
+            items = tuple(unify(program, column, widen=widen) for column in columns)
+            return next(
+                (it for it in items if isinstance(it, TypeConflict)), Aggregate(first.make, items)
+            )
+    if conflicts := [it for it in values if isinstance(it, TypeConflict)]:
         return conflicts[0]
     options = dict.fromkeys(map(describe, values))
-    return Conflict(f"{' or '.join(options)}, depending on the path taken")
+    return TypeConflict(f"{' or '.join(options)}, depending on the path taken")
 
 
-def _elements(program: Program, values: Sequence[Value]) -> Elements | None:
-    """As in `y = 0`, and then `y = y * a + k` in a loop."""
+def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray | None:
+    """Unify numbers with whole arrays, as when `y = 0` comes before a loop of `y = y * a + k`."""
     kinds, shapes = [], []
     for value in values:
         match value:
             case Number(kind):
                 kinds.append(kind)
-            case Elements(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
+            case ComputedArray(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
                 kinds.append(kind)
                 shapes.append(slots)
-                program.shares_elements |= isinstance(value, Array)
+                program.whole_arrays.may_alias |= isinstance(value, Array)
             case _:
                 return None
-    program.shaped += shapes if len(set(shapes)) > 1 else []
-    return Elements(Number(promotion(*kinds), ""), frozenset().union(*shapes))
+    program.whole_arrays.same_shape += shapes if len(set(shapes)) > 1 else []
+    return ComputedArray(Number(promotion(*kinds), ""), frozenset().union(*shapes))
 
 
 def _same(one: Value, other: Value) -> bool:
-    if isinstance(one, Known) and isinstance(other, Known):  # np.dtype(float) == float
+    if isinstance(one, Known) and isinstance(other, Known):  # as np.dtype(float) == float
         return type(one.value) is type(other.value) and one == other
     return one == other
 
@@ -78,41 +82,47 @@ class Storage:
         self._name = name
         self._variables: dict[tuple[str, str], str] = {}
 
-    def shaped_like(self, value: Value, path: str = "") -> Value:
-        """What the variable holds once `value` is moved in. What cannot change needs no room."""
+    def storage_for(self, value: Value, path: str = "") -> Value:
+        """The C++ variables to move `value` into. Constants and array arguments need none."""
         match value:
             case Number(constant=None):
                 return replace(value, code=self._variable(value.kind.cpp, path))
             case Array(is_argument=False):
                 return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
-            case Elements(number):
+            case ComputedArray(number):
                 held = Number(number.kind, self._variable(number.kind.cpp, path))
                 return replace(value, number=held, is_named=True)
-            case Group(make, items):
-                parts = (self.shaped_like(it, f"{path}_{k}") for k, it in enumerate(items))
-                return Group(make, tuple(parts))
+            case Aggregate(make, items):
+                parts = (self.storage_for(it, f"{path}_{k}") for k, it in enumerate(items))
+                return Aggregate(make, tuple(parts))
         return value
 
     def _variable(self, cpp_type: str, path: str) -> str:
         if (cpp_type, path) not in self._variables:
-            self._variables[cpp_type, path] = self._program.variable(cpp_type, self._name + path)
+            self._variables[cpp_type, path] = self._program.code.variable(
+                cpp_type, self._name + path
+            )
         return self._variables[cpp_type, path]
 
 
 def move(program: Program, target: Value, source: Value) -> None:
     """Write the assignments that put `source` in `target`'s variables."""
-    if target == source or not isinstance(target, Number | Array | Elements | Group):
+    if target == source or not isinstance(target, Number | Array | ComputedArray | Aggregate):
         return
-    match target, program.resolve(source):
+    match target, program.arguments.resolve(source):
         case Number(), Number() as number:
-            if (code := constructed(program, number, target.kind).code) != target.code:
-                program.emit(f"{target.code} = {code};")
+            if (code := checked_cast(program, number, target.kind).code) != target.code:
+                program.code.emit(f"{target.code} = {code};")
         case Array(), Array(code=code) if code != target.code:
-            program.emit(f"{target.code} = {code};")
-        case Elements(), Elements(number) | (Number() as number):
+            program.code.emit(f"{target.code} = {code};")
+        case ComputedArray(), ComputedArray(number) | (Number() as number):
             move(program, target.number, number)
-        case Elements(), Array() as array if program.element_of:
-            move(program, target.number, program.load(array, program.element_of(array)))
-        case Group(), Group(items=items):
+        case ComputedArray(), Array() as array if program.whole_arrays.element_of:
+            move(
+                program,
+                target.number,
+                program.code.load(array, program.whole_arrays.element_of(array)),
+            )
+        case Aggregate(), Aggregate(items=items):
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)

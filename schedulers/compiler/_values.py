@@ -1,4 +1,4 @@
-"""What the compiler knows of a Python value while it reads a function."""
+"""Symbolic values: what the compiler knows about each Python value in a function."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from senders import Values
 
-from ._kinds import FLOAT32, INT, NumberType, kind_of_value
+from ._number_types import FLOAT32, INT, NumberType, number_type_of
 
 if TYPE_CHECKING:
     from ._frames import Frame
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Number:
     kind: NumberType
     code: str  # a C++ expression with no side effect
-    constant: Any = field(default=None, compare=False)  # the value, where the source fixes it
-    origin: str = ""  # the kernel's index or input of which it is an unchanged copy
+    constant: Any = field(default=None, compare=False)  # its value, if known at compile time
+    origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
 
 
 @dataclass(frozen=True)
@@ -29,24 +29,24 @@ class Array:
     element: NumberType
     ndim: int
     code: str
-    slots: frozenset[int]  # the kernel's array arguments that it may be part of
+    slots: frozenset[int]  # positions of the array arguments that it may be a view of
     aligned: bool = True
     readonly: bool = False
-    is_argument: bool = False  # whether `code` names such an argument itself
+    is_argument: bool = False  # whether it is a whole argument, rather than a view of one
 
 
 @dataclass(frozen=True)
-class Elements:
-    """The result of arithmetic on whole arrays, of which each index computes one element."""
+class ComputedArray:
+    """The result of arithmetic on whole arrays. Each index of the kernel computes one element."""
 
     number: Number
     slots: frozenset[int]
     is_named: bool = False
-    identity: int = 0  # equal for names of one array; 0 where that is not known
+    identity: int = 0  # the same for every reference to one array; 0 if unknown
 
 
 @dataclass(frozen=True)
-class Group:
+class Aggregate:
     """A tuple, or another object that the host can make as `make(*items)`, such as a message."""
 
     make: Callable[..., Any]
@@ -59,17 +59,17 @@ class Group:
 
 @dataclass(frozen=True)
 class Known:
-    """A constant that is no number: `None`, text, a class, a built-in function."""
+    """A compile-time constant other than a number: `None`, a string, a class, a built-in."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class Captured:
-    """An object of the host's. Only what the function uses of it becomes an argument."""
+    """A Python object from outside the function. Only the parts in use become arguments."""
 
     variable: str  # holds it in the generated reader
-    value: Any = field(compare=False)  # as it is on this first run
+    value: Any = field(compare=False)  # the object on the run that is being compiled
     label: str = field(compare=False)
 
 
@@ -83,13 +83,15 @@ class Closure:
 
 
 @dataclass(frozen=True)
-class Conflict:
-    """What a variable holds after paths that gave it things with no common type."""
+class TypeConflict:
+    """A variable that has incompatible types on different paths. Reading it is an error."""
 
     reason: str
 
 
-Value: TypeAlias = Number | Array | Elements | Group | Known | Captured | Closure | Conflict
+Value: TypeAlias = (
+    Number | Array | ComputedArray | Aggregate | Known | Captured | Closure | TypeConflict
+)
 
 NONE = Known(None)
 
@@ -108,7 +110,7 @@ def is_named_tuple(kind: object) -> bool:
 
 @dataclass(frozen=True)
 class WithKeywords:
-    """Calls its first argument with the others, of which the last are the keywords `names`."""
+    """Calls its first argument with the rest. The last ones are passed by the keywords `names`."""
 
     names: tuple[str, ...]
 
@@ -127,24 +129,24 @@ class Keywords:
         return dict(zip(self.names, values, strict=True))
 
 
-def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Group:
-    """A call that the host makes, if it ever needs the result."""
-    return Group(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
+def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Aggregate:
+    """A call that is left to the host, which makes it only if the result is needed."""
+    return Aggregate(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
 
 
 def constant(value: Any) -> Value:
     if type(value) is tuple:
-        return Group(as_tuple, tuple(map(constant, value)))
-    return Known(value) if kind_of_value(value) is None else literal(value)
+        return Aggregate(as_tuple, tuple(map(constant, value)))
+    return Known(value) if number_type_of(value) is None else literal(value)
 
 
 def literal(value: Any) -> Number:
-    kind = kind_of_value(value)
+    kind = number_type_of(value)
     assert kind is not None
-    return Number(kind, _spelled(value, kind), value)
+    return Number(kind, _cpp_literal(value, kind), value)
 
 
-def _spelled(value: Any, kind: NumberType) -> str:
+def _cpp_literal(value: Any, kind: NumberType) -> str:
     if kind.category == "b":
         return "true" if value else "false"
     if kind.is_integer:
@@ -154,7 +156,7 @@ def _spelled(value: Any, kind: NumberType) -> str:
     if kind.category == "c":
         return f"{kind.cpp}{{{literal(value.real).code}, {literal(value.imag).code}}}"
     if kind.is_half:
-        return f"cast<{kind.cpp}>({_spelled(value, FLOAT32)})"
+        return f"cast<{kind.cpp}>({_cpp_literal(value, FLOAT32)})"
     if math.isfinite(value):
         return repr(float(value)) + ("f" if kind == FLOAT32 else "")
     sign = "-" if math.copysign(1, value) < 0 else ""
@@ -168,9 +170,9 @@ def describe(value: Value) -> str:
             return f"a number ({kind.python_type.__name__})"
         case Array(element, ndim):
             return f"a {ndim}-D {element.dtype} array"
-        case Elements():
+        case ComputedArray():
             return "an array that the function has computed"
-        case Group(make, items) if value.is_sequence or make is Values:
+        case Aggregate(make, items) if value.is_sequence or make is Values:
             name = {as_tuple: "tuple", as_list: "list"}.get(make, make.__name__)
             return f"a {name} of {len(items)}"
         case Known(known):
@@ -179,6 +181,6 @@ def describe(value: Value) -> str:
             return f"{label} (a {type(held).__name__})"
         case Closure():
             return "a nested function"
-        case Conflict(reason):
+        case TypeConflict(reason):
             return reason
     return "an object that only the host can make"

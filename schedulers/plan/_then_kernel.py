@@ -12,17 +12,19 @@ from senders._internal import Call, View, function_form, name_of
 
 from ..compiler._internal import (
     NONE,
+    Aggregate,
     Array,
-    Assembly,
     Captured,
-    Elements,
-    Group,
+    ComputedArray,
     Number,
     NumberType,
+    Program,
     Recipe,
     Value,
     WholeArrays,
     as_list,
+    define_method,
+    new_program,
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
@@ -48,7 +50,7 @@ class _Details(NamedTuple):
     indexed: frozenset[int]
     does_work: bool
     runs_when_empty: bool
-    shaped: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
+    same_shape: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
 
 
 def _kernel_of(
@@ -111,7 +113,7 @@ def _broadcast(views: Sequence[View]) -> tuple[int, ...]:
 def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tuple[int, ...]:
     details: _Details = kernel.details
     groups = [slots for _, slots in details.outputs if slots] + [{it} for it in kernel.written]
-    shapes = [_broadcast([views[it] for it in slots]) for slots in (*groups, *details.shaped)]
+    shapes = [_broadcast([views[it] for it in slots]) for slots in (*groups, *details.same_shape)]
     if all(it == shapes[0] for it in shapes):
         shapes.append(_broadcast([views[it] for it in details.whole]))
     if any(it != shapes[0] for it in shapes):
@@ -156,7 +158,7 @@ def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
 def _build(
     roots: Sequence[Any], offered: int, count: int, reached: list[int], *, whole: bool = False
 ) -> Kernel:
-    program = Assembly(roots)
+    program = new_program(roots)
     values: Sequence[Value] = [
         program.captures.root(k, "value") for k in range(offered, len(roots))
     ]
@@ -169,12 +171,12 @@ def _build(
         (slot,) = array.slots
         wholes[slot] = array.code
         if array.ndim == 1:
-            program.streamed[array.code] = None
+            program.facts.prefetched[array.code] = None
         return f"(empty ? launch.status->spare : row_of(broadcast({array.code}, extents), index))"
 
     def runs_when_empty() -> bool:
         """Numbers are computed, and errors raised, even where the arrays have no element."""
-        return bool(program.sites) or any(not slots for _, slots in outputs)
+        return bool(program.sites.entries) or any(not slots for _, slots in outputs)
 
     def extents() -> str:
         if not wholes:
@@ -183,8 +185,8 @@ def _build(
         empty = "is_empty(extents)" if runs_when_empty() else "false"
         return f"const auto extents = {joint}; const bool empty = {empty};"
 
-    def carry(result: Number | Elements) -> int:
-        identity = isinstance(result, Elements) and result.identity
+    def send_number(result: Number | ComputedArray) -> int:
+        identity = isinstance(result, ComputedArray) and result.identity
         if identity and sent.setdefault(identity, len(outputs)) < len(outputs):
             return sent[identity]  # One array that is sent twice stays one.
         number, slots = (
@@ -192,63 +194,65 @@ def _build(
             if isinstance(result, Number)
             else (result.number, result.slots)
         )
-        pointer, cpp = program.output("result"), number.kind.cpp
+        pointer, cpp = program.struct.output("result"), number.kind.cpp
         wanted, place = (pointer, "index") if slots else (f"{pointer} && !index", "0")
-        program.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
+        program.code.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
         outputs.append((number.kind, slots))
         return len(outputs) - 1
 
-    program.declare("struct Inputs {};")
-    program.element_of = element_of if whole else None
-    with program.method(APPLY):
-        program.emit(extents)
+    program.struct.declare("struct Inputs {};")
+    program.whole_arrays.element_of = element_of if whole else None
+    with define_method(program, APPLY):
+        program.code.emit(extents)
         for position in range(count):
-            reached[0] = program.step = position
+            reached[0] = program.sites.step = position
             values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
-        results = tuple((program.recipe(it, carry), _needs_host(it)) for it in values)
+        results = tuple((program.recipes.build(it, send_number), _needs_host(it)) for it in values)
     if whole:
         _require_elementwise(program)
     declare_no_inputs(program)
-    does_work = bool(outputs or program.has_effects or program.sites or program.has_loops)
+    does_work = bool(
+        outputs or program.facts.has_effects or program.sites.entries or program.facts.has_loops
+    )
     details = _Details(
         count,
         results,
         tuple(outputs),
         tuple(wholes),
-        frozenset(program.indexed),
+        frozenset(program.facts.indexed),
         does_work,
         runs_when_empty(),
-        tuple(program.shaped),
+        tuple(program.whole_arrays.same_shape),
     )
     return Kernel(MAP, program, details)
 
 
-def _sent(program: Assembly, result: Value) -> Sequence[Value]:
+def _sent(program: Program, result: Value) -> Sequence[Value]:
     if isinstance(result, Captured):
         if result.value is not None and not isinstance(result.value, Values):
             other = f"{program.captures.constant(type(None))}, {program.captures.constant(Values)}"
             program.captures.guard(f"not isinstance({result.variable}, ({other}))")
             return [result]
-        result = program.resolve(result)
-    if isinstance(result, Group) and result.make is Values:
+        result = program.arguments.resolve(result)
+    if isinstance(result, Aggregate) and result.make is Values:
         return result.items
     return [] if result == NONE else [result]
 
 
 def _needs_host(value: Value) -> bool:
-    if not isinstance(value, Group):
+    if not isinstance(value, Aggregate):
         return False
     return not value.is_sequence or value.make is as_list or any(map(_needs_host, value.items))
 
 
-def _require_elementwise(program: Assembly) -> None:
+def _require_elementwise(program: Program) -> None:
     """Every thread runs the whole function, so the rest of it must be cheap and free of effects."""
     if (
-        program.prints
-        or program.written & program.indexed
-        or (program.has_loops and program.indexed)
+        program.facts.prints
+        or program.facts.written & program.facts.indexed
+        or (program.facts.has_loops and program.facts.indexed)
     ):
-        raise program.refusal(
+        raise program.diagnostics.error(
             "a then that computes with whole arrays cannot also print, loop over elements, or "
             "index an array that it writes",
             "split it in two, or use transform(fn)",
