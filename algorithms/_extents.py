@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY
 from typing import Any, Literal, SupportsIndex
 
 from senders._internal import (
@@ -23,9 +22,8 @@ from ._columns import MAX_DIMENSIONS
 @frozen_step
 class ForEachInExtents(Bulk):
     name = "for_each_in_extents"
-    _: KW_ONLY
-    extents: tuple[int, ...]
-    order: str
+    extents: tuple[int, ...] = ()
+    order: str = "C"
 
     def _form(self) -> Form:
         return form_of(type(self), function_form(self.fn), len(self.extents), self.order)

@@ -1,7 +1,6 @@
 """What scans and reductions share: their arguments, and folding rows in plain Python."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,7 +61,6 @@ class FoldCall(NamedTuple):
 @frozen_step
 class Fold(Step):
     op: Callable[..., Any]
-    _: KW_ONLY
     segments: Segments
     init: Any = None
     out: Any = None
@@ -73,11 +71,12 @@ class Fold(Step):
             require_callable(self.op, f"{self.name}(op)")
 
     def _form(self) -> Form:
-        init, out, given = self.init, self.out, self.segments.given
-        parts = type(self), function_form(self.op), self.dtype, self._options(), *given
-        if init is None and out is None:
-            return form_of(*parts, *map(argument_form, given.values()))
-        return form_of(*parts, *map(argument_form, (*given.values(), init, out)))
+        parts = [type(self), function_form(self.op), self.dtype, self._options()]
+        for name, argument in self.segments.given.items():
+            parts += name, argument_form(argument)
+        if self.init is not None or self.out is not None:
+            parts += argument_form(self.init), argument_form(self.out)
+        return form_of(*parts)
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -91,8 +90,8 @@ class Fold(Step):
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         raise NotImplementedError
 
-    def _options(self) -> tuple[bool, ...]:
-        return ()
+    def _options(self) -> Hashable:
+        return None
 
     def _takes_any_rank(self) -> bool:
         return False

@@ -17,7 +17,7 @@ from ._operators import Accumulator, accumulators_for, identity_of, known_operat
 from ._promotion import kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
-from ._segments import WHOLE, decreasing, misplaced, out_of_range
+from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range
 
 __all__ = [
     "MAX_DIMENSIONS",
@@ -34,6 +34,7 @@ __all__ = [
     "Reduce",
     "Scan",
     "SegmentedReduce",
+    "Segments",
     "Transform",
     "accumulators_for",
     "argument_form",

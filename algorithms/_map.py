@@ -1,7 +1,6 @@
 """`for_each` and `transform`: call a function on each row of the columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY
 from itertools import islice
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -135,7 +134,6 @@ class Map(Step):
 @frozen_step
 class ForEach(Map):
     name = "for_each"
-    _: KW_ONLY
     inplace: bool = False
 
     def _form(self) -> Form:
@@ -155,7 +153,7 @@ class ForEach(Map):
 @frozen_step
 class ForEachN(ForEach):
     name = "for_each_n"
-    n: int
+    n: int = 0
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         call = super().bind(values)
@@ -170,7 +168,6 @@ class ForEachN(ForEach):
 @frozen_step
 class Transform(Map):
     name = "transform"
-    _: KW_ONLY
     out: Any = None
 
     @property
@@ -178,7 +175,11 @@ class Transform(Map):
         return (self.out,)
 
     def _form(self) -> Form:
-        return form_of(type(self), function_form(self.fn), argument_form(self.out))
+        return form_of(
+            type(self),
+            function_form(self.fn),
+            None if self.out is None else argument_form(self.out),
+        )
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         columns = columns_of(self.name, split_values(self.name, values, self.arguments))
@@ -205,13 +206,13 @@ def for_each(fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
     >>> sync_wait(just(np.array([1, 2])) | for_each(lambda x: x * 10, inplace=True))
     (array([10, 20]),)
     """
-    return ForEach(fn, inplace=inplace)
+    return ForEach(fn, inplace)
 
 
 @pipeable
 def for_each_n(n: SupportsIndex, fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
     """A `for_each` of the first `n` rows, in C order."""
-    return ForEachN(fn, as_count(n, "for_each_n: n"), inplace=inplace)
+    return ForEachN(fn, inplace, as_count(n, "for_each_n: n"))
 
 
 @pipeable
@@ -224,4 +225,4 @@ def transform(fn: Callable[..., Any], *, out: Any = None) -> Transform:
     >>> sync_wait(just([1, 2], [10, 20]) | transform(lambda x, y: (x + y, x * y)))
     (array([11, 22]), array([10, 40]))
     """
-    return Transform(fn, out=out)
+    return Transform(fn, out)

@@ -66,7 +66,7 @@ def reduce(op: Callable[..., Any] = operator.add, *, init: Any = None, dtype: An
     >>> sync_wait(just([1, 2, 3]) | reduce())
     (np.int64(6),)
     """
-    return Reduce(op, segments=WHOLE, init=init, dtype=dtype)
+    return Reduce(op, WHOLE, init, None, dtype)
 
 
 @pipeable
@@ -89,7 +89,5 @@ def segmented_reduce(
     >>> sync_wait(just([3, 1, 4]) | segmented_reduce(offsets=[0, 2, 2, 3]))
     (array([4, 0, 4]),)
     """
-    segments = segments_from(
-        "segmented_reduce", offsets=offsets, begins=begins, ends=ends, length=length
-    )
-    return SegmentedReduce(op, segments=segments, init=init, out=out, dtype=dtype)
+    segments = segments_from("segmented_reduce", (offsets, begins, ends, length))
+    return SegmentedReduce(op, segments, init, out, dtype)

@@ -1,8 +1,7 @@
 """`scan` and `segmented_scan`: running folds."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import KW_ONLY
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from ._segments import WHOLE, BoundSegments, Positions, misplaced, segments_from
 @frozen_step
 class Scan(Fold):
     name = "scan"
-    _: KW_ONLY
     exclusive: bool = False
     reverse: bool = False
     policy: Policy = par
@@ -30,8 +28,8 @@ class Scan(Fold):
         if self.out is None and "out_offsets" in self.segments.given:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
 
-    def _options(self) -> tuple[bool, ...]:
-        return bool(self.exclusive), bool(self.reverse), self.policy is par
+    def _options(self) -> Hashable:
+        return not self.exclusive, not self.reverse, self.policy is par
 
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         return (segments.rows,)
@@ -101,16 +99,7 @@ def scan(
     >>> sync_wait(just([3, 1, 4]) | scan(max))
     (array([3, 3, 4]),)
     """
-    return Scan(
-        op,
-        segments=WHOLE,
-        init=init,
-        out=out,
-        dtype=dtype,
-        exclusive=exclusive,
-        reverse=reverse,
-        policy=policy,
-    )
+    return Scan(op, WHOLE, init, out, dtype, exclusive, reverse, policy)
 
 
 @pipeable
@@ -141,24 +130,6 @@ def segmented_scan(
     >>> sync_wait(just([3, 1, 4, 1, 5]) | segmented_scan(offsets=[0, 2, 5]))
     (array([ 3,  4,  4,  5, 10]),)
     """
-    segments = segments_from(
-        "segmented_scan",
-        out_offsets,
-        offsets=offsets,
-        begins=begins,
-        ends=ends,
-        length=length,
-        keys=keys,
-        heads=heads,
-        tails=tails,
-    )
-    return SegmentedScan(
-        op,
-        segments=segments,
-        init=init,
-        out=out,
-        dtype=dtype,
-        exclusive=exclusive,
-        reverse=reverse,
-        policy=policy,
-    )
+    given = offsets, begins, ends, length, keys, heads, tails
+    segments = segments_from("segmented_scan", given, out_offsets)
+    return SegmentedScan(op, segments, init, out, dtype, exclusive, reverse, policy)

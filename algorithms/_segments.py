@@ -1,6 +1,7 @@
 """How rows are divided into segments."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,8 @@ Spelling: TypeAlias = Literal["offsets", "begins", "length", "keys", "heads", "t
 Positions: TypeAlias = NDArray[np.int64]
 
 
-class Segments(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Segments:
     """The segments as the caller spelled them: `given` is by argument name."""
 
     spelling: Spelling
@@ -57,22 +59,29 @@ class Segments(NamedTuple):
 WHOLE = Segments("whole", {})
 
 
-def segments_from(adaptor: str, out_offsets: Any = None, **spellings: Any) -> Segments:
-    """The one spelling that the caller used."""
-    given = {name: argument for name, argument in spellings.items() if argument is not None}
-    if len(given) == 1 and out_offsets is None and "begins" not in given and "ends" not in given:
-        return Segments(*given, given)  # type: ignore[call-arg, arg-type]
+_NAMES: Any = "offsets", "begins", "ends", "length", "keys", "heads", "tails"
+
+
+def segments_from(adaptor: str, arguments: tuple[Any, ...], out_offsets: Any = None) -> Segments:
+    """The one spelling that the caller used. `arguments` are in the order of `_NAMES`."""
+    given, position = {}, 0
+    for argument in arguments:
+        if argument is not None:
+            given[spelling := _NAMES[position]] = argument
+        position += 1  # noqa: SIM113
+    if len(given) == 1 and out_offsets is None and spelling != "begins" and spelling != "ends":
+        return Segments(spelling, given)
     if not given:
         raise TypeError(
             f"{adaptor} needs segments. Give them directly, as in {adaptor}(offsets=[0, 3, 5]), "
             f"or send them, as in just(x, offsets) | {adaptor}(offsets=arg(1)). "
-            f"The spellings are: {', '.join(spellings)}"
+            f"The spellings are: {', '.join(_NAMES[: len(arguments)])}"
         )
     if ("begins" in given) != ("ends" in given):
         raise TypeError(f"{adaptor}: begins= and ends= go together")
     if len(given.keys() - {"ends"}) > 1:
         raise TypeError(f"{adaptor} takes one spelling of segments, not {' and '.join(given)}")
-    spelling: Any = next(iter(given))
+    spelling = next(iter(given))
     if out_offsets is not None:
         if spelling in ("keys", "heads", "tails"):
             raise TypeError(f"{adaptor}: out_offsets needs counted segments, not {spelling}=")

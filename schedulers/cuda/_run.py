@@ -80,7 +80,7 @@ class StreamRun(Run, Sender):
 
     _is_sound = True  # whether results can be fetched
     _is_watched = False
-    completer: int | None = None  # the thread that is polling it, or delivering its completion
+    completer: int | None = None  # the thread that is delivering its completion
 
     @property
     def begins_quickly(self) -> bool:
@@ -206,7 +206,6 @@ class StreamRun(Run, Sender):
     def _close(self, state: RunState) -> None:
         """Mark the end of the work."""
         self._record_end(state)
-        self.completer = threading.get_ident()
         self.scheduler._in_flight.add(self)
         count_run(self._launches or 0, 1)
 
@@ -251,13 +250,26 @@ class StreamRun(Run, Sender):
         self.begin()
         if self._state is None:
             return True
-        if not seconds or (self.extras is not None and self.extras.copies_much):
-            return False  # An event loop that polls must not be held up by long copies.
+        if not seconds:
+            return False
         deadline = time.perf_counter() + seconds
         while not self.is_ready():
             if time.perf_counter() > deadline:
                 return False
         return True
+
+    @property
+    def copies_much(self) -> bool:
+        """Whether `finish` may take too long for an event loop."""
+        return self.extras is not None and self.extras.copies_much
+
+    def holds_up(self, thread: int) -> bool:
+        """Whether a thread that closes the scheduler must still wait for this run."""
+        if self._launches is None and not self._is_watched:  # Its consumer is polling.
+            return not self.is_ready()
+        # A thread cannot wait for work that it has to complete itself.
+        waiter = get_waiter(self.env)
+        return (self.completer or (waiter and waiter.thread)) != thread
 
     def abandon(self) -> None:
         if not self._is_watched:
@@ -275,7 +287,7 @@ class StreamRun(Run, Sender):
 
         self.env = get_env(receiver)
         self.begin()
-        self._is_watched, self.completer = True, None
+        self._is_watched = True
         if self._state is None:
             complete()
         else:

@@ -21,7 +21,6 @@ from senders._internal import (
     Step,
     after_fork,
     closed_error,
-    get_waiter,
     spell,
 )
 
@@ -125,19 +124,15 @@ class StreamScheduler(ImmediateScheduler, Closing):
     def close(self) -> None:
         """Wait for this scheduler's work, then refuse more."""
         me = threading.get_ident()
-
-        def is_others(run: StreamRun) -> bool:
-            """This thread cannot wait for work that it has to complete itself."""
-            waiter = get_waiter(run.env)
-            return (run.completer or (waiter and waiter.thread)) != me
-
         while not self._is_forked:
             mode = relax_capture_mode()
             try:
                 self._unwaited.conclude_those_done(blocking=True)
             finally:
                 _driver.api.cuThreadExchangeStreamCaptureMode(mode)
-            if not self._unwaited.runs and not any(map(is_others, tuple(self._in_flight))):
+            if not self._unwaited.runs and not any(
+                it.holds_up(me) for it in tuple(self._in_flight)
+            ):
                 break
             time.sleep(0.0002)
         self._closed = True

@@ -62,6 +62,7 @@ _HOST_VALUES = (
 
 class SubmittedRun(StreamRun):
     outcome: SubmittedOutcome | None = None  # an error or a stop, once that is known
+    holds_memory = True
 
     def take_apart(self, plan: Plan, bound: Bound, steps: tuple[Step, ...]) -> bool:
         """For a plan that is not simply all the work. False if the work is known to fail."""
@@ -105,7 +106,8 @@ class SubmittedRun(StreamRun):
         # The caller's streams now follow this work, so their pools may reuse its memory at once.
         self._memory = ()
         if (bound := self._bound) is not None:
-            self._bound = bound[0], not_handed_back(bound[2], self.scheduler._device.ordinal)
+            kept = not_handed_back(bound[2], self.scheduler._device.ordinal)
+            self._bound, self.holds_memory = (bound[0], kept), bool(kept) or self.extras is not None
 
     def conclude(self) -> None:
         """Once it is ready. A second call does nothing."""
@@ -184,7 +186,7 @@ class StreamSubmission(Submission):
         self._run = run = SubmittedRun(scheduler, env, None, None)
         returns, mode = True, relax_capture_mode()
         try:
-            if unwaited.runs:
+            if unwaited.is_due:
                 unwaited.conclude_those_done()
             try:
                 plan, bound = plans.find_whole(back_end, scheduler, form, steps, env)

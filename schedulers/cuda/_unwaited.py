@@ -1,6 +1,6 @@
 """Concludes the runs that nobody waits for: warns of their errors, and frees what they hold.
 
-Each `submit` concludes the earlier runs that are done, so a busy caller wakes no thread. A timer
+`submit` concludes the earlier runs that are done, so a busy caller wakes no thread. A thread
 concludes the last ones.
 """
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._submitted import SubmittedRun
 
 _SECONDS_BETWEEN_LOOKS = 0.01
+_BATCH = 8  # Runs that hold no memory can wait, and several at once cost much less each.
 
 
 class Unwaited:
@@ -25,11 +26,14 @@ class Unwaited:
     def __init__(self) -> None:
         self.runs: deque[SubmittedRun] = deque()
         self.lock = threading.RLock()
+        self.is_due = False  # whether the next `submit` should conclude some
         self._is_watched = False
         self._was_used = False  # since the last look
 
     def add(self, run: SubmittedRun) -> None:
         self.runs.append(run)
+        if run.holds_memory or len(self.runs) % _BATCH == 0:
+            self.is_due = True
         self._was_used = True
         if not self._is_watched:
             self._is_watched = True
@@ -38,7 +42,7 @@ class Unwaited:
     def conclude_those_done(self, blocking: bool = False) -> None:
         if self.lock.acquire(blocking):
             try:
-                runs = self.runs
+                runs, self.is_due = self.runs, False
                 while runs and runs[0].is_ready():
                     runs.popleft().conclude()
             finally:
@@ -50,6 +54,7 @@ class Unwaited:
         while idle_looks < 1 / _SECONDS_BETWEEN_LOOKS:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             was_used, self._was_used = self._was_used, False
+            self.is_due = True
             if not was_used:
                 self.conclude_those_done()
             idle_looks = 0 if was_used or self.runs else idle_looks + 1

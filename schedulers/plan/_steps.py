@@ -9,6 +9,7 @@ from senders.algorithms._internal import (
     Fold,
     ForEachN,
     Map,
+    Segments,
     Transform,
     argument_form,
     numeric_view,
@@ -78,5 +79,5 @@ def traced_algorithm(
         segments = {name: whole(given(spelled.item(name))) for name in spelled.value}
         if "length" in segments:
             segments["length"] = count_of(segments["length"], f"{step.name}: length")
-        arguments |= {"init": init, "segments": step.segments._replace(given=segments)}
+        arguments |= {"init": init, "segments": Segments(step.segments.spelling, segments)}
     return traced_step(origin, **arguments), columns

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from senders._internal import PLAIN_TYPES, Located, View, adapter_for, converted, view_of
+from senders._internal import PLAIN_TYPES, Locator, View, adapter_for, converted, view_of
 
 from ..compiler._internal import StoredNumber
 from ._memory import Buffer, Deferred, PendingArray, PendingNumber, replaced
@@ -19,15 +19,19 @@ if TYPE_CHECKING:
 class TracedView(View):
     __slots__ = ("example", "owner")
 
-    def __init__(self, source: Ref, owner: Ref, example: View, located: Ref, unit: int) -> None:
-        _, address, shape, strides = located.items()
+    def __init__(self, source: Ref, owner: Ref, example: View, locator: Locator) -> None:
+        script = owner.script
+        for guard, constant in locator.guards:
+            script.guard(guard, owner, constant)
+        strides, shape = (script.follow(it, owner) for it in (locator.strides, locator.shape))
+        script.guard("len({}) == {}", strides, example.ndim)
         super().__init__(
             source,
             example.library,
             example.dtype,
             tuple(it.as_size() for it in shape.items()),
-            tuple(it.as_size() * unit for it in strides.items()),
-            address.as_size(),
+            tuple(it.as_size() * locator.unit for it in strides.items()),
+            script.follow(locator.address, owner, is_required=True).as_size(),
             example.device,
             example.readonly,
             None if example.host is None else _UNREAD,
@@ -52,38 +56,33 @@ class _TracedNumber(TracedView, StoredNumber):
 _UNREAD: Any = "on the host"  # in place of the contents, which tracing never reads
 
 
-def _locate(view: View) -> Located:
-    address = view.address + (view.buffer.address if isinstance(view, PendingArray) else 0)
-    home = view.library, view.device, view.host is None
-    traits = type(view), getattr(view, "kind", None), view.dtype, view.ndim, view.readonly, home
-    return traits, address, view.shape, view.strides
+def _locator_of(view: View) -> Locator:
+    """For the `View` that each run makes of an array."""
+    names = "dtype", "library", "device", "readonly", *["kind"] * isinstance(view, StoredNumber)
+    guards = [
+        ("type({0}) is {1}", type(view)),
+        ("({0}.host is None) is {1}", view.host is None),
+        *((f"{{0}}.{name} == {{1}}", getattr(view, name)) for name in names),
+    ]
+    address = "{0}.address" + " + {0}.buffer.address" * isinstance(view, PendingArray)
+    return Locator(guards, address, "{0}.shape", "{0}.strides")
 
 
 def traced_view(array: Ref, *, converts: bool) -> TracedView | None:
-    script = array.script
-    kind, adapter = array.guard_type(), adapter_for(array.value)
-    locate: Callable[[Any], Located]
-    if adapter is not None:
-        owner, example = array, adapter.describe(array.value)
-        locate, unit = adapter.locate, 1 if adapter.counts_bytes else example.dtype.itemsize
-    elif kind in PLAIN_TYPES and not converts:
+    if array.guard_type() in PLAIN_TYPES and not converts:
         return None
-    else:
-        owner = script.follow("{}({})", converted if converts else view_of, array)
-        if owner.is_same(None):
-            return None
-        example, locate, unit = owner.value, _locate, 1
-    located = script.follow("{}({})", locate, owner)
-    script.guard("{}[0] == {}", located, _Traits(located.value[0]))
-    if not isinstance(example, StoredNumber):
-        return TracedView(array, owner, example, located, unit)
-    number = _TracedNumber(array, owner, example, located, unit)
-    number.kind = example.kind
+    adapter = adapter_for(array.value)
+    example = None if adapter is None else adapter.describe(array.value)
+    if example is not None and (locator := example.library.locator(example)):
+        return TracedView(array, array, example, locator)
+    owner = array.script.follow("{}({})", converted if converts else view_of, array)
+    if owner.is_same(None):
+        return None
+    if not isinstance(owner.value, StoredNumber):
+        return TracedView(array, owner, owner.value, _locator_of(owner.value))
+    number = _TracedNumber(array, owner, owner.value, _locator_of(owner.value))
+    number.kind = owner.value.kind
     return number
-
-
-class _Traits(tuple[Any, ...]):
-    """A tuple that a script takes as one constant."""
 
 
 def example_of(value: Any) -> Any:

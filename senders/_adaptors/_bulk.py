@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import KW_ONLY
 from enum import Enum
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -64,13 +63,13 @@ class Bulk(Step):
     name = "bulk"
     shape: Shape
     fn: Callable[..., object]
-    _: KW_ONLY
     policy: Policy = par
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
             require_callable(self.fn, f"{self.name}(shape, fn)")
-        require_policy(self.policy, self.name)
+        if self.policy is not par:
+            require_policy(self.policy, self.name)
         shape = self.shape
         if not (type(shape) is int and 0 <= shape < 2**63) and not callable(shape):
             self.size(())
@@ -142,7 +141,7 @@ def bulk(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bu
     >>> sync_wait(just([0, 0, 0]) | bulk(len, square))
     ([0, 1, 4],)
     """
-    return Bulk(shape, fn, policy=policy)
+    return Bulk(shape, fn, policy)
 
 
 @pipeable
@@ -151,10 +150,10 @@ def bulk_chunked(shape: Shape, fn: Callable[..., object], *, policy: Policy = pa
 
     The ranges are not empty, and hold each index once.
     """
-    return BulkChunked(shape, fn, policy=policy)
+    return BulkChunked(shape, fn, policy)
 
 
 @pipeable
 def bulk_unchunked(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bulk:
     """A `bulk` that never groups indices on one task: for few calls, each of which is long."""
-    return BulkUnchunked(shape, fn, policy=policy)
+    return BulkUnchunked(shape, fn, policy)

@@ -1,7 +1,7 @@
 """Loops: `repeat_n` and `repeat_until`."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, field
+from dataclasses import field
 from typing import SupportsIndex
 
 from .._core import (
@@ -91,7 +91,6 @@ class RepeatUntil(Step):
     predicate: Callable[..., object]
     adaptor: Adaptor
     body: tuple[Step, ...] = field(repr=False)
-    _: KW_ONLY
     max_rounds: int | None = None
 
     def receive(self, completion: Completion, env: Env) -> Outcome:

@@ -1,6 +1,6 @@
 """One description of an array, and an adapter for each library that makes arrays."""
 
-from ._adapter import Adapter, Allocator, Located
+from ._adapter import Adapter, Allocator, Locator
 from ._cupy import CUPY
 from ._lookup import PLAIN_TYPES, adapter_for, converted, home_of, not_handed_back, view_of
 from ._numpy import NUMPY
@@ -19,7 +19,7 @@ __all__ = [
     "CurrentStreams",
     "DType",
     "ForeignView",
-    "Located",
+    "Locator",
     "StandIn",
     "View",
     "adapter_for",

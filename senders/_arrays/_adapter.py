@@ -2,9 +2,9 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -12,8 +12,16 @@ from ._view import DType, View
 
 # Makes an array of a shape, or so many bytes. Returns what owns the memory, and its address.
 Allocator: TypeAlias = Callable[[Any], tuple[Any, int]]
-# All that a plan assumes of an array, and then its address, its shape and its strides.
-Located: TypeAlias = tuple[tuple[Any, ...], int, tuple[int, ...], tuple[int, ...]]
+
+
+class Locator(NamedTuple):
+    """The quick form of `describe`, as Python for a plan. `{0}` is an array like a known one."""
+
+    guards: Sequence[tuple[str, Any]]  # each with its `{1}`; the rank need not be among them
+    address: str
+    shape: str
+    strides: str
+    unit: int = 1  # of the strides, in bytes
 
 
 class Adapter(ABC):
@@ -21,7 +29,6 @@ class Adapter(ABC):
 
     name: ClassVar[str]  # of its module
     class_name: ClassVar[str]  # of its arrays
-    counts_bytes: ClassVar[bool] = True  # in the strides that `locate` gives; otherwise, elements
 
     @property
     def array_type(self) -> Any:
@@ -32,10 +39,9 @@ class Adapter(ABC):
     def describe(self, array: Any) -> View:
         """Raises `TypeError` if a kernel must not use the array."""
 
-    @staticmethod
-    @abstractmethod
-    def locate(array: Any) -> Located:
-        """The quick form of `describe`, for an array like one that has been described."""
+    def locator(self, view: View) -> Locator | None:
+        """`None` if such an array is to be described anew on each run."""
+        return None
 
     def gpu_of(self, array: Any) -> int | None:
         """`None` on the host."""

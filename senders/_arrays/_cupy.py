@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 
-from ._adapter import Allocator, DeviceAdapter, Located
+from ._adapter import Allocator, DeviceAdapter, Locator
 from ._view import DType, View
 
 
@@ -18,10 +18,9 @@ class _CuPy(DeviceAdapter):
         data = array.data
         return View(array, self, array.dtype, array.shape, array.strides, data.ptr, data.device_id)
 
-    @staticmethod
-    def locate(array: Any) -> Located:
-        data = array.data
-        return (array.dtype, array.ndim, data.device_id), data.ptr, array.shape, array.strides
+    def locator(self, view: View) -> Locator:
+        guards = ("{0}.dtype == {1}", view.dtype), ("{0}.data.device_id == {1}", view.device)
+        return Locator(guards, "{0}.data.ptr", "{0}.shape", "{0}.strides")
 
     def gpu_of(self, array: Any) -> int | None:
         return array.data.device_id  # type: ignore[no-any-return]

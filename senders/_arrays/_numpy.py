@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ._adapter import Adapter, Located
+from ._adapter import Adapter
 from ._view import View, on_host
 
 
@@ -20,12 +20,6 @@ class _NumPy(Adapter):
         if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
             refuse_masked()
         return on_host(array, np.asarray(array), self)
-
-    @staticmethod
-    def locate(array: Any) -> Located:
-        array = np.asarray(array)
-        address, readonly = array.__array_interface__["data"]
-        return (array.dtype, array.ndim, readonly), address, array.shape, array.strides
 
 
 NUMPY = _NumPy()

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._adapter import Allocator, DeviceAdapter, Located
-from ._view import DType, View, on_host
+from ._adapter import Allocator, DeviceAdapter, Locator
+from ._view import DType, View, on_host, packed_strides
 
 
 def _numpy_dtype(dtype: Any) -> DType:
@@ -24,7 +24,6 @@ def _numpy_dtype(dtype: Any) -> DType:
 
 class _Torch(DeviceAdapter):
     name, class_name = "torch", "Tensor"
-    counts_bytes = False
 
     def __init__(self) -> None:
         self._lasting_streams: dict[tuple[int, int | None], Any] = {}
@@ -49,16 +48,20 @@ class _Torch(DeviceAdapter):
         shape = tuple(tensor.shape)
         return View(tensor, self, dtype, shape, strides, tensor.data_ptr(), tensor.get_device())
 
-    @staticmethod
-    def locate(tensor: Any) -> Located:
-        strides = tensor.stride()
-        is_refused = (
-            tensor.is_conj()
-            or tensor.is_neg()
-            or (tensor.requires_grad and sys.modules["torch"].is_grad_enabled())
-        )
-        traits = tensor.dtype, len(strides), tensor.device, tensor.layout, is_refused
-        return traits, tensor.data_ptr(), tensor.shape, strides
+    def locator(self, view: View) -> Locator:
+        """A tensor that is not dense has no address, and so misses by raising."""
+        tensor, is_grad_enabled = view.source, sys.modules["torch"].is_grad_enabled
+        guards = [
+            ("{0}.dtype is {1}", tensor.dtype),
+            (
+                "{0}.is_cpu" if tensor.is_cpu else "{0}.is_cuda and {0}.get_device() == {1}",
+                view.device,
+            ),
+            ("not ({0}.is_neg() or {0}.requires_grad and {1}())", is_grad_enabled),
+            *[("not {0}.is_conj()", None)] * tensor.is_complex(),
+        ]
+        shape = "({0}.numel(),)" if view.ndim == 1 else "{0}.shape"  # A `torch.Size` is slow.
+        return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", view.dtype.itemsize)
 
     def gpu_of(self, tensor: Any) -> int | None:
         return tensor.get_device() if tensor.is_cuda else None
@@ -71,11 +74,16 @@ class _Torch(DeviceAdapter):
 
     def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
         torch = sys.modules["torch"]
-        new, theirs, device = torch.empty, getattr(torch, dtype.name), torch.device("cuda", gpu)
+        theirs, device = getattr(torch, dtype.name), torch.device("cuda", gpu)
+        # torch's own compiled code allocates with this, in a third of the time. It takes the
+        # current GPU, which is a run's.
+        guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+        new = getattr(guards, "_empty_strided_cuda", None) or (
+            lambda shape, strides, dtype: torch.empty(shape, dtype=dtype, device=device)
+        )
 
         def allocate(shape: tuple[int, ...]) -> tuple[Any, int]:
-            # A bare number is parsed sooner than a tuple.
-            tensor = new(shape[0] if len(shape) == 1 else shape, dtype=theirs, device=device)
+            tensor = new(shape, (1,) if len(shape) == 1 else packed_strides(shape, 1), theirs)
             return tensor, tensor.data_ptr()
 
         return allocate

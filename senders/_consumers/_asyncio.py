@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import threading
+import time
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from .._core import (
@@ -18,6 +19,8 @@ from .._core import (
     get_scheduler,
     get_stop_token,
 )
+from ._run_loop import SPIN_SECONDS
+from ._whole import as_one_run
 
 if TYPE_CHECKING:
     import asyncio
@@ -56,48 +59,73 @@ class AsyncioScheduler(QueueScheduler):
 
 
 class _Awaiter(CompletionReceiver):
-    _patience = 100e-6  # The loop stands still meanwhile, as it does during a few launches.
-
     def __init__(self, env: Env, done: asyncio.Future[Completion]) -> None:
         self._env = env
         self._done = done
-        self.starting_thread: int | None = threading.get_ident()  # until `start` returns
 
     def get_env(self) -> Env:
         return self._env
 
     def complete(self, completion: Completion) -> None:
-        if threading.get_ident() == self.starting_thread:
-            self._done.set_result(completion)
-            return
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
             self._done.get_loop().call_soon_threadsafe(self._done.set_result, completion)
 
 
-async def awaited(sender: AnySender) -> tuple[Any, ...]:
-    import asyncio
+class _Awaiting:
+    """One `await`. A cancellation requests a stop, and is raised once the work has ended."""
 
-    loop = asyncio.get_running_loop()
-    source, done = StopSource(), loop.create_future()
-    env = {get_scheduler: AsyncioScheduler(loop), get_stop_token: source.get_token()}
-    operation = sender.connect(awaiter := _Awaiter(env, done))
-    operation.start()
-    awaiter.starting_thread = None
-    cancelled, has_yielded = None, False
-    try:
-        while not (has_yielded and done.done()):
-            has_yielded = True  # Even work that is done at once gives other tasks a turn.
-            try:
-                await (asyncio.sleep(0) if done.done() else asyncio.shield(done))
-            except asyncio.CancelledError as error:
-                cancelled = error
-                source.request_stop()
-    finally:
-        if not done.done():  # The coroutine is being discarded.
-            source.request_stop()
-    completion: Completion = done.result()
-    if cancelled is not None:
-        raise cancelled from (completion.values[0] if completion.channel is ERROR else None)
+    def __init__(self) -> None:
+        self.source = StopSource()
+        self.cancelled: BaseException | None = None
+
+    async def pause(self, until: Awaitable[Any]) -> None:
+        import asyncio
+
+        try:
+            await until
+        except asyncio.CancelledError as error:
+            self.cancelled = error
+            self.source.request_stop()
+
+    async def polled(self, run: Any) -> Completion | None:
+        """The event loop polls short work between its other tasks. A thread would wake it late."""
+        import asyncio
+
+        try:
+            run.begin()
+            deadline = time.perf_counter() + SPIN_SECONDS
+            while not run.copies_much and time.perf_counter() < deadline:
+                await self.pause(asyncio.sleep(0))
+                if run.is_ready():
+                    return run.finish()  # type: ignore[no-any-return]
+        except BaseException:  # The coroutine is being discarded, or is interrupted.
+            run.abandon()
+            raise
+        return None
+
+    async def delivered(self, sender: AnySender) -> Completion:
+        import asyncio
+
+        done = asyncio.get_running_loop().create_future()
+        env = {get_scheduler: AsyncioScheduler(), get_stop_token: self.source.get_token()}
+        operation = sender.connect(_Awaiter(env, done))
+        operation.start()
+        try:
+            while not done.done():
+                await self.pause(asyncio.shield(done))
+        finally:
+            if not done.done():  # The coroutine is being discarded.
+                self.source.request_stop()
+        return done.result()  # type: ignore[no-any-return]
+
+
+async def awaited(sender: AnySender) -> tuple[Any, ...]:
+    waiting = _Awaiting()
+    run = as_one_run(sender, waiting.source.get_token())
+    completion = None if run is None else await waiting.polled(run)
+    completion = completion or await waiting.delivered(run or sender)
+    if waiting.cancelled is not None:
+        raise waiting.cancelled from (completion.values[0] if completion.channel is ERROR else None)
     return completion.unwrap()
 
 

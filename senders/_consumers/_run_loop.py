@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from .._core import Closing, Job, QueueScheduler, closed_error
 
 # A sleeping thread wakes about 0.1 ms late, which short device work would feel.
-_SPIN_SECONDS = 0.004
+SPIN_SECONDS = 0.004
 _LONGEST_NAP = 0.001
 
 
@@ -24,7 +24,7 @@ def _nap(spin_until: float) -> float:
 
 
 def nap_until(is_ready: Callable[[], bool]) -> None:
-    spin_until = time.perf_counter() + _SPIN_SECONDS
+    spin_until = time.perf_counter() + SPIN_SECONDS
     while not is_ready():
         if time.perf_counter() > spin_until:
             time.sleep(_nap(spin_until))
@@ -95,7 +95,7 @@ class RunLoop(QueueScheduler, Closing):
         def begin() -> None:
             self._watches.append((is_ready, job))
             if is_urgent:
-                self._spin_until = time.perf_counter() + _SPIN_SECONDS
+                self._spin_until = time.perf_counter() + SPIN_SECONDS
 
         return self._offer(begin)
 

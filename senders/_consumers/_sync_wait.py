@@ -4,7 +4,6 @@ import threading
 import time
 from typing import Any, TypeVarTuple
 
-from .._adaptors import Just
 from .._core import (
     ERROR,
     AnySender,
@@ -18,31 +17,27 @@ from .._core import (
     StopSource,
     StopToken,
     Waiter,
-    checked,
     clock,
     get_scheduler,
     get_starting_streams,
     get_stop_token,
     get_waiter,
-    recorders,
     require_sender,
     run_blocking,
     serving,
 )
 from ._run_loop import RunLoop
+from ._whole import as_one_run
 
 Ts = TypeVarTuple("Ts")
 
 
 _PATIENCE = 200e-6  # seconds
-# It stands in for the token that a wait has, until one is arranged.
-_NOT_YET_STOPPABLE: Env = {get_stop_token: StopSource().get_token()}
 
 
 class _Wait(CompletionReceiver, Interrupts):
     """The receiver of a `sync_wait`, and the source of its stop requests."""
 
-    _patience = _PATIENCE
     completion: Completion | None = None
     has_timed_out = False
 
@@ -98,7 +93,7 @@ def sync_wait(
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout must be a number of seconds, at least 0, not {timeout!r}")
     deadline = None if timeout is None else time.monotonic() + float(timeout)
-    run = _as_one_run(sender, stop_token) if type(sender) is Pipeline else None
+    run = as_one_run(sender, stop_token)
     if run is None:
         return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     try:
@@ -110,21 +105,6 @@ def sync_wait(
     except BaseException:
         run.abandon()
         raise
-
-
-def _as_one_run(pipeline: Pipeline, stop_token: StopToken | None) -> Any:
-    """Offer all the steps, `just` included, to the scheduler that the pipeline first moves to."""
-    steps, form = pipeline._flat or pipeline.flatten()
-    if not form.may_be_one_run or recorders:
-        return None
-    first: Any = steps[len(steps) > 1 and type(steps[0]) is Just]
-    offer = getattr(getattr(first, "scheduler", None), "_lower_whole", None)
-    if offer is None:
-        return None
-    env = _NOT_YET_STOPPABLE if stop_token is None else {get_stop_token: stop_token}
-    if not form.is_checked:
-        checked(pipeline, env)
-    return offer(steps, form, env)
 
 
 def _wait_for(

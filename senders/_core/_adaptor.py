@@ -66,7 +66,7 @@ def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
             raise
         caller = sys._getframe(1)
         code = caller.f_code
-        made.__dict__["_built_at"] = code.co_filename, caller.f_lineno, code.co_name
+        made._built_at = code.co_filename, caller.f_lineno, code.co_name
         return made(args[0]) if has_sender else made
 
     either_form._makes_adaptors = True  # type: ignore[attr-defined]

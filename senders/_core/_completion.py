@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVarTuple
+from typing import Any, Generic, NamedTuple, TypeVarTuple
 
 from ._errors import Stopped, report_undeliverable
 from ._protocol import Receiver, Scheduler
@@ -80,9 +80,6 @@ class CompletionReceiver:
     """A receiver of the library's own, which takes all three channels, and the place, as one."""
 
     __slots__ = ()
-
-    # How many seconds a consumer is glad to poll for, before it arranges to be woken.
-    _patience: ClassVar[float] = 0
 
     def complete(self, completion: Completion) -> None:
         raise NotImplementedError

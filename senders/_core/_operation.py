@@ -97,7 +97,7 @@ class Operation:
                         if taken:
                             outer, position, lowered_by = route.after(taken), len(steps), place
                 if lowered_by is not None:
-                    outcome = self._lowered(sender, place, is_last=outer is None)
+                    outcome = _lowered(sender, place)
                 elif channel in step.channels:
                     outcome = (
                         _traced(step, completion, env)
@@ -126,16 +126,17 @@ class Operation:
             record_event(f"set_{completion.channel.value}", self._name)
         deliver(self._receiver, completion)
 
-    def _lowered(self, sender: Any, place: Scheduler | None, *, is_last: bool) -> Outcome:
-        """Short work that ends a pipeline is done sooner than a wait for it could be arranged."""
-        if isinstance(sender, Run):
-            try:
-                if sender.poll(getattr(self._receiver, "_patience", 0) if is_last else 0):
-                    return sender.finish()
-            except BaseException:
-                sender.abandon()
-                raise
-        return Await(sender, place)
+
+def _lowered(sender: Any, place: Scheduler | None) -> Outcome:
+    """After work that is done at once, the loop goes on in this frame, and frees its values."""
+    if isinstance(sender, Run):
+        try:
+            if sender.poll(0):
+                return sender.finish()
+        except BaseException:
+            sender.abandon()
+            raise
+    return Await(sender, place)
 
 
 def _checked_answer(answer: Any, place: object) -> tuple[int, Any]:

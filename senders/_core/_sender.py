@@ -115,6 +115,7 @@ class Adaptor:
     """Turns a sender into another. Adaptors compose without a sender: `then(f) | then(g)`."""
 
     _checks_values: Literal[False]
+    _built_at: SourceLine | None = None
 
     def __call__(self, sender: AnySender) -> AnySender:
         raise NotImplementedError
@@ -166,7 +167,6 @@ class Step(Adaptor):
     is_shown: ClassVar[bool] = True
 
     form: Form
-    _built_at: SourceLine | None = None
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         """React to the predecessor's completion. What this raises is sent as an error."""
@@ -200,7 +200,8 @@ class Step(Adaptor):
             if hasattr(value, "_spell_arguments"):
                 arguments += value._spell_arguments()
             elif field.repr and value is not field.default:
-                arguments.append(f"{field.name}={spell(value)}" if field.kw_only else spell(value))
+                is_option = field.default is not dataclasses.MISSING
+                arguments.append(f"{field.name}=" * is_option + spell(value))
         return f"{self.name}({', '.join(arguments)})"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,25 +209,24 @@ class Step(Adaptor):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        vars(self)["form"] = self._form()  # A form means nothing in another process.
+        self.form = self._form()  # A form means nothing in another process.
 
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen_step(cls: type[T]) -> type[T]:
-    """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity."""
-    step: Any = dataclasses.dataclass(frozen=True, eq=False, repr=False, init=False)(cls)
-    # A frozen dataclass's own `__init__` makes a slow call for each field.
-    fields = sorted(dataclasses.fields(step), key=lambda it: bool(it.kw_only))
+    """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity.
+
+    Steps are built on every call, so only the type checker keeps them frozen.
+    """
+    step: Any = dataclasses.dataclass(eq=False, repr=False, init=False)(cls)
+    fields = dataclasses.fields(step)
     defaults = {it.name: it.default for it in fields if it.default is not dataclasses.MISSING}
-    parameters = [it.name + f"={it.name}" * (it.name in defaults) for it in fields]
-    if positions := [k for k, it in enumerate(fields) if it.kw_only]:
-        parameters.insert(positions[0], "*")
+    parameters = (it.name + f"={it.name}" * (it.name in defaults) for it in fields)
     lines = [
         f"def __init__(self, {', '.join(parameters)}):",
-        "state = self.__dict__",
-        *(f"state[{it.name!r}] = {it.name}" for it in fields),
+        *(f"self.{it.name} = {it.name}" for it in fields),
         *["self.__post_init__()"] * hasattr(step, "__post_init__"),
-        "state['form'] = self._form()",
+        "self.form = self._form()",
     ]
     exec("\n    ".join(lines), scope := {"__name__": __name__, **defaults})
     step.__init__ = scope["__init__"]
