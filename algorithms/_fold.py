@@ -20,6 +20,7 @@ from senders._internal import (
     View,
     category_of,
     form_of,
+    form_of_any,
     frozen_step,
     function_form,
     interruptible,
@@ -71,12 +72,11 @@ class Fold(Step):
             require_callable(self.op, f"{self.name}(op)")
 
     def _form(self) -> Form:
-        parts = [type(self), function_form(self.op), self.dtype, self._options()]
-        for name, argument in self.segments.given.items():
-            parts += name, argument_form(argument)
-        if self.init is not None or self.out is not None:
-            parts += argument_form(self.init), argument_form(self.out)
-        return form_of(*parts)
+        choice, taken = self.segments.choice, None
+        dtype = None if self.dtype is None else form_of_any(self.dtype)
+        if choice.may_take_values or self.init is not None or self.out is not None:
+            taken = tuple(map(argument_form, self.arguments))
+        return form_of(type(self), function_form(self.op), dtype, self._options(), choice, taken)
 
     @property
     def arguments(self) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ class Scan(Fold):
         if not callable(self.op) or self.policy is not par:
             super().__post_init__()
             require_policy(self.policy, self.name)
-        if self.out is None and "out_offsets" in self.segments.given:
+        if self.segments.choice.is_placed and self.out is None:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
 
     def _options(self) -> Hashable:
@@ -130,6 +130,6 @@ def segmented_scan(
     >>> sync_wait(just([3, 1, 4, 1, 5]) | segmented_scan(offsets=[0, 2, 5]))
     (array([ 3,  4,  4,  5, 10]),)
     """
-    given = offsets, begins, ends, length, keys, heads, tails
-    segments = segments_from("segmented_scan", given, out_offsets)
+    given = offsets, begins, ends, length, keys, heads, tails, out_offsets
+    segments = segments_from("segmented_scan", given)
     return SegmentedScan(op, segments, init, out, dtype, exclusive, reverse, policy)

@@ -1,5 +1,6 @@
 """How rows are divided into segments."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -9,18 +10,38 @@ from numpy.typing import NDArray
 
 from senders._internal import NUMPY, StandIn, View, as_count, on_host, spell
 
-from ._columns import host_array, numeric_view, substituted
+from ._columns import Arg, host_array, numeric_view, substituted
 
 Spelling: TypeAlias = Literal["offsets", "begins", "length", "keys", "heads", "tails", "whole"]
 Positions: TypeAlias = NDArray[np.int64]
 
 
-@dataclass(slots=True, eq=False)
-class Segments:
-    """The segments as the caller spelled them: `given` is by argument name."""
+_NAMES = "offsets", "begins", "ends", "length", "keys", "heads", "tails", "out_offsets"
+
+
+class _Choice(NamedTuple):
+    """Which of the arguments for segments are given."""
 
     spelling: Spelling
-    given: dict[str, Any]
+    positions: tuple[tuple[str, int], ...]  # each one's name, and its place among them
+    is_placed: bool  # by `out_offsets`
+    may_take_values: bool  # through `arg(k)`
+
+
+@dataclass(slots=True, eq=False)
+class Segments:
+    """The segments as the caller spelled them. `arguments` are in the order of `_NAMES`."""
+
+    choice: _Choice
+    arguments: tuple[Any, ...]
+
+    @property
+    def spelling(self) -> Spelling:
+        return self.choice.spelling
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: self.arguments[k] for name, k in self.choice.positions}
 
     def bind(self, adaptor: str, values: Sequence[Any], rows: int) -> "BoundSegments":
         given = {name: substituted(argument, values) for name, argument in self.given.items()}
@@ -56,37 +77,33 @@ class Segments:
         return [f"{name}={spell(argument)}" for name, argument in self.given.items()]
 
 
-WHOLE = Segments("whole", {})
+WHOLE = Segments(_Choice("whole", (), False, False), ())
 
 
-_NAMES: Any = "offsets", "begins", "ends", "length", "keys", "heads", "tails"
+def segments_from(adaptor: str, arguments: tuple[Any, ...]) -> Segments:
+    return Segments(_choice_of(adaptor, tuple(map(type, arguments))), arguments)
 
 
-def segments_from(adaptor: str, arguments: tuple[Any, ...], out_offsets: Any = None) -> Segments:
-    """The one spelling that the caller used. `arguments` are in the order of `_NAMES`."""
-    given, position = {}, 0
-    for argument in arguments:
-        if argument is not None:
-            given[spelling := _NAMES[position]] = argument
-        position += 1  # noqa: SIM113
-    if len(given) == 1 and out_offsets is None and spelling != "begins" and spelling != "ends":
-        return Segments(spelling, given)
+@functools.lru_cache(maxsize=256)
+def _choice_of(adaptor: str, types: tuple[type, ...]) -> _Choice:
+    """The one spelling that the caller used, as the types of the arguments show."""
+    positions = {_NAMES[k]: k for k, kind in enumerate(types) if kind is not type(None)}
+    given = [name for name in positions if name != "out_offsets"]
     if not given:
         raise TypeError(
             f"{adaptor} needs segments. Give them directly, as in {adaptor}(offsets=[0, 3, 5]), "
             f"or send them, as in just(x, offsets) | {adaptor}(offsets=arg(1)). "
-            f"The spellings are: {', '.join(_NAMES[: len(arguments)])}"
+            f"The spellings are: {', '.join(_NAMES[: min(len(types), 7)])}"
         )
     if ("begins" in given) != ("ends" in given):
         raise TypeError(f"{adaptor}: begins= and ends= go together")
-    if len(given.keys() - {"ends"}) > 1:
+    if len(set(given) - {"ends"}) > 1:
         raise TypeError(f"{adaptor} takes one spelling of segments, not {' and '.join(given)}")
-    spelling = next(iter(given))
-    if out_offsets is not None:
-        if spelling in ("keys", "heads", "tails"):
-            raise TypeError(f"{adaptor}: out_offsets needs counted segments, not {spelling}=")
-        given["out_offsets"] = out_offsets
-    return Segments(spelling, given)
+    spelling: Any = given[0]
+    if "out_offsets" in positions and spelling in ("keys", "heads", "tails"):
+        raise TypeError(f"{adaptor}: out_offsets needs counted segments, not {spelling}=")
+    may_take_values = any(issubclass(it, Arg | tuple) for it in types)
+    return _Choice(spelling, tuple(positions.items()), "out_offsets" in positions, may_take_values)
 
 
 def _host_positions(positions: list[int]) -> View:

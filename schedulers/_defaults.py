@@ -35,8 +35,10 @@ def _native() -> NativeScheduler:
     return SharedNative()
 
 
-@functools.cache
-def _best() -> StreamScheduler | NativeScheduler:
+_best: list[StreamScheduler | NativeScheduler] = []
+
+
+def _find_best() -> StreamScheduler | NativeScheduler:
     try:
         return SharedStream()
     except CudaError:
@@ -48,8 +50,10 @@ def default_scheduler() -> StreamScheduler | NativeScheduler:
 
     Closing it does nothing. To learn why no GPU is used, call `StreamScheduler()`.
     """
-    with _lock:
-        return _best()
+    if not _best:
+        with _lock:
+            _best.extend(() if _best else [_find_best()])
+    return _best[0]
 
 
 def scheduler_for(*arrays: Any) -> Scheduler:
@@ -100,7 +104,7 @@ def _borrowing(ordinal: int, handle: int | None, identity: _Identity | None) -> 
 def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
-    _best.cache_clear()
+    _best.clear()
     _borrowing.cache_clear()
 
 

@@ -30,12 +30,14 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
     >>> submit(InlineScheduler(), just(2) | then(lambda x: x + 1)).values
     (3,)
     """
-    own_way = getattr(scheduler, "_submit_pipeline", None)
-    if own_way is None or type(sender) is not Pipeline or isinstance(scheduler, type):
+    own_way = getattr(type(scheduler), "_submit_pipeline", None)
+    if own_way is None or type(sender) is not Pipeline:
         require_scheduler(scheduler, "submit(scheduler, sender)")
         require_sender(sender, "submit(scheduler, sender)")
     # No variable holds the result, or an error's traceback would keep it from being dropped.
-    return (own_way and own_way(sender)) or Submission(_completion_of(starts_on(scheduler, sender)))
+    return (own_way and own_way(scheduler, sender)) or Submission(
+        _completion_of(starts_on(scheduler, sender))
+    )
 
 
 def _completion_of(sender: AnySender) -> Completion:

@@ -24,6 +24,7 @@ from ._state import RESULT_BYTES, WORKSPACE_BYTES
 from ._transfers import SMALL
 
 _MOST_HOST_ROUNDS = 128
+GRAPH_FROM = 3  # kernels in a row; fewer are launched as soon one by one
 
 
 class Refused(TypeError):
@@ -50,6 +51,7 @@ class Queue(NamedTuple):
 
     items: tuple[Batch | Control | ForkBranches | JoinBranches, ...]
     is_plain: bool  # whether it is only kernels on one stream
+    few_calls: tuple[KernelCall, ...]  # all that it holds, if that is too little for a graph
     decides: bool  # whether the GPU may have to decide a loop or a choice
 
 
@@ -136,4 +138,6 @@ class CudaBackEnd(BackEnd):
         decides = any(
             not (self.waits and getattr(it, "is_counted_on_host", False)) for it in controls
         )
-        return Queue(tuple(items), all(type(it) is Batch for it in items), decides)
+        is_plain = all(type(it) is Batch for it in items)
+        few = items[0].calls if is_plain and 0 < len(instructions) < GRAPH_FROM else ()
+        return Queue(tuple(items), is_plain, few, decides)

@@ -62,8 +62,8 @@ class Extras:
 
     def emit(
         self, state: RunState, plan: Plan, bound: Bound, arguments: Any, branch: int, env: Env
-    ) -> int:
-        """Queue a plan whose arguments are packed. Returns how many launches that took."""
+    ) -> None:
+        """Queue a plan whose arguments are packed."""
         (notes, steps, arrays, _), emitter = bound, state.emitter
         self.first_undone = self.last_id + 1
         self.begun.append((self.last_id, plan, notes))
@@ -79,20 +79,19 @@ class Extras:
                 self.loop.begin_emitting()
             shown = steps if recorders or ranges.are_shown else None
             if isinstance(context, SideContext):
-                launches = self._emit_beside(context, state, branch, plan, arguments, shown)
+                self._emit_beside(context, state, branch, plan, arguments, shown)
             else:
-                launches = emitter.emit(plan, arguments, shown)
+                emitter.emit(plan, arguments, shown)
         finally:
             if self.loop:
                 self.loop.is_emitting = False
             if isinstance(context, SideContext):
                 context.is_claimed = False
         self.first_undone = math.inf
-        return launches
 
     def _emit_beside(
         self, side: SideContext, state: RunState, branch: int, plan: Plan, *arguments: Any
-    ) -> int:
+    ) -> None:
         """Run a plan in a side context, at this point of the branch's stream."""
         stream = state.emitter.streams[branch]
         call("cuEventRecord", state.event, stream)
@@ -102,7 +101,7 @@ class Extras:
                 inner.streams[branch] = side.stream = side.stream or side.borrow_stream(0)
                 call("cuStreamWaitEvent", side.stream, state.event, 0)
                 try:
-                    return inner.emit(plan, *arguments)
+                    inner.emit(plan, *arguments)
                 finally:
                     inner.join_all()
                     call("cuEventRecord", side.event, side.stream)

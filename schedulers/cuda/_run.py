@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 from senders import CudaError, Receiver, Sender, get_env
 from senders._internal import (
+    CUPY,
     STOPPED,
+    TORCH,
     VALUE,
     Completion,
     Env,
     Run,
     View,
-    current_streams,
     deliver,
     failure,
     get_starting_streams,
@@ -33,7 +34,6 @@ from ..plan._internal import (
     LOG_BYTES,
     Bound,
     Plan,
-    count_run,
     errors_in,
     failure_of,
     has_halted,
@@ -42,7 +42,7 @@ from ..plan._internal import (
 )
 from . import _driver
 from ._completions import when_ready
-from ._driver import NOT_READY, cuda_error, is_done
+from ._driver import NOT_READY, cuda_error
 from ._extras import Extras
 from ._mirrors import Mirrors, Use
 from ._ranges import ranges
@@ -54,10 +54,14 @@ if TYPE_CHECKING:
 
 
 @functools.lru_cache(maxsize=256)
-def _streams_around(own: int, current: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _streams_around(
+    own: int, is_shared: bool, in_cupy: int, in_torch: int | None, at_start: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The caller's other streams, and those of all that may be captured."""
-    callers = tuple({*current} - {own})
-    return callers, tuple(it for it in (own, *callers) if it > 1)  # The legacy stream never is.
+    callers = tuple(it for it in {in_cupy, in_torch, *at_start} if it is not None and it != own)
+    return callers, tuple(
+        it for it in (own * is_shared, *callers) if it > 1
+    )  # The legacy stream never is.
 
 
 class StreamRun(Run, Sender):
@@ -68,12 +72,12 @@ class StreamRun(Run, Sender):
     ) -> None:
         self.scheduler = scheduler
         self.env = env
-        self._plan = plan
+        self.plan = plan
         self._bound: Any = bound
         self._state: RunState | None = None  # from the first work until the end
         self._callers: tuple[int, ...] = ()
         self._memory: tuple[Any, ...] = ()  # from the pools of the caller's current streams
-        self._launches: int | None = 0  # None once all the work is queued
+        self._is_begun = False
         self.extras: Extras | None = None
         self.values: tuple[Any, ...] = ()
         self.errors: tuple[BaseException, ...] = ()  # of the host's, apart from the kernels'
@@ -81,11 +85,6 @@ class StreamRun(Run, Sender):
     _is_sound = True  # whether results can be fetched
     _is_watched = False
     completer: int | None = None  # the thread that is delivering its completion
-
-    @property
-    def begins_quickly(self) -> bool:
-        """Whether `begin` only queues work, none of which needs a stop request to end."""
-        return self._plan.begins_quickly  # type: ignore[union-attr]
 
     def need_extras(self) -> Extras:
         if self.extras is None:
@@ -118,14 +117,14 @@ class StreamRun(Run, Sender):
     # Queueing
 
     def begin(self) -> None:
-        if self._launches is None:
+        if self._is_begun:
             return
         context, was_pushed = self.scheduler._device.context, False
         try:
             was_pushed = context.enter()
-            if self._plan is not None:
+            if self.plan is not None:
                 try:
-                    self.values = self.queue(self._plan, self._bound, 0)
+                    self.values = self.queue(self.plan, self._bound, 0)
                 except Exception as error:
                     self.errors += (error,)
             if self._state is not None:
@@ -133,17 +132,21 @@ class StreamRun(Run, Sender):
         except BaseException as error:
             self._give_up(error)
         finally:
-            self._launches = None
+            self._is_begun = True
             if was_pushed:
                 context.leave()
 
     def _open(self) -> RunState:
         scheduler = self.scheduler
         device, stream = scheduler._device, scheduler._handle
-        current = current_streams(device.ordinal)[0]
-        if started := self.env.get(get_starting_streams):
-            current += started.get(device.ordinal, ((),))[0]
-        self._callers, capturable = _streams_around(stream, current)
+        gpu, started = device.ordinal, self.env.get(get_starting_streams)
+        self._callers, capturable = _streams_around(
+            stream,
+            scheduler._is_shared,
+            CUPY.current_stream(gpu).ptr,
+            TORCH.current_stream(gpu),
+            started[gpu][0] if started and gpu in started else (),
+        )
         is_captured = False
         for handle in capturable:
             status, is_capturing = _driver.api.cuStreamIsCapturing(handle)
@@ -183,13 +186,16 @@ class StreamRun(Run, Sender):
         if self._callers:
             self.follow_callers()
         if self.extras is None and plan.is_routine and not (recorders or ranges.are_shown):
-            self._launches = state.emitter.emit(plan, arguments, None)
+            if calls := plan.instructions.few_calls:
+                state.emitter.launch(calls, arguments, self.scheduler._handle)
+            else:
+                state.emitter.emit(plan, arguments, None)
             return values
         extras = self.need_extras()
         self.need_emitter()
-        if plan is not self._plan:
+        if plan is not self.plan:
             extras.kept.append(bound[2])
-        self._launches += extras.emit(state, plan, bound, arguments, branch, self.env)  # type: ignore[operator]
+        extras.emit(state, plan, bound, arguments, branch, self.env)
         if self.scheduler._device.context in plan.loaded_in and not plan.has_loops:
             plan.begins_quickly = not plan.end.uses_host_arrays
             is_special = plan.has_foreign_arrays or plan.must_settle
@@ -200,14 +206,15 @@ class StreamRun(Run, Sender):
         """It comes after the allocations, since their streams may still be using that memory."""
         emitter = self._state.emitter  # type: ignore[union-attr]
         for theirs in self._callers:
-            if emitter.is_captured or not is_done("cuStreamQuery", theirs):
+            # Unless it is known to be idle.
+            if emitter.is_captured or _driver.api.cuStreamQuery(theirs)[0]:
                 emitter.order(theirs, emitter.streams[0])
 
     def _close(self, state: RunState) -> None:
         """Mark the end of the work."""
         self._record_end(state)
         self.scheduler._in_flight.add(self)
-        count_run(self._launches or 0, 1)
+        state.tally.host_waits += 1
 
     def _record_end(self, state: RunState) -> None:
         if (extras := self.extras) is not None:
@@ -265,7 +272,7 @@ class StreamRun(Run, Sender):
 
     def holds_up(self, thread: int) -> bool:
         """Whether a thread that closes the scheduler must still wait for this run."""
-        if self._launches is None and not self._is_watched:  # Its consumer is polling.
+        if self._is_begun and not self._is_watched:  # Its consumer is polling.
             return not self.is_ready()
         # A thread cannot wait for work that it has to complete itself.
         waiter = get_waiter(self.env)
@@ -319,7 +326,7 @@ class StreamRun(Run, Sender):
         if state is None or (extras is None and is_quiet(state.mailbox)):
             return failure_of(errors, self.scheduler) if errors else None
         mailbox, failures, has_stopped = state.mailbox, [], False
-        begun: Any = extras.begun if extras else [(0, self._plan, self._bound[0])]
+        begun: Any = extras.begun if extras else [(0, self.plan, self._bound[0])]
         if extras and extras.log is not None:
             state.is_clean = False
             print_log(bytes_at(extras.log.ptr, LOG_BYTES).data, mailbox, begun)

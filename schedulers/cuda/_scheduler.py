@@ -64,6 +64,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
         self._closed = self._is_forked = False
         # A subclass's own `lower` must see every step.
         self._takes_whole = type(self).lower is StreamScheduler.lower
+        self._is_shared = handle is not None  # Nobody can capture a stream that they lack.
         self._give_back: Any = None
         if handle is None:
             with self._device.context.current():
@@ -77,6 +78,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
     @property
     def stream(self) -> Stream:
         """The stream, which has `__cuda_stream__`, and its handle in `.ptr`."""
+        self._is_shared = True
         return self._stream
 
     def lower(

@@ -7,7 +7,7 @@ import numpy as np
 
 from senders import CudaError
 
-from ..plan._internal import MAILBOX_BYTES, MAX_ARGUMENT_BYTES, STATUS_BYTES
+from ..plan._internal import MAILBOX_BYTES, MAX_ARGUMENT_BYTES, STATUS_BYTES, Tally
 from . import _driver
 from ._driver import call
 
@@ -45,6 +45,7 @@ class RunState:
         self.parameters = Parameters(MAX_ARGUMENT_BYTES)
         self.event: Any = None  # These two are made for its first run.
         self.emitter: Any = None
+        self.tally = Tally()
         self.is_clean = False
 
     def forget_messages(self) -> None:

@@ -11,7 +11,7 @@ from senders._internal import Step, recorders
 
 from ..plan._internal import ForkBranches, JoinBranches, KernelCall, Loop, Plan
 from . import _driver
-from ._back_end import Batch, Control
+from ._back_end import GRAPH_FROM, Batch, Control
 from ._context import Context
 from ._driver import call, call_for_all, cuda_error, with_edges
 from ._graphs import GraphEmitter
@@ -20,7 +20,6 @@ from ._state import RunState
 from ._stopwatch import Stopwatch
 
 _MOST_SIDE_STREAMS = 32
-_GRAPH_FROM = 3  # kernels; fewer are launched as soon one by one
 _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
 
@@ -45,32 +44,28 @@ class StreamEmitter:
         for stream in later:
             call("cuStreamWaitEvent", stream, self._event, 0)
 
-    def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any] | None) -> int:
-        """Returns how many launches it made. With `steps`, traces and profilers see each."""
-        launches = 0
+    def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any] | None) -> None:
+        """With `steps`, traces and profilers see each launch."""
         for item in plan.instructions.items:
             if type(item) is Batch:
                 branch, calls, slots = item
                 if steps is not None:
                     for it in calls:
                         with self._shown(it.name, steps[it.slot], branch):
-                            launches += self._launch((it,), arguments, self.streams[branch])
-                elif len(calls) >= _GRAPH_FROM and self._launch_as_graph(
+                            self.launch((it,), arguments, self.streams[branch])
+                elif len(calls) < GRAPH_FROM or not self._launch_as_graph(
                     item, (plan, slots.start, arguments[slots]), arguments
                 ):
-                    launches += 1
-                else:
-                    launches += self._launch(calls, arguments, self.streams[branch])
+                    self.launch(calls, arguments, self.streams[branch])
             elif type(item) is Control:
-                launches += self._control(plan, item, arguments, steps)
+                self._control(plan, item, arguments, steps)
             elif type(item) is ForkBranches:
                 self.fork(item)
             else:
                 self.join(item)
-        return launches
 
-    def _launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> int:
-        launch, parameters, launches = _driver.api.cuLaunchKernel, self._state.parameters, 0
+    def launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> None:
+        launch, parameters = _driver.api.cuLaunchKernel, self._state.parameters
         for it in calls:
             functions, address = it.kernel.loaded[self._context], parameters.address
             parameters.program.raw, grids = arguments[it.slot]
@@ -80,8 +75,7 @@ class StreamEmitter:
                 )
                 if result[0]:
                     raise cuda_error("cuLaunchKernel", result[0])
-                launches += 1
-        return launches
+            self._state.tally.launches += len(grids)
 
     def _launch_as_graph(self, batch: Batch, key: Hashable, arguments: Sequence[Any]) -> bool:
         """Only if the same bytes have come before, so that a graph is likely to pay."""
@@ -96,11 +90,12 @@ class StreamEmitter:
                 key, lambda it: nodes(it, batch.branch).emit_overlapping(batch.calls)
             )
         call("cuGraphLaunch", graph.handle, self.streams[batch.branch])
+        self._state.tally.launches += 1
         return True
 
     def _control(
         self, plan: Plan, control: Control, arguments: Sequence[Any], steps: Sequence[Any] | None
-    ) -> int:
+    ) -> None:
         instruction, slots = control
         branch = instruction.branch.number
         stream = self.streams[branch]
@@ -110,7 +105,7 @@ class StreamEmitter:
             (added := nodes(capture, branch, after)).emit([instruction])
             last = with_edges(added.last[branch])
             call("cuStreamUpdateCaptureDependencies", stream, *last, _REPLACE)
-            return 0
+            return
         is_chain = isinstance(instruction, Loop) and instruction.is_counted_on_host
 
         def add_nodes(graph: Any) -> None:
@@ -127,7 +122,7 @@ class StreamEmitter:
         ):
             for _ in range(times):
                 call("cuGraphLaunch", graph.handle, stream)
-        return times
+        self._state.tally.launches += times
 
     def _shown(self, name: str, steps: Sequence[Step], branch: int) -> ExitStack:
         """Names the launches within it for a profiler, and times them for a trace."""

@@ -32,16 +32,7 @@ from senders._internal import (
 )
 
 from ..host._internal import Submission, SubmittedOutcome
-from ..plan._internal import (
-    Bound,
-    PendingArray,
-    Plan,
-    count,
-    count_run,
-    needs_host,
-    plans,
-    replaced,
-)
+from ..plan._internal import Bound, PendingArray, Plan, count, needs_host, plans, replaced
 from . import _driver
 from ._back_end import Refused
 from ._completions import when_ready
@@ -77,7 +68,7 @@ class SubmittedRun(StreamRun):
         elif plan.sends_host_values:
             self.errors += (Refused(_HOST_VALUES),)
         if not (self.errors and type(self.errors[0]) is Refused):
-            self._plan, self._bound = plan, bound
+            self.plan, self._bound = plan, bound
         return not plan.never_returns
 
     def _count_as_work(self) -> None:
@@ -94,7 +85,6 @@ class SubmittedRun(StreamRun):
 
     def _close(self, state: RunState) -> None:
         self._record_end(state)
-        count_run(self._launches or 0, 0)
         for theirs in self._callers:
             call("cuStreamWaitEvent", theirs, state.event, 0)
         if self.extras is not None:
@@ -194,7 +184,7 @@ class StreamSubmission(Submission):
                 run.errors += (blame(error, None),)
             else:
                 if plan.taken == len(steps) and not (plan.sends_host_values or plan.never_returns):
-                    run._plan, run._bound = plan, bound
+                    run.plan, run._bound = plan, bound
                 else:
                     returns = run.take_apart(plan, bound, steps)
             run.begin()

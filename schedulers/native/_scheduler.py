@@ -48,7 +48,8 @@ class NativeScheduler(ThreadPoolScheduler):
 
     def _submit_pipeline(self, sender: AnySender) -> Submission | None:
         """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""
-        is_ours = type(self).lower is NativeScheduler.lower
+        kind = type(self)  # A subclass's own methods must be called.
+        is_ours = kind.lower is NativeScheduler.lower and kind.schedule is NativeScheduler.schedule
         if recorders or not is_ours or compiler() is None or not self._workers.admit_guest():
             return None
         try:

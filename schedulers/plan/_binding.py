@@ -111,7 +111,7 @@ class _Binder:
                 (view, it.is_written, first_id + it.overwritten_by if it.overwritten_by else 0)
                 for view, it in zip(described, uses, strict=True)
             )
-            mirrored = script.follow("{}.mirror({})", run, given)
+            mirrored = script.follow("{}.mirror({})", run, given, is_required=True)
             for position, use in enumerate(uses):
                 self._addresses.setdefault(id(use.view), mirrored.item(position).as_size())
         prints = any(it.kernel.prints for it in self._launches)
@@ -128,7 +128,9 @@ class _Binder:
 
     def _allocated(self, allocator: Allocator, size: Any) -> Ref:
         # The number tells apart two allocations that are otherwise spelled alike.
-        memory = self._script.follow(f"{{}}({{}})  # {len(self._memory)}", allocator, size)
+        memory = self._script.follow(
+            f"{{}}({{}})  # {len(self._memory)}", allocator, size, is_required=True
+        )
         self._memory.append(memory)
         return memory
 

@@ -21,15 +21,24 @@ def count(what: Literal["compiles", "launches", "host_waits"], times: int = 1) -
         _totals[what] += times
 
 
-def count_run(launches: int, host_waits: int) -> None:
-    with _lock:
-        _totals["launches"] += launches
-        _totals["host_waits"] += host_waits
+class Tally:
+    """Totals that only one thread changes at a time, and so need no lock. It is kept for good."""
+
+    def __init__(self) -> None:
+        self.launches = self.host_waits = 0
+        _tallies.append(self)
+
+
+_tallies: list[Tally] = []
 
 
 def counters() -> Counters:
     """This process's totals so far: `.compiles`, `.launches` and `.host_waits`."""
-    return Counters(**_totals)
+    return Counters(
+        _totals["compiles"],
+        _totals["launches"] + sum(it.launches for it in _tallies),
+        _totals["host_waits"] + sum(it.host_waits for it in _tallies),
+    )
 
 
 def _reset_in_child() -> None:

@@ -125,7 +125,7 @@ class HostReads:
         turn = self._turns[id(bulk)] = self._turns.get(id(bulk), -1) + 1
         inputs = _asked, script.parameter("answers"), turn, step, given
         try:
-            return script.follow("{}({}, {}, {}, {})", *inputs).as_size()  # type: ignore[no-any-return]
+            return script.follow("{}({}, {}, {}, {})", *inputs, is_required=True).as_size()  # type: ignore[no-any-return]
         except Exception as error:
             has_pending = bool(pending_in(example_of(values)))
             if given is values and not has_pending:

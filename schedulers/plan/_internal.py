@@ -2,7 +2,7 @@
 
 from ._cache import plans
 from ._commands import FIRST, Branch, ForkBranches, JoinBranches, Launch, Repeat, Start, launches_in
-from ._counters import count, count_run, counters
+from ._counters import Tally, count, counters
 from ._disk_cache import cached
 from ._endings import EndOfRegion, NeedsContents
 from ._forks import in_launch_order
@@ -75,11 +75,11 @@ __all__ = [
     "Region",
     "Repeat",
     "Start",
+    "Tally",
     "Target",
     "as_route",
     "cached",
     "count",
-    "count_run",
     "counters",
     "cpu_source",
     "cuda_source",

@@ -6,6 +6,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +17,14 @@ from ._memory import Deferred, PendingArray
 from ._symbols import Ref, Size, value_of
 from ._views import TracedView, traced_view
 
-_VARIABLE = re.compile(r"\bv\d+\b")
-_TYPE_TEST = re.compile(r"type\((v\d+)\) is (not )?k\d+")
+# Until a line is compiled, its variables stand between marks that no text of a user's can hold.
+_VARIABLE = re.compile("\0v\\d+\0")
+_TYPE_TEST = re.compile(rf"type\(({_VARIABLE.pattern})\) is (not )?k\d+")
+_LONGEST_INLINED = 200
+
+
+def _unmarked(text: str) -> str:
+    return text.replace("\0", "")
 
 
 class _Line(NamedTuple):
@@ -65,8 +72,8 @@ class Script:
         return template.format(*map(self.spell, inputs))
 
     def _define(self, expression: str, value: Any, kind: type[Ref]) -> Ref:
-        self._refs[expression] = ref = kind(self, f"v{len(self._refs)}", value)
-        self._values[ref.variable] = value
+        self._refs[expression] = ref = kind(self, f"\0v{len(self._refs)}\0", value)
+        self._values[_unmarked(ref.variable)] = value
         lines = self._binding if self._packing is None else self._packing
         lines[_Line(ref.variable, expression)] = None
         return ref
@@ -77,7 +84,7 @@ class Script:
         ref = self._refs.get(expression)
         if ref is None:
             is_early = self._packing is None
-            value = eval(expression, self._constants, self._values) if is_early else 1
+            value = eval(_unmarked(expression), self._constants, self._values) if is_early else 1
             ref = self._define(expression, value, Ref)
         if is_required:
             self._required.add(ref.variable)
@@ -145,39 +152,51 @@ class Script:
         `bind` returns `bound`, and after it the inputs of `pack`, which returns `packed`.
         """
         assert self._packing is not None
-        packing, wanted = self._needed(self._packing, packed_text := self.spell(packed))
-        inputs = [it.variable for it in self._binding if it.variable in wanted]
-        inputs_text = f"({''.join(f'{it}, ' for it in inputs)})"
-        bound_text = f"{self.spell(bound)[:-1]}{inputs_text})"
-        binding, _ = self._needed(self._binding, bound_text)
+        packing, wanted = self._body(self._packing, self.spell(packed))
+        inputs = "".join(f"{it.variable}, " for it in self._binding if it.variable in wanted)
+        bound_text = f"{self.spell(bound)[:-1]}({inputs}))"
+        binding, _ = self._body(self._binding, bound_text)
         source = "\n".join(
             [
                 f"def bind({', '.join(self._parameters)}):",
                 "    try:",
-                *(f"        {it}" for it in (*binding, f"return {bound_text}")),
+                *(f"        {it}" for it in binding),
                 # Whatever cannot be read is a miss. Tracing again then names the cause.
                 "    except Exception:",
                 "        return None",
                 "def pack(run, state, inputs):",
-                *(f"    {it}" for it in (f"{inputs_text} = inputs", *packing)),
-                f"    return {packed_text}",
+                *(f"    {it}" for it in (f"({inputs}) = inputs", *packing)),
             ]
         )
-        exec(compile(source, "<plan>", "exec"), scope := dict(self._constants))
-        return scope.pop("bind"), scope.pop("pack"), eval(bound_text, scope, self._values)
+        exec(compile(_unmarked(source), "<plan>", "exec"), scope := dict(self._constants))
+        return (
+            scope.pop("bind"),
+            scope.pop("pack"),
+            eval(_unmarked(bound_text), scope, self._values),
+        )
 
-    def _needed(self, lines: Iterable[_Line], result: str) -> tuple[list[str], set[str]]:
-        """The lines that guard or lead to `result`, and all the variables that they use."""
-        wanted, kept = set(_VARIABLE.findall(result)), []
+    def _body(self, lines: Iterable[_Line], result: str) -> tuple[list[str], Counter[str]]:
+        """The lines that guard or lead to `result`, and how often they use each variable."""
+        uses, needed = Counter(_VARIABLE.findall(result)), [_Line(None, f"return {result}")]
         for variable, expression in reversed(list(lines)):
             if variable is None:
-                kept.append(f"if not ({self._condition(expression)}): return None")
-            elif variable in wanted or variable in self._required:
-                kept.append(f"{variable} = {expression}")
-            else:
+                expression = f"if not ({self._condition(expression)}): return None"
+            elif variable not in uses and variable not in self._required:
                 continue
-            wanted.update(_VARIABLE.findall(expression))
-        return kept[::-1], wanted
+            needed.append(_Line(variable, expression))
+            uses.update(_VARIABLE.findall(expression))
+        # A value that is used once needs no variable.
+        inlined: dict[str, str] = {}
+        body = []
+        for variable, expression in reversed(needed):
+            text = _VARIABLE.sub(lambda it: inlined.get(it[0], it[0]), expression)
+            if variable is None:
+                body.append(text)
+            elif uses[variable] > 1 or variable in self._required or len(text) > _LONGEST_INLINED:
+                body.append(f"{variable} = {text}")
+            else:
+                inlined[variable] = f"({text})"
+        return body, uses
 
     def close(self) -> None:
         """Stand-ins and their script refer to each other, which would keep the arrays alive."""

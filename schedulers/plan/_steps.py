@@ -75,9 +75,10 @@ def traced_algorithm(
         init = optional("init")
         if init is not None:
             init = tuple(map(init_of, init)) if isinstance(init, tuple) else init_of(init)
-        spelled = origin.attribute("segments").attribute("given")
-        segments = {name: whole(given(spelled.item(name))) for name in spelled.value}
-        if "length" in segments:
-            segments["length"] = count_of(segments["length"], f"{step.name}: length")
-        arguments |= {"init": init, "segments": Segments(step.segments.spelling, segments)}
+        spelled, segments = origin.attribute("segments.arguments"), [*step.segments.arguments]
+        for name, k in step.segments.choice.positions:
+            segments[k] = whole(given(spelled.item(k)))
+            if name == "length":
+                segments[k] = count_of(segments[k], f"{step.name}: length")
+        arguments |= {"init": init, "segments": Segments(step.segments.choice, tuple(segments))}
     return traced_step(origin, **arguments), columns

@@ -1,5 +1,7 @@
 """Where work runs: `schedule`, `continues_on`, `starts_on` and `on`."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any, TypeVarTuple, overload
 
@@ -49,11 +51,14 @@ from .._core import (
 Ts = TypeVarTuple("Ts")
 
 
-def _scheduler_form(scheduler: Scheduler | None) -> Form | None:
+def _new_form_of_move(step: type, scheduler: type) -> Form:
     """The check of signatures calls `schedule()`. A user's own may do anything."""
-    return None if getattr(type(scheduler), "schedule", None) in _OUR_SCHEDULES else UNKNOWN
+    return form_of(
+        step, None if getattr(scheduler, "schedule", None) in _OUR_SCHEDULES else UNKNOWN
+    )
 
 
+_form_of_move: Callable[..., Form] = functools.lru_cache(maxsize=256)(_new_form_of_move)
 _ENTER = ImmediateScheduler.schedule
 _OUR_SCHEDULES = _ENTER, QueueScheduler.schedule
 
@@ -65,7 +70,7 @@ class ContinuesOn(Step):
     scheduler: Scheduler | None  # None leaves a compiled scheduler for plain Python
 
     def _form(self) -> Form:
-        return form_of(type(self), _scheduler_form(self.scheduler))
+        return _form_of_move(type(self), type(self.scheduler))
 
     def _hop(self) -> tuple[Step, ...]:
         assert self.scheduler is not None
@@ -163,7 +168,7 @@ class StartsOn(Shorthand):
     sender: AnySender
 
     def _form(self) -> Form:
-        return form_of(type(self), _scheduler_form(self.scheduler), form_of_sender(self.sender))
+        return form_of(_form_of_move(type(self), type(self.scheduler)), form_of_sender(self.sender))
 
     def steps(self, env: Env) -> tuple[Step, ...]:
         return Schedule(self.scheduler), Next(self.sender)
@@ -222,7 +227,7 @@ class OnAdaptor(Step):
     body: tuple[Step, ...] = field(repr=False)
 
     def _form(self) -> Form:
-        return form_of(OnAdaptor, _scheduler_form(self.scheduler), form_of_steps(self.body))
+        return form_of(_form_of_move(OnAdaptor, type(self.scheduler)), form_of_steps(self.body))
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         there = (ContinuesOn(self.scheduler), *self.body)
@@ -252,7 +257,8 @@ def continues_on(scheduler: Scheduler) -> ContinuesOn:
 
     A stop request turns values into a stop here. It never replaces an error.
     """
-    require_scheduler(scheduler, "continues_on(scheduler)")
+    if not isinstance(scheduler, ImmediateScheduler):
+        require_scheduler(scheduler, "continues_on(scheduler)")
     return ContinuesOn(scheduler)
 
 

@@ -98,7 +98,7 @@ def sync_wait(
         return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     try:
         # Short work is done before a run loop, a timer and a signal's handler could be set up.
-        is_done = run.begins_quickly and run.poll(_PATIENCE)
+        is_done = run.plan.begins_quickly and run.poll(_PATIENCE)
         if is_done and (deadline is None or time.monotonic() < deadline):
             return run.finish().unwrap()  # type: ignore[no-any-return]
         return _wait_for(run, stop_token, timeout, deadline)  # type: ignore[no-any-return]

@@ -25,9 +25,9 @@ def as_one_run(pipeline: AnySender, stop_token: StopToken | None) -> Any:
     steps, form = pipeline._flat or pipeline.flatten()
     if not form.may_be_one_run or recorders:
         return None
-    first: Any = steps[len(steps) > 1 and type(steps[0]) is Just]
-    offer = getattr(getattr(first, "scheduler", None), "_lower_whole", None)
-    if offer is None:
+    try:
+        offer = steps[type(steps[0]) is Just].scheduler._lower_whole  # type: ignore[attr-defined]
+    except (AttributeError, IndexError):
         return None
     env = _NOT_YET_STOPPABLE if stop_token is None else {get_stop_token: stop_token}
     if not form.is_checked:

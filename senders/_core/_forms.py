@@ -6,7 +6,7 @@ address, size or number. The check of signatures and the plans are both cached b
 
 import functools
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -27,18 +27,20 @@ class Form:
 
 
 UNKNOWN = Form(is_complete=False)
-_forms: dict[tuple[Any, ...], Form] = {}
 
 
-def form_of(*parts: Any) -> Form:
-    """The form of these parts. It is complete if the forms among them are."""
+def _new_form(*parts: Any) -> Form:
+    return Form(all(it.is_complete for it in parts if type(it) is Form))
+
+
+# The form of some parts. It is complete if the forms among them are.
+form_of: Callable[..., Form] = functools.lru_cache(maxsize=_MOST_FORMS)(_new_form)
+
+
+def form_of_any(*parts: Any) -> Form:
+    """The same, where a part comes from the user and may have no hash."""
     try:
-        return _forms[parts]
-    except KeyError:
-        if len(_forms) >= _MOST_FORMS:
-            _forms.clear()
-        is_complete = all(it.is_complete for it in parts if type(it) is Form)
-        return _forms.setdefault(parts, Form(is_complete))
+        return form_of(*parts)
     except TypeError:
         return form_of(*map(_hashable, parts))
 
@@ -62,8 +64,8 @@ def function_form(fn: Any) -> Hashable:
             return form_of(code, UNKNOWN)
         if fn.__defaults__ or fn.__kwdefaults__:
             defaults = len(fn.__defaults__ or ()), *(fn.__kwdefaults__ or ())
-            return form_of(code, defaults, *annotations.items())
-        return form_of(code, *annotations.items()) if annotations else code
+            return form_of_any(code, defaults, *annotations.items())
+        return form_of_any(code, *annotations.items()) if annotations else code
     if kind is BuiltinFunctionType:
         if fn.__self__ is None or type(fn.__self__) is ModuleType:
             return fn  # type: ignore[no-any-return]

@@ -29,7 +29,8 @@ def _tiling_of(kernel: Kernel) -> _Tiling:
 
 def preparing_grid(launch: Launch) -> Grid:
     """The grid of the first kernel, which checks the segments."""
-    return Grid(0, least(greatest(launch.size // 8192, launch.segments // 2048) + 1, 2048), 256)
+    blocks = greatest(launch.size // 8192, launch.segments // 2048) + 1
+    return Grid(0, least(blocks, 2048), 256)
 
 
 class FoldFamily(Family):
@@ -57,8 +58,8 @@ class FoldFamily(Family):
 
     def cuda_scratch(self, launch: Launch) -> int:
         threads, items, words = _tiling_of(launch.kernel)
-        blocks = launch.size // (threads * items) + 1
-        return 8 * (blocks + 1) + 8 * words * (blocks + blocks // 32 + 1)
+        # A boundary and a state for each block, a state for each 32 of them, and room to round up.
+        return (launch.size // (threads * items) + 2) * (8 + 9 * words)
 
 
 FOLD = FoldFamily()
