@@ -33,4 +33,6 @@ plugins:
             show_root_toc_entry: false
             show_source: false
             extensions: [docs/griffe_extension.py]
-exclude_docs: "*.py"
+exclude_docs: |
+  *.py
+  *.dot

@@ -160,6 +160,7 @@ def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
         return result
 
     theirs = _checked_timer(_called(cumsum), inputs.tensors, inputs.summed)
+    built = {id(x): _scan(x, offsets) for x, offsets in inputs.tensors}
     with asyncio.Runner() as runner:
         for name, batch, limit in (
             ("sync_wait", _called(lambda x, at: sync_wait(_scan(x, at))[0]), 2.5),
@@ -170,10 +171,12 @@ def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
                 3,
             ),
             ("await", _awaited(runner, _scan), 6),
+            ("sync_wait, built beforehand", _called(lambda x, at: sync_wait(built[id(x)])[0]), None),
         ):
             ours = _checked_timer(batch, inputs.tensors, inputs.scanned)
             seconds = medians_in_turns({US: ours, _CUMSUM: theirs})
-            yield Case("segmented scan and wait, new tensors", name, seconds, {_CUMSUM: limit})
+            limits = {_CUMSUM: limit} if limit else {}
+            yield Case("segmented scan and wait, new tensors", name, seconds, limits)
 
 
 def _resident_bytes() -> int:

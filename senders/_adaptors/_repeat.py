@@ -139,7 +139,7 @@ def too_many_rounds(rounds: int) -> RuntimeError:
 def repeat_n(n: SupportsIndex, adaptor: Adaptor) -> RepeatN:
     """Apply `adaptor` `n` times, feeding each round's values to the next.
 
-    A stop request ends it between rounds. On a stream it replays a CUDA graph.
+    A stop request ends it between rounds. On a stream it runs as a CUDA graph.
 
     >>> from senders import just, sync_wait, then
     >>> sync_wait(just(1) | repeat_n(10, then(lambda x: 2 * x)))

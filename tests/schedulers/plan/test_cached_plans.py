@@ -281,6 +281,8 @@ def outcome_of(name, scheduler, chosen, **changes):
             values = sync_wait(starts_on(scheduler, work))
     except Exception as error:
         outcome |= {"error": type(error), "message": str(error)}
+        if isinstance(error, IndexError):
+            outcome["message"] = re.sub(r"^index \d+", "index", str(error))
         # If several indices fail, any of them may be the one that is reported.
         outcome["notes"] = re.sub(r"at index \d+", "", str(getattr(error, "__notes__", None)))
     else:
@@ -299,6 +301,9 @@ def check_against_plain_python(name, scheduler, chosen, outcome):
         return
     if name == "slices in place" and chosen["second"] == "overlapping":
         return  # NumPy copies what it reads first, and a kernel refuses.
+    is_queued_whole = is_gpu(scheduler) and chosen["consumer"] == "submit"
+    if name == "conditional" and is_queued_whole and outcome["error"] is ValueError:
+        return  # Both arms are queued, so a bad `out` is an error in the one not taken too.
     if name == "columns" and chosen["length"] == 0:
         return  # With no row to call the function on, plain Python cannot count its results.
     is_numpy = chosen["library"] == "numpy" or (
