@@ -22,7 +22,7 @@ class _Watcher:
         self._lock = threading.Lock()
         self._workers = Workers(self, _MOST_THREADS)
 
-    def watch(self, is_ready: Callable[[], bool], job: Job, *, is_urgent: bool) -> None:
+    def watch(self, is_ready: Callable[[], bool], job: Job) -> None:
         with self._lock:
             if self._loop is None:
                 loop = RunLoop()
@@ -30,7 +30,7 @@ class _Watcher:
                     target=_poll, args=(loop,), name="senders-cuda", daemon=True
                 ).start()
                 self._loop = loop
-        self._loop._watch(is_ready, lambda: self._workers.post(job), is_urgent=is_urgent)
+        self._loop._watch(is_ready, lambda: self._workers.post(job))
 
 
 def _poll(loop: RunLoop) -> None:
@@ -42,9 +42,7 @@ _watcher = _Watcher()
 after_fork(_watcher.reset)
 
 
-def when_ready(
-    waiter: Waiter | None, is_ready: Callable[[], bool], job: Job, *, is_urgent: bool = True
-) -> None:
+def when_ready(waiter: Waiter | None, is_ready: Callable[[], bool], job: Job) -> None:
     """Run `job` once `is_ready()`, on the thread that is blocked on this work if there is one."""
     if waiter is None or not waiter.loop._watch(is_ready, job):
-        _watcher.watch(is_ready, job, is_urgent=is_urgent)
+        _watcher.watch(is_ready, job)
