@@ -202,7 +202,7 @@ class Stages:
     def _enqueue(self, step: Enqueue[Any], values: tuple[Any, ...], branch: int) -> tuple[Any, ...]:
         run, gpu = self._run, self._scheduler._device.ordinal
         given: dict[int, tuple[Any, Any]] = {}
-        self._has_enqueued = True
+        self._has_enqueued = self._scheduler._is_shared = True  # The function gets the stream.
 
         def lent(value: Any) -> Any:
             array = on_device(value)

@@ -77,6 +77,7 @@ class SubmittedRun(StreamRun):
     def _join_capture(self, state: RunState) -> None:
         """Waiting for a captured stream joins its capture. Each replay then clears the status."""
         self._state, state.emitter.is_captured = state, True
+        self.scheduler._is_shared = True  # Its stream stays in the capture until that ends.
         self.need_extras()
         self._callers = tuple(filter(is_capturing, self._callers))
         self.follow_callers()
