@@ -27,6 +27,7 @@ from senders._internal import (
     failure,
     get_starting_streams,
     get_waiter,
+    nap_until,
     recorders,
 )
 
@@ -125,7 +126,7 @@ class StreamRun(Run, Sender):
             if self.plan is not None:
                 try:
                     self.values = self.queue(self.plan, self._bound, 0)
-                except Exception as error:
+                except BaseException as error:
                     self.errors += (error,)
             if self._state is not None:
                 self._close(self._state)
@@ -232,9 +233,6 @@ class StreamRun(Run, Sender):
         """With no event to wait for, wait here, so that nothing is freed while it is in use."""
         self.errors += (error,)
         self._is_sound = False
-        self._wait_here()
-
-    def _wait_here(self) -> None:
         if (state := self._state) is not None:
             self.request_stop()
             with contextlib.suppress(CudaError), self.scheduler._device.context.current():
@@ -279,9 +277,14 @@ class StreamRun(Run, Sender):
         return (self.completer or (waiter and waiter.thread)) != thread
 
     def abandon(self) -> None:
-        if not self._is_watched:
-            self._wait_here()
-            self.finish()
+        if self._is_watched:
+            return
+        if self._state is not None:
+            self.begin()
+            self.request_stop()
+            # Not for the whole stream, which may hold others' work. A second Ctrl-C ends this.
+            nap_until(self.is_ready)
+        self.finish()
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
         def complete() -> None:

@@ -71,6 +71,18 @@ class SubmittedRun(StreamRun):
             self.plan, self._bound = plan, bound
         return not plan.never_returns
 
+    def take_error_to_raise(self) -> BaseException | None:
+        """An interrupt or a refusal. `submit` raises it, so it is no error that nobody has seen."""
+        raised = next((it for it in self.errors if not isinstance(it, Exception)), None)
+        if raised is not None:
+            self.request_stop()
+        elif type(self.errors[0]) is Refused:
+            raised = TypeError(*self.errors[0].args)
+        else:
+            return None
+        self.errors = ()
+        return raised
+
     def _count_as_work(self) -> None:
         """The scheduler lists it as unwaited instead."""
 
@@ -193,17 +205,15 @@ class StreamSubmission(Submission):
             _driver.api.cuThreadExchangeStreamCaptureMode(mode)
         # Only the caller keeps the values alive. None says that the work is known to fail.
         self._sent, run.values = run.values if returns and not run.errors else None, ()
-        refusal = run.errors[0] if run.errors and type(run.errors[0]) is Refused else None
-        if refusal is not None:  # It is raised here, so it is no error that nobody has seen.
-            run.errors = ()
+        raised = run.take_error_to_raise() if run.errors else None
         if run._state is None:
             run.conclude()
         elif run._state.emitter.is_captured:
             self._captured = _Captured(run)
         else:
             unwaited.add(run)
-        if refusal is not None:
-            raise TypeError(*refusal.args)
+        if raised is not None:
+            raise raised
 
     @property
     def values(self) -> tuple[Any, ...]:
