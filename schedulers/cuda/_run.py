@@ -180,6 +180,8 @@ class StreamRun(Run, Sender):
         if not plan.has_work:
             if plan.must_settle:
                 self.need_extras().must_settle = True
+            if plan is self.plan:
+                self._queue_nothing()
             return plan.pack(self, None, bound[3])[1]
         state = self._state or self._open()
         arguments, values, memory = plan.pack(self, state, bound[3])
@@ -202,6 +204,9 @@ class StreamRun(Run, Sender):
             is_special = plan.has_foreign_arrays or plan.must_settle
             plan.is_routine = plan.instructions.is_plain and not is_special
         return values
+
+    def _queue_nothing(self) -> None:
+        """With no work, there is nothing to wait for."""
 
     def follow_callers(self) -> None:
         """It comes after the allocations, since their streams may still be using that memory."""

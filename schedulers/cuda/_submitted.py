@@ -86,6 +86,11 @@ class SubmittedRun(StreamRun):
     def _count_as_work(self) -> None:
         """The scheduler lists it as unwaited instead."""
 
+    def _queue_nothing(self) -> None:
+        """Even with no work, the streams are ordered both ways."""
+        self._open()
+        self.follow_callers()
+
     def _join_capture(self, state: RunState) -> None:
         """Waiting for a captured stream joins its capture. Each replay then clears the status."""
         self._state, state.emitter.is_captured = state, True
