@@ -28,7 +28,7 @@ from ..host._internal import Submission
 from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
 from . import _driver
 from ._device import Device, Stream, device_numbered
-from ._driver import call, relax_capture_mode
+from ._driver import call
 from ._run import StreamRun
 from ._stages import Stages
 from ._submitted import StreamSubmission
@@ -127,12 +127,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
         """Wait for this scheduler's work, then refuse more."""
         me = threading.get_ident()
         while not self._is_forked:
-            mode = relax_capture_mode()
-            try:
-                self._unwaited.conclude_those_done(blocking=True)
-            finally:
-                _driver.api.cuThreadExchangeStreamCaptureMode(mode)
-            if not self._unwaited.runs and not any(
+            if self._unwaited.are_all_concluded() and not any(
                 it.holds_up(me) for it in tuple(self._in_flight)
             ):
                 break
@@ -196,7 +191,7 @@ _schedulers: weakref.WeakSet[StreamScheduler] = weakref.WeakSet()
 def _report_errors() -> None:
     for scheduler in list(_schedulers):
         if not scheduler._is_forked:
-            scheduler._unwaited.conclude_those_done(blocking=True)
+            scheduler._unwaited.are_all_concluded()
 
 
 def _reset_in_child() -> None:

@@ -177,7 +177,9 @@ class _Concluded(Sender):
 
             def complete() -> None:
                 unlink()
-                with run.scheduler._unwaited.lock:
+                with (unwaited := run.scheduler._unwaited).lock:
+                    if run._state is not None:  # What earlier runs printed comes first.
+                        unwaited.conclude_those_done()
                     run.conclude()
                 deliver(receiver, Completion(VALUE, ()))
 

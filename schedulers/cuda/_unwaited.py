@@ -11,6 +11,7 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING
 
+from . import _driver
 from ._driver import relax_capture_mode
 
 if TYPE_CHECKING:
@@ -39,14 +40,26 @@ class Unwaited:
             self._is_watched = True
             threading.Thread(target=self._watch, name="senders-submit", daemon=True).start()
 
-    def conclude_those_done(self, blocking: bool = False) -> None:
-        if self.lock.acquire(blocking):
+    def conclude_those_done(self) -> None:
+        """Unless another thread is at it."""
+        if self.lock.acquire(False):
             try:
                 runs, self.is_due = self.runs, False
                 while runs and runs[0].is_ready():
                     runs.popleft().conclude()
             finally:
                 self.lock.release()
+
+    def are_all_concluded(self) -> bool:
+        """Conclude those that are done, and say whether that was all."""
+        with self.lock:  # Another thread may be concluding the last one.
+            if self.runs:
+                mode = relax_capture_mode()
+                try:
+                    self.conclude_those_done()
+                finally:
+                    _driver.api.cuThreadExchangeStreamCaptureMode(mode)
+            return not self.runs
 
     def _watch(self) -> None:
         relax_capture_mode()
