@@ -38,7 +38,10 @@ class Unwaited:
         self._was_used = True
         if not self._is_watched:
             self._is_watched = True
-            threading.Thread(target=self._watch, name="senders-submit", daemon=True).start()
+            try:
+                threading.Thread(target=self._watch, name="senders-submit", daemon=True).start()
+            except RuntimeError:  # Python starts no thread at exit. The work is queued even so.
+                self._is_watched = False
 
     def conclude_those_done(self) -> None:
         """Unless another thread is at it."""
