@@ -85,6 +85,7 @@ class StreamRun(Run, Sender):
 
     _is_sound = True  # whether results can be fetched
     _is_watched = False
+    _queuer: int | None = None  # the thread, if the run counts as work before it is all queued
     completer: int | None = None  # the thread that is delivering its completion
 
     def need_extras(self) -> Extras:
@@ -94,6 +95,7 @@ class StreamRun(Run, Sender):
         return self.extras
 
     def _count_as_work(self) -> None:
+        self._queuer = threading.get_ident()
         self.scheduler._in_flight.add(self)
 
     def need_emitter(self) -> StreamEmitter:
@@ -275,7 +277,9 @@ class StreamRun(Run, Sender):
 
     def holds_up(self, thread: int) -> bool:
         """Whether a thread that closes the scheduler must still wait for this run."""
-        if self._is_begun and not self._is_watched:  # Its consumer is polling.
+        if not self._is_begun and self._queuer is not None:
+            return self._queuer != thread  # An `enqueue` or a signal's handler may be closing.
+        if not self._is_watched:  # Its consumer is polling.
             return not self.is_ready()
         # A thread cannot wait for work that it has to complete itself.
         waiter = get_waiter(self.env)
