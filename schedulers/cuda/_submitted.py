@@ -77,7 +77,7 @@ class SubmittedRun(StreamRun):
         if raised is not None:
             self.request_stop()
         elif type(self.errors[0]) is Refused:
-            raised = TypeError(*self.errors[0].args)
+            raised = self.errors[0]
         else:
             return None
         self.errors = ()
@@ -220,7 +220,7 @@ class StreamSubmission(Submission):
         else:
             unwaited.add(run)
         if raised is not None:
-            raise raised
+            raise TypeError(*raised.args) if type(raised) is Refused else raised
 
     @property
     def values(self) -> tuple[Any, ...]:
