@@ -27,6 +27,7 @@ from senders._internal import (
     failure,
     get_starting_streams,
     get_waiter,
+    nap_until,
     recorders,
 )
 
@@ -84,6 +85,7 @@ class StreamRun(Run, Sender):
 
     _is_sound = True  # whether results can be fetched
     _is_watched = False
+    _queuer: int | None = None  # the thread, if the run counts as work before it is all queued
     completer: int | None = None  # the thread that is delivering its completion
 
     def need_extras(self) -> Extras:
@@ -93,6 +95,7 @@ class StreamRun(Run, Sender):
         return self.extras
 
     def _count_as_work(self) -> None:
+        self._queuer = threading.get_ident()
         self.scheduler._in_flight.add(self)
 
     def need_emitter(self) -> StreamEmitter:
@@ -125,7 +128,7 @@ class StreamRun(Run, Sender):
             if self.plan is not None:
                 try:
                     self.values = self.queue(self.plan, self._bound, 0)
-                except Exception as error:
+                except BaseException as error:
                     self.errors += (error,)
             if self._state is not None:
                 self._close(self._state)
@@ -179,6 +182,8 @@ class StreamRun(Run, Sender):
         if not plan.has_work:
             if plan.must_settle:
                 self.need_extras().must_settle = True
+            if plan is self.plan:
+                self._queue_nothing()
             return plan.pack(self, None, bound[3])[1]
         state = self._state or self._open()
         arguments, values, memory = plan.pack(self, state, bound[3])
@@ -201,6 +206,9 @@ class StreamRun(Run, Sender):
             is_special = plan.has_foreign_arrays or plan.must_settle
             plan.is_routine = plan.instructions.is_plain and not is_special
         return values
+
+    def _queue_nothing(self) -> None:
+        """With no work, there is nothing to wait for."""
 
     def follow_callers(self) -> None:
         """It comes after the allocations, since their streams may still be using that memory."""
@@ -232,9 +240,6 @@ class StreamRun(Run, Sender):
         """With no event to wait for, wait here, so that nothing is freed while it is in use."""
         self.errors += (error,)
         self._is_sound = False
-        self._wait_here()
-
-    def _wait_here(self) -> None:
         if (state := self._state) is not None:
             self.request_stop()
             with contextlib.suppress(CudaError), self.scheduler._device.context.current():
@@ -272,16 +277,23 @@ class StreamRun(Run, Sender):
 
     def holds_up(self, thread: int) -> bool:
         """Whether a thread that closes the scheduler must still wait for this run."""
-        if self._is_begun and not self._is_watched:  # Its consumer is polling.
+        if not self._is_begun and self._queuer is not None:
+            return self._queuer != thread  # An `enqueue` or a signal's handler may be closing.
+        if not self._is_watched:  # Its consumer is polling.
             return not self.is_ready()
         # A thread cannot wait for work that it has to complete itself.
         waiter = get_waiter(self.env)
         return (self.completer or (waiter and waiter.thread)) != thread
 
     def abandon(self) -> None:
-        if not self._is_watched:
-            self._wait_here()
-            self.finish()
+        if self._is_watched:
+            return
+        if self._state is not None:
+            self.begin()
+            self.request_stop()
+            # Not for the whole stream, which may hold others' work. A second Ctrl-C ends this.
+            nap_until(self.is_ready)
+        self.finish()
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
         def complete() -> None:

@@ -71,12 +71,30 @@ class SubmittedRun(StreamRun):
             self.plan, self._bound = plan, bound
         return not plan.never_returns
 
+    def take_error_to_raise(self) -> BaseException | None:
+        """An interrupt or a refusal. `submit` raises it, so it is no error that nobody has seen."""
+        raised = next((it for it in self.errors if not isinstance(it, Exception)), None)
+        if raised is not None:
+            self.request_stop()
+        elif type(self.errors[0]) is Refused:
+            raised = self.errors[0]
+        else:
+            return None
+        self.errors = ()
+        return raised
+
     def _count_as_work(self) -> None:
         """The scheduler lists it as unwaited instead."""
+
+    def _queue_nothing(self) -> None:
+        """Even with no work, the streams are ordered both ways."""
+        self._open()
+        self.follow_callers()
 
     def _join_capture(self, state: RunState) -> None:
         """Waiting for a captured stream joins its capture. Each replay then clears the status."""
         self._state, state.emitter.is_captured = state, True
+        self.scheduler._is_shared = True  # Its stream stays in the capture until that ends.
         self.need_extras()
         self._callers = tuple(filter(is_capturing, self._callers))
         self.follow_callers()
@@ -159,7 +177,9 @@ class _Concluded(Sender):
 
             def complete() -> None:
                 unlink()
-                with run.scheduler._unwaited.lock:
+                with (unwaited := run.scheduler._unwaited).lock:
+                    if run._state is not None:  # What earlier runs printed comes first.
+                        unwaited.conclude_those_done()
                     run.conclude()
                 deliver(receiver, Completion(VALUE, ()))
 
@@ -192,17 +212,15 @@ class StreamSubmission(Submission):
             _driver.api.cuThreadExchangeStreamCaptureMode(mode)
         # Only the caller keeps the values alive. None says that the work is known to fail.
         self._sent, run.values = run.values if returns and not run.errors else None, ()
-        refusal = run.errors[0] if run.errors and type(run.errors[0]) is Refused else None
-        if refusal is not None:  # It is raised here, so it is no error that nobody has seen.
-            run.errors = ()
+        raised = run.take_error_to_raise() if run.errors else None
         if run._state is None:
             run.conclude()
         elif run._state.emitter.is_captured:
             self._captured = _Captured(run)
         else:
             unwaited.add(run)
-        if refusal is not None:
-            raise TypeError(*refusal.args)
+        if raised is not None:
+            raise TypeError(*raised.args) if type(raised) is Refused else raised
 
     @property
     def values(self) -> tuple[Any, ...]:
