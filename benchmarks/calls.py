@@ -171,7 +171,11 @@ def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
                 3,
             ),
             ("await", _awaited(runner, _scan), 6),
-            ("sync_wait, built beforehand", _called(lambda x, at: sync_wait(built[id(x)])[0]), None),
+            (
+                "sync_wait, built beforehand",
+                _called(lambda x, at: sync_wait(built[id(x)])[0]),
+                None,
+            ),
         ):
             ours = _checked_timer(batch, inputs.tensors, inputs.scanned)
             seconds = medians_in_turns({US: ours, _CUMSUM: theirs})

@@ -43,7 +43,7 @@ from ..plan._internal import (
 )
 from . import _driver
 from ._completions import when_ready
-from ._driver import NOT_READY, cuda_error
+from ._driver import NOT_READY, cuda_error, relax_capture_mode
 from ._extras import Extras
 from ._mirrors import Mirrors, Use
 from ._ranges import ranges
@@ -258,6 +258,14 @@ class StreamRun(Run, Sender):
             self._give_up(cuda_error("cuEventQuery", status))
         return not self._is_sound
 
+    def is_ready_beside_captures(self) -> bool:
+        """For a thread whose other tasks may be capturing a graph, which a query would end."""
+        mode = relax_capture_mode()
+        try:
+            return self.is_ready()
+        finally:
+            _driver.api.cuThreadExchangeStreamCaptureMode(mode)
+
     def poll(self, seconds: float) -> bool:
         self.begin()
         if self._state is None:
@@ -280,7 +288,7 @@ class StreamRun(Run, Sender):
         if not self._is_begun and self._queuer is not None:
             return self._queuer != thread  # An `enqueue` or a signal's handler may be closing.
         if not self._is_watched:  # Its consumer is polling.
-            return not self.is_ready()
+            return not self.is_ready_beside_captures()
         # A thread cannot wait for work that it has to complete itself.
         waiter = get_waiter(self.env)
         return (self.completer or (waiter and waiter.thread)) != thread
@@ -294,6 +302,11 @@ class StreamRun(Run, Sender):
             # Not for the whole stream, which may hold others' work. A second Ctrl-C ends this.
             nap_until(self.is_ready)
         self.finish()
+
+    def leave(self) -> None:
+        """Nobody waits any more, so another thread finishes it."""
+        self._is_watched = True
+        when_ready(None, self.is_ready, self.finish)
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
         def complete() -> None:

@@ -126,6 +126,8 @@ class Stages:
                 if may_stop:  # The step is offered again after a wait, and raises then.
                     break
                 raise self._explained(error) from None
+            if not may_stop and plan.obstacle is not None and not plan.needs_contents:
+                self._raise_if_refused(plan.obstacle)
             found, follows_work = None, start.follows_work or plan.has_work
             route = route.after(plan.taken)
             self.taken += 0 if start.is_inner else plan.taken
@@ -143,6 +145,11 @@ class Stages:
             else:
                 raise self._explained(plan.obstacle or NeedsContents(route[0]))
         return values, start
+
+    def _raise_if_refused(self, obstacle: Exception) -> None:
+        """The kernels before a step that `submit` refuses are not launched."""
+        if type(error := self._explained(obstacle)) is Refused:
+            raise error
 
     def _explained(self, obstacle: Exception) -> Exception:
         if not (self._outermost and self._has_enqueued) or not isinstance(obstacle, EndOfRegion):

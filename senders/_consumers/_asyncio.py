@@ -96,10 +96,11 @@ class _Awaiting:
             deadline = time.perf_counter() + SPIN_SECONDS
             while not run.copies_much and time.perf_counter() < deadline:
                 await self.pause(asyncio.sleep(0))
-                if run.is_ready():
+                if run.is_ready_beside_captures():
                     return run.finish()  # type: ignore[no-any-return]
         except BaseException:  # The coroutine is being discarded, or is interrupted.
-            run.abandon()
+            self.source.request_stop()
+            run.leave()
             raise
         return None
 

@@ -89,13 +89,12 @@ class RunLoop(QueueScheduler, Closing):
     def _owns(self, thread: int) -> bool:
         return thread == self._thread
 
-    def _watch(self, is_ready: Callable[[], bool], job: Job, *, is_urgent: bool = True) -> bool:
+    def _watch(self, is_ready: Callable[[], bool], job: Job) -> bool:
         """Run `job` once `is_ready()`, which is polled between jobs. False if closed."""
 
         def begin() -> None:
             self._watches.append((is_ready, job))
-            if is_urgent:
-                self._spin_until = time.perf_counter() + SPIN_SECONDS
+            self._spin_until = time.perf_counter() + SPIN_SECONDS
 
         return self._offer(begin)
 

@@ -92,8 +92,8 @@ def sync_wait(
         raise TypeError(f"stop_token must be a StopToken, from source.get_token(): {stop_token!r}")
     if timeout is not None and not timeout >= 0:
         raise ValueError(f"timeout must be a number of seconds, at least 0, not {timeout!r}")
-    deadline = None if timeout is None else time.monotonic() + float(timeout)
-    run = as_one_run(sender, stop_token)
+    deadline = None if timeout is None else time.monotonic() + min(timeout, threading.TIMEOUT_MAX)
+    run = None if timeout == 0 else as_one_run(sender, stop_token)
     if run is None:
         return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     try:

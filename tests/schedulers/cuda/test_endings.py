@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from senders import CudaError, bulk, continues_on, just, sync_wait, then
+from senders import CudaError, bulk, continues_on, enqueue, just, let_value, sync_wait, then
 from senders.schedulers import submit
 from senders.schedulers.cuda import _loader
 
@@ -118,3 +118,20 @@ sync_wait(work)
 atexit.register(lambda: print(*submit(gpu, work).wait()))
 """
     assert python("-c", PRELUDE + program).stdout == "2\n"
+
+
+def test_a_timeout_of_zero_launches_nothing(gpu, cp):
+    a = cp.zeros(2, int)
+    work = just(a) | continues_on(gpu) | bulk(2, add_one)
+    for _ in range(3):
+        sync_wait(work)
+    with pytest.raises(TimeoutError):
+        sync_wait(work, timeout=0)
+    assert_same(a, [3, 3])
+
+
+def test_a_refusal_after_enqueue_launches_no_more(gpu, cp):
+    a = cp.zeros(2, int)
+    with pytest.raises(TypeError, match="runs on the host"):
+        submit(gpu, just(a) | enqueue(lambda a: a) | bulk(2, add_one) | let_value(just))
+    assert_same(a, [0, 0])
