@@ -62,6 +62,8 @@ def function_form(fn: Any) -> Hashable:
             annotations = fn.__annotations__
         except Exception:  # From Python 3.14 on, they are evaluated here.
             return form_of(code, UNKNOWN)
+        if hasattr(fn, "__signature__"):  # A decorator's wrappers share their code.
+            return form_of(code, UNKNOWN)
         if fn.__defaults__ or fn.__kwdefaults__:
             defaults = len(fn.__defaults__ or ()), *(fn.__kwdefaults__ or ())
             return form_of_any(code, defaults, *annotations.items())
@@ -80,4 +82,4 @@ def function_form(fn: Any) -> Hashable:
     # An object's signature is that of its `__call__`, unless it says otherwise.
     call = getattr(kind, "__call__", None)  # noqa: B004
     is_plain = type(call) is FunctionType and not hasattr(fn, "__signature__")
-    return form_of(kind, function_form(call) if is_plain else UNKNOWN)
+    return form_of_any(kind, function_form(call) if is_plain else UNKNOWN)

@@ -1,5 +1,6 @@
 """Every adaptor, on all three channels: what it sends, where it ran, and its signatures."""
 
+import inspect
 import threading
 from types import NoneType
 from typing import Any
@@ -268,3 +269,16 @@ def test_the_environment_reaches_only_earlier_steps():
 def test_a_later_sender_of_a_sequence_cannot_handle_an_earlier_ones_error(scheduler):
     failing, handling = just_error(ERROR) | continues_on(scheduler), just(1) | s.upon_error(seven)
     assert outcome_of(s.sequence(failing, handling)) is ERROR
+
+
+def test_wrappers_that_share_their_code_are_each_checked_by_their_own_signature():
+    def wrapped(fn):
+        def wrapper(*args):
+            return fn(*args)
+
+        wrapper.__signature__ = inspect.signature(fn)
+        return wrapper
+
+    assert sync_wait(just(1) | then(wrapped(lambda a: a))) == (1,)
+    with pytest.raises(TypeError, match=r"wrapper\(a, b\) cannot be called with \(int\)"):
+        sync_wait(just(1) | then(wrapped(lambda a, b: a)))
