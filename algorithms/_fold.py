@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from senders._internal import (
     ANY_VALUES,
+    UNKNOWN,
     VALUE,
     Completion,
     DType,
@@ -20,7 +21,6 @@ from senders._internal import (
     View,
     category_of,
     form_of,
-    form_of_any,
     frozen_step,
     function_form,
     interruptible,
@@ -59,6 +59,14 @@ class FoldCall(NamedTuple):
     dtypes: tuple[DType, ...] | None
 
 
+def _dtype_form(dtype: Any) -> Hashable:
+    """The types that it names. NumPy takes them from any object with a `dtype`."""
+    try:
+        return tuple(map(np.dtype, dtype)) if isinstance(dtype, tuple) else np.dtype(dtype)
+    except Exception:  # The run reports it.
+        return UNKNOWN
+
+
 @frozen_step
 class Fold(Step):
     op: Callable[..., Any]
@@ -73,7 +81,7 @@ class Fold(Step):
 
     def _form(self) -> Form:
         choice, taken = self.segments.choice, None
-        dtype = None if self.dtype is None else form_of_any(self.dtype)
+        dtype = None if self.dtype is None else _dtype_form(self.dtype)
         if choice.may_take_values or self.init is not None or self.out is not None:
             taken = tuple(map(argument_form, self.arguments))
         return form_of(type(self), function_form(self.op), dtype, self._options(), choice, taken)

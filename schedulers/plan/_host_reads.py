@@ -5,10 +5,11 @@ earlier kernel writes ends the region, and is read once that kernel is done.
 """
 
 import functools
-from collections.abc import Hashable
+import itertools
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from senders._internal import PLAIN_TYPES, Bulk, Step, View, as_count, view_of
+from senders._internal import PLAIN_TYPES, Step, View, as_count, view_of
 
 from ._commands import Launch
 from ._endings import NeedsContents
@@ -53,11 +54,13 @@ class _Sealed:
     __eq__ = __ne__ = __array__ = __bool__
 
 
-def _asked(answers: dict[Hashable, int], turn: int, step: Bulk, values: tuple[Any, ...]) -> int:
-    """A run that tries several plans still calls each shape function once."""
+def _asked(
+    answers: dict[Hashable, Any], turn: int, ask: Callable[[Any, Any], Any], step: Step, given: Any
+) -> Any:
+    """A run that tries several plans still calls each of the user's functions once."""
     key = id(step), turn
     if key not in answers:
-        answers[key] = step.size(values)
+        answers[key] = ask(step, given)
     return answers[key]
 
 
@@ -66,7 +69,8 @@ class HostReads:
         self._script = script
         self._follows_work = follows_work  # of the same run, which may have written anything
         self._written: list[View] = []
-        self._turns: dict[int, int] = {}  # how often each step's shape function has been called
+        # Counted over all steps, since two steps of this run may be one object on another.
+        self._turns = itertools.count()
         self.count = 0  # of the reads that a later write could outdate
 
     @property
@@ -88,6 +92,11 @@ class HostReads:
         except TypeError:  # No kernel can use it.
             return False
         return view is not None and (self._follows_work or any(map(view.overlaps, self._written)))
+
+    def answer(self, ask: Callable[[Any, Any], Any], step: Ref, given: Any) -> Ref:
+        """`ask(step, given)`, which calls a function of the user's."""
+        inputs = _asked, self._script.parameter("answers"), next(self._turns), ask, step, given
+        return self._script.follow("{}({}, {}, {}, {}, {})", *inputs, is_required=True)
 
     def count_of(self, step: Step, argument: Any, what: str) -> int:
         if isinstance(value_of(argument), PendingArray | tuple):
@@ -122,10 +131,8 @@ class HostReads:
             return script.follow("{}({})", _Sealed, value) if is_stale else value
 
         given = rebuilt(script, replaced(values, sealed), functools.partial(buffer_ref, script))
-        turn = self._turns[id(bulk)] = self._turns.get(id(bulk), -1) + 1
-        inputs = _asked, script.parameter("answers"), turn, step, given
         try:
-            return script.follow("{}({}, {}, {}, {})", *inputs, is_required=True).as_size()  # type: ignore[no-any-return]
+            return self.answer(type(bulk).size, step, given).as_size()  # type: ignore[no-any-return]
         except Exception as error:
             has_pending = bool(pending_in(example_of(values)))
             if given is values and not has_pending:

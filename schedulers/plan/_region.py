@@ -40,7 +40,7 @@ class Region:
         route: Route,
         values: tuple[Any, ...],
         start: Start = FIRST,
-        answers: dict[Hashable, int] | None = None,
+        answers: dict[Hashable, Any] | None = None,
     ) -> None:
         self.script = script = Script(
             steps=route.steps,

@@ -49,12 +49,12 @@ def traced_algorithm(
         return script.ref(value) if isinstance(value, tuple) and not pending_in(value) else value
 
     def given(argument: Ref) -> Any:
-        if argument_form(argument.value) is True:
-            return argument
-        if isinstance(argument.value, tuple):
+        if type(argument.value) is Arg:
+            return substituted(argument.value, values)
+        if type(argument.value) is tuple and argument_form(argument.value) is not True:
             pairs = zip(argument.value, opened(argument), strict=True)
             return substituted(tuple(it if type(it) is Arg else ref for it, ref in pairs), values)
-        return substituted(argument.value, values)
+        return argument
 
     def init_of(item: Any) -> Any:
         kind = item.guard_type() if isinstance(item, Ref) else type(item)
@@ -62,8 +62,11 @@ def traced_algorithm(
         return numeric_view(whole(item), f"{step.name}: init") if is_row else item
 
     def optional(name: str) -> Any:
+        """A `None` that `arg(k)` brings is an error, so it must not pass for an absent one."""
+        if getattr(step, name) is None:
+            return None
         found = opened(given(origin.attribute(name)))
-        return None if value_of(found) is None else found
+        return script.ref(None) if found is None else found
 
     columns = tuple(map(whole, split_values(step.name, values, step.arguments)))
     arguments: dict[str, Any] = {}

@@ -172,7 +172,9 @@ def computed(function: Callable[..., tuple[int, ...]], *args: Any) -> tuple[int,
     """The integers that `function` returns, with no guard for what it decides."""
     if (script := script_in(args)) is None:
         return function(*args)
-    return tuple(it.as_size() for it in script.follow("{}(*{})", function, args).items())
+    # Even if nothing uses them, a run on which it raises must miss the plan.
+    found = script.follow("{}(*{})", function, args, is_required=True)
+    return tuple(it.as_size() for it in found.items())
 
 
 def opened(value: Any) -> Any:

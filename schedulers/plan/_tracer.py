@@ -169,13 +169,15 @@ def _enqueue(tracer: Tracer, step: Ref, env: Ref) -> None:
     raise (CallsHost if tracer.may_call_host else EndOfRegion)(step.value)
 
 
+def _values_read(step: Any, env: Any) -> Any:
+    return step.receive(None, env).values
+
+
 def _just(tracer: Tracer, step: Ref, env: Ref) -> None:
     if isinstance(step.value, Just):
         values = tracer.script.typed_by_key(step.attribute("values").items())
     else:
-        values = tracer.script.follow(
-            "{}.receive(None, {}).values", step, env, is_required=True
-        ).items()
+        values = tracer.reads.answer(_values_read, step, env).items()
     tracer.values, tracer.fusable = values, None
     tracer.is_here = tracer.starts_here(env)
 

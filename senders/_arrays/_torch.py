@@ -59,6 +59,8 @@ class _Torch(DeviceAdapter):
             ),
             ("not ({0}.is_neg() or {0}.requires_grad and {1}())", is_grad_enabled),
             *[("not {0}.is_conj()", None)] * tensor.is_complex(),
+            # autograd's zero tensors have no memory, and `describe` refuses them on the host.
+            *[("{0}.data_ptr() or not {0}.numel()", None)] * tensor.is_cpu,
         ]
         shape = "({0}.numel(),)" if view.ndim == 1 else "{0}.shape"  # A `torch.Size` is slow.
         return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", view.dtype.itemsize)

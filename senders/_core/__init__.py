@@ -31,7 +31,7 @@ from ._env import (
 from ._errors import CompileError, CudaError, Stopped, report_undeliverable
 from ._events import Event, Recorder, record_event, recorders
 from ._forking import after_fork
-from ._forms import UNKNOWN, Form, form_of, form_of_any, function_form
+from ._forms import UNKNOWN, Form, form_of, function_form
 from ._immediate import Enter, ImmediateScheduler
 from ._inference import (
     ANY_VALUES,
@@ -153,7 +153,6 @@ __all__ = [
     "first_of",
     "flattened",
     "form_of",
-    "form_of_any",
     "form_of_sender",
     "form_of_steps",
     "frozen_step",

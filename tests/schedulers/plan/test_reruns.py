@@ -3,13 +3,26 @@
 import gc
 import traceback
 import weakref
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from senders import Values, bulk, continues_on, just, repeat_n, starts_on, sync_wait, then
-from senders.algorithms import reduce, scan, segmented_scan, transform
+from senders import (
+    CompileError,
+    Values,
+    bulk,
+    continues_on,
+    just,
+    read_env,
+    repeat_n,
+    starts_on,
+    sync_wait,
+    then,
+)
+from senders.algorithms import arg, reduce, scan, segmented_scan, transform
+from senders.schedulers import NativeScheduler
 
 from ...support import assert_same, counting, is_gpu, one, python, resident, run
 from ..cuda.test_stream import nap
@@ -308,3 +321,56 @@ def test_a_function_may_close_the_scheduler_of_its_own_run(gpu, cp):
         sync_wait(work)
     closes.append(True)
     assert_same(*sync_wait(work), [4, 4])
+
+
+def test_one_step_in_two_places_asks_its_shape_function_for_each(compiled):
+    def bump(i, x):
+        x[i] += 1
+
+    def all_but_one():
+        return bulk(lambda x: len(x) - 1, bump)
+
+    first = all_but_one()
+    for second in (all_but_one(), first):
+        work = first | then(lambda x: x[:3]) | second
+        assert_same(one(compiled, work, resident(compiled, np.zeros(6))), [2.0, 2.0, 1.0])
+
+
+def test_a_query_is_asked_once_however_many_plans_are_tried(compiled):
+    answers = [1, 2.5, True, 4]
+    query = partial(next, iter(answers))
+    work = starts_on(compiled, read_env(query) | then(lambda it: it + 1))
+    assert [sync_wait(work) for _ in answers] == [(it + 1,) for it in answers]
+
+
+def test_a_none_that_arg_brings_is_no_absent_argument(compiled):
+    x = resident(compiled, np.ones(3))
+    with pytest.raises(TypeError, match="out must be an array, or a tuple of arrays, not None"):
+        run(compiled, transform(lambda it: it + 1, out=arg(1)), x, None)
+    with pytest.raises(TypeError, match="init must be a number, or a tuple of numbers, not None"):
+        run(compiled, scan(init=arg(1)), x, None)
+
+
+def test_a_dtype_that_is_taken_from_an_object_is_never_stale(compiled):
+    x = resident(compiled, np.ones(3, int))
+    for dtype in map(np.dtype, ("float64", "int64")):
+        assert one(compiled, scan(dtype=SimpleNamespace(dtype=dtype)), x).dtype == dtype
+
+
+def test_a_bad_slice_of_a_new_array_fails_as_on_a_first_run(compiled):
+    def every(step):
+        work = transform(lambda it: it + 1) | then(lambda x: x[::step])
+        return one(compiled, work, resident(compiled, np.zeros(4)))
+
+    assert_same(every(2), [1.0, 1.0])
+    with pytest.raises(CompileError):
+        every(0)
+
+
+def test_a_tensor_with_no_memory_is_refused_after_an_ordinary_one():
+    torch = pytest.importorskip("torch")
+    work = transform(lambda it: it + 1)
+    with NativeScheduler(1) as native:
+        assert one(native, work, torch.zeros(3)).tolist() == [1, 1, 1]
+        with pytest.raises(RuntimeError, match="ZeroTensor"):
+            one(native, work, torch._efficientzerotensor(3))
