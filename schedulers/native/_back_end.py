@@ -17,6 +17,8 @@ def _allocate_bytes(size: int) -> tuple[Any, int]:
 
 
 class _NativeBackEnd(BackEnd):
+    # Tracing costs far more than a region's end does here, and like regions share one plan.
+    most_steps = 256
     workspace_bytes = 4096
     result_bytes = 1024
 

@@ -88,6 +88,8 @@ class Region:
                 seen += some
                 if tracer.is_here or self.start.is_inner:
                     self.taken, values = seen, tracer.values
+                    if seen >= tracer.target.most_steps:
+                        break
         except NeverReturns as end:
             self.taken, values, self.never_returns = seen + end.args[0], (), True
         except Exception as error:

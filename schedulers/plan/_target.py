@@ -1,5 +1,6 @@
 """What tracing and binding need to know of a compiled scheduler."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ class Target:
 
     forks = False  # whether the children of a join can run side by side
     enqueues = False
+    most_steps = math.inf  # in a row, after which a region ends
 
     def threads(self, scheduler: Ref) -> int:
         """How many may run at once."""

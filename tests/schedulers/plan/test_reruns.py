@@ -23,6 +23,7 @@ from senders import (
 )
 from senders.algorithms import arg, reduce, scan, segmented_scan, transform
 from senders.schedulers import NativeScheduler
+from senders.schedulers.plan._tracer import Tracer
 
 from ...support import assert_same, counting, is_gpu, one, python, resident, run
 from ..cuda.test_stream import nap
@@ -374,3 +375,19 @@ def test_a_tensor_with_no_memory_is_refused_after_an_ordinary_one():
         assert one(native, work, torch.zeros(3)).tolist() == [1, 1, 1]
         with pytest.raises(RuntimeError, match="ZeroTensor"):
             one(native, work, torch._efficientzerotensor(3))
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_long_pipeline_on_the_cpu_is_traced_only_in_part(monkeypatch, is_nested):
+    def bump(i, x):
+        x[i] += 1
+
+    launches, add = [], Tracer.add
+    monkeypatch.setattr(Tracer, "add", lambda *args: (launches.append(None), add(*args)))
+    with NativeScheduler(1) as native:
+        work = just(np.zeros(2)) if is_nested else just(np.zeros(2)) | continues_on(native)
+        for _ in range(5000):
+            work |= bulk(2, bump)
+        (x,) = sync_wait(starts_on(native, work) if is_nested else work)
+    assert_same(x, [5000.0] * 2)
+    assert len(launches) < 1000
