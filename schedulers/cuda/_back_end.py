@@ -67,6 +67,7 @@ class CudaBackEnd(BackEnd):
 
     forks = enqueues = copies_host_arrays = True
     workspace_bytes = WORKSPACE_BYTES
+    most_steps = 1024  # Tracing takes a millisecond a step, and like regions share one plan.
 
     def __init__(self, gpu: int, *, waits: bool) -> None:
         self._gpu = gpu

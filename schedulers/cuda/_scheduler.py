@@ -90,7 +90,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
         if self._closed or self._is_forked:
             self._require_usable()
         plan, bound = plans.find(self._device.back_end, self, route, values)
-        if plan.calls_host:
+        if plan.calls_host or plan.is_cut:
             run = StreamRun(self, env, None, None)
             return Stages(run, self._device.back_end).take(route, values, (plan, bound)).taken, run
         return (plan.taken, StreamRun(self, env, plan, bound)) if plan.taken else None

@@ -5,6 +5,7 @@ that step, and finds the next plan, all with no wait. The plan before such a ste
 that everything in it can be planned as far as its first `enqueue`.
 
 Where no other run can follow, a count that an earlier kernel writes is also read between plans.
+A very long pipeline is cut into plans too.
 """
 
 from collections.abc import Callable
@@ -134,6 +135,8 @@ class Stages:
             values, start = run.queue(plan, bound, start.branch.number), plan.end
             if plan.never_returns:
                 raise _NeverReturns
+            if plan.is_cut:
+                continue
             if route is None or (may_stop and not plan.calls_host):
                 break
             if plan.needs_contents and follows_work and self._catch_up(start.branch.number):

@@ -201,7 +201,7 @@ def plan_of(region: Region, back_end: BackEnd) -> tuple[Plan, Bound]:
     bound = binder.bound()
     has_foreign_arrays = any(isinstance(it.example, ForeignView) for it in binder.arrays())
     calls_host = isinstance(obstacle, CallsHost)
-    packed, must_settle = binder.packed(ends_run=not calls_host)
+    packed, must_settle = binder.packed(ends_run=not (calls_host or region.is_cut))
     bind, pack, first = region.script.finish(bound, packed)
     plan = Plan(
         bind,
@@ -217,6 +217,7 @@ def plan_of(region: Region, back_end: BackEnd) -> tuple[Plan, Bound]:
         must_settle=must_settle,
         sends_host_values=needs_host(region.tracer.values),
         never_returns=region.never_returns,
+        is_cut=region.is_cut,
         calls_host=calls_host,
         needs_contents=isinstance(obstacle, NeedsContents),
         obstacle=obstacle,

@@ -71,7 +71,8 @@ def recording(tracer: Tracer) -> Iterator[list[Command]]:
 
 def _expansion(tracer: Tracer, step: Ref, env: Ref) -> list[tuple[Ref, Ref]]:
     pairs = tracer.script.follow("{}.expansion({}, {})", step, tracer.scheduler, env)
-    if len(pairs.value) > tracer.target.most_steps:  # Its steps are then offered one by one.
+    # Its steps are then offered one by one, which on a stream would cost a wait.
+    if len(pairs.value) > tracer.target.most_steps and not tracer.target.enqueues:
         raise EndOfRegion(step.value)
     return [(it.item(0), it.item(1)) for it in pairs.items()]
 

@@ -69,6 +69,7 @@ class Plan:
     must_settle: bool  # whether its values are not yet what the user gets
     sends_host_values: bool
     never_returns: bool
+    is_cut: bool  # whether it has ended only for its length
     calls_host: bool  # whether the next step is, or holds, an `enqueue`
     needs_contents: bool  # whether the next step could be planned once this plan's work is done
     obstacle: Exception | None  # what ended it, in a plan that is not cached

@@ -56,6 +56,7 @@ class Region:
         self.taken = 0
         self.obstacle: Exception | None = None  # what ended it
         self.never_returns = False
+        self.is_cut = False  # whether it has ended only for its length
         self.tracer = Tracer(script, target, script.parameter("env"), start, _HANDLERS)
 
     def __enter__(self) -> Self:
@@ -89,6 +90,7 @@ class Region:
                 if tracer.is_here or self.start.is_inner:
                     self.taken, values = seen, tracer.values
                     if seen >= tracer.target.most_steps:
+                        self.is_cut = True
                         break
         except NeverReturns as end:
             self.taken, values, self.never_returns = seen + end.args[0], (), True

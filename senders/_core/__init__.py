@@ -32,6 +32,7 @@ from ._errors import CompileError, CudaError, Stopped, report_undeliverable
 from ._events import Event, Recorder, record_event, recorders
 from ._forking import after_fork
 from ._forms import UNKNOWN, Form, form_of, function_form
+from ._frozen import frozen_step
 from ._immediate import Enter, ImmediateScheduler
 from ._inference import (
     ANY_VALUES,
@@ -64,7 +65,6 @@ from ._sender import (
     flattened,
     form_of_sender,
     form_of_steps,
-    frozen_step,
     get_completion_scheduler,
     require_sender,
     spell,

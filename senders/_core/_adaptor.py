@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overloa
 from ._annotations import name_of
 from ._completion import EVERY_CHANNEL, VALUE, Completion
 from ._env import Env, scheduled_on
+from ._frozen import frozen_step
 from ._inference import Inferred, TypeChecker
 from ._operation import Detour, Outcome
 from ._sender import (
@@ -19,7 +20,6 @@ from ._sender import (
     Pipeline,
     Sender,
     Step,
-    frozen_step,
     not_a_sender,
     require_sender,
     spell,

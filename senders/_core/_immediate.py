@@ -6,9 +6,10 @@ from ._closing import Closing, closed_error
 from ._completion import STOPPED, VALUE, Completion
 from ._env import Env, get_stop_token
 from ._forms import Form, form_of
+from ._frozen import frozen_step
 from ._inference import NO_VALUES, Inferred, TypeChecker
 from ._operation import Outcome
-from ._sender import AnySender, Pipeline, Step, frozen_step
+from ._sender import AnySender, Pipeline, Step
 
 
 class ImmediateScheduler:

@@ -22,13 +22,14 @@ from typing import (
     overload,
 )
 
-from typing_extensions import TypeVarTuple, dataclass_transform
+from typing_extensions import TypeVarTuple
 
 from .._arrays import StandIn
 from ._annotations import name_of
 from ._completion import VALUE, Channel, Completion, Values
 from ._env import Env, get_env
 from ._forms import UNKNOWN, Form, form_of
+from ._frozen import frozen_step
 from ._inference import UNDECIDED, Inferred, KernelTypeChecker, TypeChecker, anything
 from ._operation import Await, Operation, Outcome
 from ._protocol import OperationState, Receiver, Scheduler, require_receiver
@@ -210,27 +211,6 @@ class Step(Adaptor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.form = self._form()  # A form means nothing in another process.
-
-
-@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
-def frozen_step(cls: type[T]) -> type[T]:
-    """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity.
-
-    Steps are built on every call, so only the type checker keeps them frozen.
-    """
-    step: Any = dataclasses.dataclass(eq=False, repr=False, init=False)(cls)
-    fields = dataclasses.fields(step)
-    defaults = {it.name: it.default for it in fields if it.default is not dataclasses.MISSING}
-    parameters = (it.name + f"={it.name}" * (it.name in defaults) for it in fields)
-    lines = [
-        f"def __init__(self, {', '.join(parameters)}):",
-        *(f"self.{it.name} = {it.name}" for it in fields),
-        *["self.__post_init__()"] * hasattr(step, "__post_init__"),
-        "self.form = self._form()",
-    ]
-    exec("\n    ".join(lines), scope := {"__name__": __name__, **defaults})
-    step.__init__ = scope["__init__"]
-    return cls
 
 
 _form_of_step = operator.attrgetter("form")

@@ -22,7 +22,7 @@ from senders import (
     then,
 )
 from senders.algorithms import arg, reduce, scan, segmented_scan, transform
-from senders.schedulers import NativeScheduler
+from senders.schedulers import NativeScheduler, submit
 from senders.schedulers.plan._tracer import Tracer
 
 from ...support import assert_same, counting, is_gpu, one, python, resident, run
@@ -391,3 +391,14 @@ def test_a_long_pipeline_on_the_cpu_is_traced_only_in_part(monkeypatch, is_neste
         (x,) = sync_wait(starts_on(native, work) if is_nested else work)
     assert_same(x, [5000.0] * 2)
     assert len(launches) < 1000
+
+
+@pytest.mark.parametrize("consumer", ["sync_wait", "submit"])
+def test_thousands_of_steps_cost_one_wait(compiled, consumer):
+    work = just(resident(compiled, [0, 1])) | continues_on(compiled) | reduce()
+    for _ in range(2100):
+        work |= bulk(1, lambda i, total: None)
+    work |= then(lambda total: total + 1)
+    with counting() as used:
+        values = sync_wait(work) if consumer == "sync_wait" else submit(compiled, work).wait()
+    assert (values, used.host_waits) == ((2,), is_gpu(compiled))
