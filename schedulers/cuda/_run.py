@@ -333,6 +333,19 @@ class StreamRun(Run, Sender):
         finally:
             self.scheduler._in_flight.discard(self)
 
+    def values_within(self, seconds: float) -> tuple[Any, ...] | None:
+        """`poll`, then `finish` and `unwrap`. `None` if the work is not done by then."""
+        if not self.poll(seconds):
+            return None
+        state = self._state
+        if state is None or self.extras is not None or self.errors or not is_quiet(state.mailbox):
+            return self.finish().unwrap()
+        # The caller is waiting, and the rest of this run is about to be dropped.
+        self._state = None
+        self.scheduler._device.spare_states.append(state)
+        self.scheduler._in_flight.discard(self)
+        return self.values
+
     def _completion(self) -> Completion:
         try:
             if (ending := self._ending()) is not None:

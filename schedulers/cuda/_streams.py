@@ -65,17 +65,14 @@ class StreamEmitter:
                 self.join(item)
 
     def launch(self, calls: Sequence[KernelCall], arguments: Sequence[Any], stream: int) -> None:
-        launch, parameters = _driver.api.cuLaunchKernel, self._state.parameters
+        launch, state = _driver.api.cuLaunchKernel, self._state
         for it in calls:
-            functions, address = it.kernel.loaded[self._context], parameters.address
-            parameters.program.raw, grids = arguments[it.slot]
-            for entry, blocks, threads in grids:
-                result = launch(
-                    functions[entry], blocks, 1, 1, threads, 1, 1, 0, stream, address, 0
-                )
-                if result[0]:
-                    raise cuda_error("cuLaunchKernel", result[0])
-            self._state.tally.launches += len(grids)
+            entries, at = it.kernel.loaded[self._context], state.parameters.address
+            state.parameters.program.raw, grids = arguments[it.slot]
+            for k, blocks, threads in grids:
+                if error := launch(entries[k], blocks, 1, 1, threads, 1, 1, 0, stream, at, 0)[0]:
+                    raise cuda_error("cuLaunchKernel", error)
+            state.tally.launches += len(grids)
 
     def _launch_as_graph(self, batch: Batch, key: Hashable, arguments: Sequence[Any]) -> bool:
         """Only if the same bytes have come before, so that a graph is likely to pay."""

@@ -57,7 +57,9 @@ class _Torch(DeviceAdapter):
                 "{0}.is_cpu" if tensor.is_cpu else "{0}.is_cuda and {0}.get_device() == {1}",
                 view.device,
             ),
-            ("not ({0}.is_neg() or {0}.requires_grad and {1}())", is_grad_enabled),
+            ("not {0}.is_neg()", None),
+            *[("not ({0}.requires_grad and {1}())", is_grad_enabled)]
+            * (view.dtype.kind not in "biu"),
             *[("not {0}.is_conj()", None)] * tensor.is_complex(),
             # autograd's zero tensors have no memory, and `describe` refuses them on the host.
             *[("{0}.data_ptr() or not {0}.numel()", None)] * tensor.is_cpu,

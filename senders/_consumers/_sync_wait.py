@@ -98,13 +98,18 @@ def sync_wait(
         return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     try:
         # Short work is done before a run loop, a timer and a signal's handler could be set up.
-        is_done = run.plan.begins_quickly and run.poll(_PATIENCE)
-        if is_done and (deadline is None or time.monotonic() < deadline):
-            return run.finish().unwrap()  # type: ignore[no-any-return]
+        if run.plan.begins_quickly and (values := run.values_within(_PATIENCE)) is not None:
+            if deadline is not None and time.monotonic() > deadline:
+                raise _timed_out(timeout)
+            return values  # type: ignore[no-any-return]
         return _wait_for(run, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     except BaseException:
         run.abandon()
         raise
+
+
+def _timed_out(timeout: float | None) -> TimeoutError:
+    return TimeoutError(f"the work did not complete within {timeout} s")
 
 
 def _wait_for(
@@ -116,7 +121,7 @@ def _wait_for(
     timer = None
     if deadline is not None:
         if (left := deadline - time.monotonic()) > 0:
-            timer = clock.call_after(left, wait.time_out)
+            timer = clock.call_after(left, wait.time_out, is_timeout=True)
         else:
             wait.has_timed_out = True
             wait.request_stop()
@@ -140,7 +145,7 @@ def _wait_for(
     if wait.was_interrupted or wait.has_timed_out:
         error = completion.values[0] if completion.channel is ERROR else None
         if not wait.was_interrupted:
-            raise TimeoutError(f"the work did not complete within {timeout} s") from error
+            raise _timed_out(timeout) from error
         if not isinstance(error, KeyboardInterrupt):
             raise KeyboardInterrupt from error
     return completion.unwrap()

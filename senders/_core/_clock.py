@@ -9,7 +9,7 @@ import time
 from ._forking import after_fork
 from ._queued import Job
 
-# Starting or waking a thread costs more than a short run, so the clock's thread stays this long.
+# Starting or waking a thread costs more than a short run, so a thread for timeouts stays this long.
 _LINGER = 1.0
 
 
@@ -26,12 +26,14 @@ class _Clock:
         self._jobs: dict[int, Job] = {}
         self._numbers = itertools.count()
         self._wakes_at: float | None = None  # None while there is no thread
-        self._last_call = 0.0
+        self._stays_until = 0.0
 
-    def call_after(self, seconds: float, job: Job) -> int:
+    def call_after(self, seconds: float, job: Job, *, is_timeout: bool = False) -> int:
         """Returns the job's number, for `cancel`."""
         with self._lock:
-            self._last_call = now = time.monotonic()
+            now = time.monotonic()
+            if is_timeout:
+                self._stays_until = now + _LINGER
             if self._wakes_at is None:
                 threading.Thread(target=self._run, name="senders-clock", daemon=True).start()
                 self._wakes_at = now
@@ -48,6 +50,8 @@ class _Clock:
             was_due = self._jobs.pop(number, None) is not None
             if not self._jobs:
                 self._times.clear()
+                if time.monotonic() > self._stays_until:
+                    self._changed.notify()
             elif len(self._times) > 2 * len(self._jobs):
                 self._times = sorted(it for it in self._times if it[1] in self._jobs)
             return was_due
@@ -59,7 +63,7 @@ class _Clock:
 
     def _next_due(self) -> Job | None:
         with self._lock:
-            while (now := time.monotonic()) < self._last_call + _LINGER or self._jobs:
+            while (now := time.monotonic()) < self._stays_until or self._jobs:
                 due = self._times[0][0] if self._times else math.inf
                 if due > now:
                     self._wakes_at = min(due, now + _LINGER)
