@@ -81,8 +81,6 @@ class Launch:
 
     def is_packed(self) -> bool:
         """Whether all arrays are small and in C order, and those of a rank above 1 are alike."""
-        if not self.kernel.family.has_packed_form:
-            return False
         shapes: dict[int, tuple[int, ...]] = {}
         for view in self.views:
             shape = view.shape

@@ -26,13 +26,10 @@ from .._core import (
     run_blocking,
     serving,
 )
-from ._run_loop import RunLoop
+from ._run_loop import SPIN_SECONDS, RunLoop
 from ._whole import as_one_run
 
 Ts = TypeVarTuple("Ts")
-
-
-_PATIENCE = 200e-6  # seconds
 
 
 class _Wait(CompletionReceiver, Interrupts):
@@ -97,8 +94,8 @@ def sync_wait(
     if run is None:
         return _wait_for(sender, stop_token, timeout, deadline)  # type: ignore[no-any-return]
     try:
-        # Short work is done before a run loop, a timer and a signal's handler could be set up.
-        if run.plan.begins_quickly and (values := run.values_within(_PATIENCE)) is not None:
+        # Short work needs no run loop, no timer and no handler of signals.
+        if run.plan.begins_quickly and (values := run.values_within(SPIN_SECONDS)) is not None:
             if deadline is not None and time.monotonic() > deadline:
                 raise _timed_out(timeout)
             return values  # type: ignore[no-any-return]

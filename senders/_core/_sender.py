@@ -124,7 +124,7 @@ class Adaptor:
     def __or__(self, adaptor: Adaptor) -> Adaptor:
         if not isinstance(adaptor, Adaptor):
             raise _not_an_adaptor(adaptor)
-        return Composition(self, adaptor)
+        return Composition((self, adaptor))
 
     if not TYPE_CHECKING:  # It would accept what the overloads above have refused.
 
@@ -133,8 +133,14 @@ class Adaptor:
 
 
 class Composition(Adaptor):
-    def __init__(self, *parts: Adaptor) -> None:
+    def __init__(self, parts: tuple[Adaptor, ...]) -> None:
         self._parts = parts
+
+    def __or__(self, adaptor: Adaptor) -> Adaptor:
+        # A few steps stay in one tuple. More would make each `|` copy them all.
+        if isinstance(adaptor, Step) and len(self._parts) < 16:
+            return Composition((*self._parts, adaptor))
+        return super().__or__(adaptor)
 
     def _flattened(self) -> list[Adaptor]:
         found: list[Adaptor] = []
@@ -147,7 +153,8 @@ class Composition(Adaptor):
         return found[::-1]
 
     def __call__(self, sender: AnySender) -> AnySender:
-        for part in self._flattened():
+        parts: Any = self._parts
+        for part in self._flattened() if Composition in map(type, parts) else parts:
             is_link = isinstance(part, Step) and type(sender) is Pipeline
             sender = Pipeline(part, sender) if is_link else part(sender)  # type: ignore[arg-type]
         return sender
@@ -156,7 +163,7 @@ class Composition(Adaptor):
         return " | ".join(map(repr, self._flattened()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Composition, tuple(self._flattened())
+        return Composition, (tuple(self._flattened()),)
 
 
 class Step(Adaptor):
@@ -267,7 +274,7 @@ class Pipeline(Sender[*Ts]):
 
 
 def _linked(first: Step, *rest: Step) -> AnySender:
-    return Composition(*rest)(Pipeline(first))
+    return Composition(rest)(Pipeline(first))
 
 
 @frozen_step

@@ -30,7 +30,6 @@ class Family(ABC):
     cuda_entries: ClassVar[tuple[str, ...]]
     # A kernel that waits for its turn by itself may be started early, and can end a loop's round.
     waits_for_turn: ClassVar[bool] = False
-    has_packed_form: ClassVar[bool] = False  # a faster one, for arrays in C order
     runs_when_empty: ClassVar[bool] = False
 
     @abstractmethod

@@ -25,7 +25,7 @@ class _MapFamily(Family):
     cpu_header = "map.h"
     cuda_header = "map.cuh"
     cuda_entries = "map", "map_one", "map_batch"
-    waits_for_turn = has_packed_form = True
+    waits_for_turn = True
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         return 1 if kernel.sequential else size
