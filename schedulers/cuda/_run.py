@@ -60,9 +60,8 @@ def _streams_around(
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The caller's other streams, and those of all that may be captured."""
     callers = tuple(it for it in {in_cupy, in_torch, *at_start} if it is not None and it != own)
-    return callers, tuple(
-        it for it in (own * is_shared, *callers) if it > 1
-    )  # The legacy stream never is.
+    # The legacy stream, which is numbered 0 or 1, cannot be captured.
+    return callers, tuple(it for it in (own * is_shared, *callers) if it > 1)
 
 
 class StreamRun(Run, Sender):
