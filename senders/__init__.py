@@ -40,7 +40,7 @@ from ._adaptors import (
     when_any,
     write_env,
 )
-from ._consumers import Scope, sync_wait, to_future
+from ._consumers import Scope, from_async, from_future, sync_wait, to_future
 from ._core import (
     CompileError,
     CompletionSignatures,
@@ -64,6 +64,8 @@ from ._core import (
 )
 from ._inspecting import trace
 from ._intrinsics import atomic_add, atomic_max, atomic_min, on_device
+
+__version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
@@ -92,6 +94,8 @@ __all__ = [
     "enqueue",
     "finally_",
     "fork_join",
+    "from_async",
+    "from_future",
     "get_completion_scheduler",
     "get_env",
     "get_scheduler",

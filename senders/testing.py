@@ -32,6 +32,7 @@ from ._core import (
     Startable,
     StopSource,
     Ticket,
+    Waiter,
     completion_signatures,
     connect,
     deliver,
@@ -175,7 +176,7 @@ class SteppingScheduler(QueueScheduler):
     def _post(self, job: Ticket) -> None:
         self._jobs.append(job)
 
-    def _owns(self, thread: int) -> bool:
+    def _owns(self, waiter: Waiter) -> bool:
         return False
 
     def __repr__(self) -> str:

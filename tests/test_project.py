@@ -1,7 +1,7 @@
 """The docs' code and the installed package."""
 
 import doctest
-import importlib
+import importlib.metadata
 import os
 import pkgutil
 import re
@@ -74,3 +74,11 @@ def test_an_installed_copy_runs_beside_folders_of_the_same_names(source, tmp_pat
     )
     assert (tmp_path / "site/senders/py.typed").exists()
     assert (tmp_path / "site/senders/schedulers/cuda/kernels/fold.cuh").exists()
+
+
+def test_the_version_is_the_installed_one():
+    try:
+        installed = importlib.metadata.version("senders")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("this checkout is not installed")
+    assert senders.__version__ == installed

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from senders._internal import current_streams
+from senders._internal import Claims, current_streams
 
 from . import _driver
 from ._driver import call
@@ -40,9 +40,8 @@ def upload(device: Device, target: int, source: int, size: int, stream: int) -> 
         call("cuMemcpyHtoDAsync", target + offset, staging, length, own)
         wait()
 
-    for theirs in current_streams(device.ordinal)[
-        0
-    ]:  # The target is from the pool of one of these.
+    # The target is from the pool of one of these streams.
+    for theirs in current_streams(device.ordinal)[0]:
         call("cuStreamSynchronize", theirs)
     _in_chunks(device, size, move)
     return None
@@ -77,7 +76,7 @@ def _in_chunks(
     device: Device, size: int, move: Callable[[int, int, int, int, Callable[[], None]], None]
 ) -> None:
     """Each thread has a stream of its own, since the run's may be busy with other runs."""
-    unclaimed = iter(range(0, size, _CHUNK))
+    unclaimed = Claims(range(0, size, _CHUNK))
     errors: list[Exception] = []
 
     def work() -> None:

@@ -3,7 +3,7 @@
 from concurrent import futures
 from typing import Any
 
-from senders._internal import QueueScheduler, Ticket
+from senders._internal import QueueScheduler, Ticket, Waiter
 
 _ELSEWHERE = "for other processes or machines, write remote(executor, sender)"
 
@@ -34,8 +34,10 @@ class ExecutorScheduler(QueueScheduler):
 
         self._executor.submit(job).add_done_callback(drop_unless_run)
 
-    def _owns(self, thread: int) -> bool:
-        return any(it.ident == thread for it in tuple(getattr(self._executor, "_threads", ())))
+    def _owns(self, waiter: Waiter) -> bool:
+        return any(
+            it.ident == waiter.thread for it in tuple(getattr(self._executor, "_threads", ()))
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExecutorScheduler) and other._executor is self._executor

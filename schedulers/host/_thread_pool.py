@@ -9,6 +9,7 @@ from senders._internal import (
     VALUE,
     AnySender,
     Bulk,
+    Claims,
     Closing,
     Completion,
     Env,
@@ -16,6 +17,7 @@ from senders._internal import (
     QueueScheduler,
     Startable,
     Step,
+    Waiter,
     blame,
     closed_error,
     deliver,
@@ -53,8 +55,8 @@ class ThreadPoolScheduler(QueueScheduler, Closing):
         if not self._workers.post(job):
             raise closed_error(self)
 
-    def _owns(self, thread: int) -> bool:
-        return self._workers.owns(thread)
+    def _owns(self, waiter: Waiter) -> bool:
+        return self._workers.owns(waiter.thread)
 
     def __repr__(self) -> str:
         return f"{self._name}({self._workers.limit})"
@@ -73,7 +75,7 @@ class _SharedBulk(Sender):
         size = self._step.size(self._values)
         tasks = max(1, min(size, self._pool._workers.limit))
         grain = self._step.grain(size, tasks)
-        unclaimed = iter(range(0, size, grain))
+        unclaimed = Claims(range(0, size, grain))
         errors: list[BaseException] = []
         lock = threading.Lock()
         running = tasks

@@ -24,6 +24,7 @@ from .._core import (
     failure,
     get_audience,
     get_env,
+    get_event_loop,
     get_stop_token,
     get_waiter,
     pipeable,
@@ -55,7 +56,7 @@ class Shared(Sender, CompletionReceiver):
                 self._waiting.append((receiver, unlink))
                 self._audience.admit(blocked_on(env))
         if completion is None:
-            self._begin({get_waiter: get_waiter(env)})
+            self._begin({get_waiter: get_waiter(env), get_event_loop: get_event_loop(env)})
         else:
             unlink()
             deliver_at(completion.place, receiver, completion)

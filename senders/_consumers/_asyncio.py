@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ from .._core import (
     QueueScheduler,
     Sender,
     StopSource,
+    Waiter,
+    get_event_loop,
     get_scheduler,
     get_stop_token,
 )
@@ -45,8 +48,8 @@ class AsyncioScheduler(QueueScheduler):
     def _post(self, job: Job) -> None:
         self._loop.call_soon_threadsafe(job)
 
-    def _owns(self, thread: int) -> bool:
-        return thread == getattr(self._loop, "_thread_id", None)
+    def _owns(self, waiter: Waiter) -> bool:
+        return waiter.event_loop is self._loop
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, AsyncioScheduler) and other._loop is self._loop
@@ -81,8 +84,11 @@ class _Awaiting:
     async def pause(self, until: Awaitable[Any]) -> None:
         import asyncio
 
+        # anyio repeats a cancellation on every turn of the loop, which would spin a core.
+        anyio = sys.modules.get("anyio") if self.cancelled is not None else None
         try:
-            await until
+            with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+                await until
         except asyncio.CancelledError as error:
             self.cancelled = error
             self.source.request_stop()
@@ -108,7 +114,11 @@ class _Awaiting:
         import asyncio
 
         done = asyncio.get_running_loop().create_future()
-        env = {get_scheduler: AsyncioScheduler(), get_stop_token: self.source.get_token()}
+        env = {
+            get_scheduler: AsyncioScheduler(),
+            get_stop_token: self.source.get_token(),
+            get_event_loop: done.get_loop(),
+        }
         operation = sender.connect(_Awaiter(env, done))
         operation.start()
         try:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from .._core import Closing, Job, QueueScheduler, closed_error
+from .._core import Closing, Job, QueueScheduler, Waiter, closed_error
 
 # A sleeping thread wakes about 0.1 ms late, which short device work would feel.
 SPIN_SECONDS = 0.004
@@ -86,8 +86,8 @@ class RunLoop(QueueScheduler, Closing):
         if not self._offer(job):
             raise closed_error(self)
 
-    def _owns(self, thread: int) -> bool:
-        return thread == self._thread
+    def _owns(self, waiter: Waiter) -> bool:
+        return waiter.thread == self._thread
 
     def _watch(self, is_ready: Callable[[], bool], job: Job) -> bool:
         """Run `job` once `is_ready()`, which is polled between jobs. False if closed."""

@@ -2,6 +2,7 @@
 
 from ._adaptor import adaptor, body_of, pipeable
 from ._annotations import name_of, require_accepts, result_of
+from ._claims import Claims
 from ._clock import clock
 from ._closing import Closing, closed_error
 from ._completion import (
@@ -21,6 +22,7 @@ from ._env import (
     Env,
     Query,
     get_env,
+    get_event_loop,
     get_scheduler,
     get_starting_streams,
     get_stop_token,
@@ -92,6 +94,7 @@ __all__ = [
     "Audience",
     "Await",
     "Blocked",
+    "Claims",
     "Closing",
     "CompileError",
     "Completion",
@@ -160,6 +163,7 @@ __all__ = [
     "get_audience",
     "get_completion_scheduler",
     "get_env",
+    "get_event_loop",
     "get_scheduler",
     "get_starting_streams",
     "get_stop_token",

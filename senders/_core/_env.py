@@ -9,6 +9,8 @@ from .._arrays import CurrentStreams
 from ._stop import StopToken
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from ._protocol import Scheduler
 
 Env: TypeAlias = Mapping[Any, Any]
@@ -46,6 +48,8 @@ get_stop_token: Query[StopToken] = Query("get_stop_token", StopToken())
 """The query for the stop token; by default, one that is never stopped."""
 # The caller's current streams on each GPU. It is filled in when work first leaves its thread.
 get_starting_streams: Query[dict[int, CurrentStreams] | None] = Query("get_starting_streams", None)
+# The loop of the task that awaits the work.
+get_event_loop: Query[AbstractEventLoop | None] = Query("get_event_loop", None)
 
 
 def get_env(receiver: object) -> Env:

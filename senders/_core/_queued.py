@@ -12,7 +12,7 @@ from ._protocol import OperationState, Receiver, Scheduler
 from ._sender import AnySender, Sender
 from ._signatures import CompletionSignatures
 from ._startable import Startable
-from ._waiters import Blocked, blocked_on, serving
+from ._waiters import Blocked, Waiter, blocked_on, serving
 
 Job: TypeAlias = Callable[[], object]
 
@@ -55,8 +55,8 @@ class QueueScheduler(ABC):
         """Queue `job`, or raise if closed."""
 
     @abstractmethod
-    def _owns(self, thread: int) -> bool:
-        """Whether the thread with this identity runs this scheduler's jobs."""
+    def _owns(self, waiter: Waiter) -> bool:
+        """Whether the waiter's thread is one that runs this scheduler's jobs."""
 
     def _post_for(self, receiver: Receiver, job: Job) -> None:
         """Queue `job`. If a thread of ours is blocked waiting for it, that one may take it."""

@@ -20,7 +20,10 @@ def entry_at(line: SourceLine, inner: TracebackType | None = None) -> TracebackT
     file, number, function = line
     code = _template.__code__.replace(co_filename=file, co_name=function, co_firstlineno=number)
     # A generator's frame has no caller, whose variables it would keep alive.
-    return TracebackType(inner, FunctionType(code, {})().gi_frame, -1, number)
+    frame = FunctionType(code, {})().gi_frame
+    # Tools look the instruction up, and IPython hangs if there is none. The first one has this
+    # line and no columns, so nothing is underlined.
+    return TracebackType(inner, frame, 0, number)
 
 
 def add_note(error: BaseException, note: str) -> None:

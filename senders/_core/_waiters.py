@@ -6,6 +6,7 @@ job that is queued is also offered to the threads that wait for it.
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from contextvars import ContextVar
@@ -14,6 +15,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from ._env import Env, Query
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from .._consumers import RunLoop
     from ._queued import QueueScheduler, Ticket
 
@@ -21,15 +24,19 @@ if TYPE_CHECKING:
 class Waiter:
     """A thread that is blocked in `sync_wait`."""
 
-    __slots__ = ("loop", "outer", "thread")
+    __slots__ = ("event_loop", "loop", "outer", "thread")
 
     def __init__(self, loop: RunLoop, thread: int, outer: Blocked | None) -> None:
         self.loop = loop
         self.thread = thread
         self.outer = outer  # who waits, in turn, for the work that called sync_wait
+        asyncio = sys.modules.get("asyncio.events")  # No loop runs unless it has been imported.
+        running = getattr(asyncio, "_get_running_loop", None)
+        # The event loop that cannot turn while this thread is blocked.
+        self.event_loop: AbstractEventLoop | None = running and running()
 
     def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
-        if scheduler._owns(self.thread):
+        if scheduler._owns(self):
             self.loop._offer(ticket)
         elif self.outer is not None:
             self.outer.offer(ticket, scheduler)

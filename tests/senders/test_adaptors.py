@@ -23,6 +23,7 @@ from senders import (
     then,
 )
 from senders.algorithms import for_each_in_extents, reduce, scan, transform
+from senders.schedulers import ThreadPoolScheduler
 from senders.testing import CheckingReceiver
 
 from ..support import assert_same, counting, one, run, thread_name
@@ -282,3 +283,10 @@ def test_wrappers_that_share_their_code_are_each_checked_by_their_own_signature(
     assert sync_wait(just(1) | then(wrapped(lambda a: a))) == (1,)
     with pytest.raises(TypeError, match=r"wrapper\(a, b\) cannot be called with \(int\)"):
         sync_wait(just(1) | then(wrapped(lambda a, b: a)))
+
+
+def test_threads_that_share_a_bulk_call_each_index_once():
+    seen = []
+    with ThreadPoolScheduler(4) as pool:
+        sync_wait(s.schedule(pool) | s.bulk_unchunked(200_000, seen.append))
+    assert sorted(seen) == list(range(200_000))

@@ -1,0 +1,240 @@
+"""`from_future` and `from_async`: futures and coroutines as senders."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import contextvars
+import inspect
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from .._adaptors import ContinuesOn
+from .._core import (
+    STOPPED,
+    VALUE,
+    Completion,
+    Detour,
+    Env,
+    Foreign,
+    Inferred,
+    OperationState,
+    Outcome,
+    Pipeline,
+    Receiver,
+    Sender,
+    Startable,
+    Step,
+    StopToken,
+    TypeChecker,
+    anything,
+    blame,
+    deliver,
+    failure,
+    frozen_step,
+    get_env,
+    get_event_loop,
+    get_stop_token,
+    get_waiter,
+    name_of,
+    require_callable,
+    spell,
+    values_of,
+)
+from ._asyncio import AsyncioScheduler
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from .._core import AnySender
+
+# An event loop holds its tasks only weakly.
+_tasks: set[asyncio.Task[Completion]] = set()
+
+
+class _Begun(Sender):
+    """A sender whose start is `begin(receiver)`."""
+
+    def __init__(self, begin: Callable[[Receiver], None]) -> None:
+        self._begin = begin
+
+    def connect(self, receiver: Receiver) -> OperationState:
+        return Startable(lambda: self._begin(receiver), receiver)
+
+
+class _Bridge(Step):
+    """Waits for something outside, and comes back to where it started, as `just` does."""
+
+    def begin(self, receiver: Receiver, place: object) -> None:
+        raise NotImplementedError
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        outside = _Begun(lambda receiver: self.begin(receiver, completion.place))
+        return Detour(completion.at(None), (Foreign(outside), ContinuesOn(completion.place)), env)
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        return anything(before.place)
+
+
+def _completion_of(future: Any) -> Completion:
+    if future.cancelled():
+        return Completion(STOPPED, ())
+    if (error := future.exception()) is not None:
+        return failure(error)
+    return Completion(VALUE, values_of(future.result()))
+
+
+def _soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> None:
+    with contextlib.suppress(RuntimeError):  # The loop has closed, and its work with it.
+        loop.call_soon_threadsafe(job)
+
+
+def _require_turning(loop: asyncio.AbstractEventLoop, env: Env, name: str) -> None:
+    waiter = get_waiter(env)
+    if waiter is not None and waiter.event_loop is loop:
+        raise RuntimeError(
+            f"{name} needs the event loop that sync_wait is blocking; write `await sender`"
+        )
+    if not loop.is_running():
+        raise RuntimeError(f"{name} needs an event loop that is not running, and would never end")
+
+
+@frozen_step
+class FromFuture(_Bridge):
+    name = "from_future"
+    future: Any
+
+    def begin(self, receiver: Receiver, place: object) -> None:
+        future, env = self.future, get_env(receiver)
+
+        def watch() -> None:
+            unlink = get_stop_token(env).on_stop(cancel)
+            future.add_done_callback(lambda _: finish(unlink))
+
+        def finish(unlink: Callable[[], object]) -> None:
+            unlink()
+            deliver(receiver, _completion_of(future))
+
+        if future.done():
+            deliver(receiver, _completion_of(future))
+        elif isinstance(future, concurrent.futures.Future):
+            cancel: Callable[[], object] = future.cancel
+            watch()
+        else:  # An asyncio future may be touched only on its loop's thread.
+            loop = future.get_loop()
+            _require_turning(loop, env, self.name)
+
+            def cancel() -> None:
+                _soon(loop, future.cancel)
+
+            loop.call_soon_threadsafe(watch)
+
+
+@frozen_step
+class FromAsync(_Bridge):
+    name = "from_async"
+    fn: Callable[..., Awaitable[Any]]
+    args: tuple[Any, ...]
+
+    def begin(self, receiver: Receiver, place: object) -> None:
+        import asyncio  # Slow to import, and most programs never need it.
+
+        env = get_env(receiver)
+        token = get_stop_token(env)
+        loop = place._loop if isinstance(place, AsyncioScheduler) else get_event_loop(env)
+
+        def on_its_own_loop() -> None:
+            try:
+                completion = asyncio.run(self._call(token))
+            except BaseException as error:
+                completion = failure(error)
+            deliver(receiver, completion)
+
+        def on_that_loop() -> None:
+            _tasks.add(task := asyncio.create_task(self._call(token)))
+            task.add_done_callback(finish)
+
+        def finish(task: asyncio.Task[Completion]) -> None:
+            _tasks.discard(task)
+            deliver(receiver, Completion(STOPPED, ()) if task.cancelled() else task.result())
+
+        if loop is None:
+            run = contextvars.copy_context().run
+            threading.Thread(
+                target=run, args=(on_its_own_loop,), name="senders-async", daemon=True
+            ).start()
+        else:
+            _require_turning(loop, env, self.name)
+            loop.call_soon_threadsafe(on_that_loop)
+
+    async def _call(self, token: StopToken) -> Completion:
+        import asyncio
+
+        task = asyncio.current_task()
+        assert task is not None
+        if token.stop_requested():
+            return Completion(STOPPED, ())
+        unlink = token.on_stop(lambda: _soon(task.get_loop(), task.cancel))
+        try:
+            if not inspect.isawaitable(awaitable := self.fn(*self.args)):
+                raise TypeError(
+                    f"from_async: {name_of(self.fn)} must be an async function, but returned "
+                    f"{spell(awaitable)}; for a plain one, write just(...) | then(fn)"
+                )
+            return Completion(VALUE, values_of(await awaitable))
+        except asyncio.CancelledError:
+            return Completion(STOPPED, ())
+        except BaseException as error:
+            return failure(blame(error, self._built_at))
+        finally:
+            unlink()
+
+    def __repr__(self) -> str:
+        return f"from_async({', '.join(map(spell, (self.fn, *self.args)))})"
+
+
+def from_future(future: concurrent.futures.Future[Any] | asyncio.Future[Any]) -> AnySender:
+    """Complete as a `concurrent.futures` or asyncio future does; as stopped, if it is cancelled.
+
+    A stop request cancels the future, and waits for it if it is past cancelling. A result of
+    `None` sends no value, as in `then`.
+
+    >>> from concurrent.futures import ThreadPoolExecutor
+    >>> from senders import sync_wait
+    >>> with ThreadPoolExecutor() as executor:
+    ...     sync_wait(from_future(executor.submit(pow, 2, 5)))
+    (32,)
+    """
+    import asyncio
+
+    if not (isinstance(future, concurrent.futures.Future) or asyncio.isfuture(future)):
+        raise TypeError(
+            f"from_future needs a concurrent.futures or asyncio future, not {spell(future)}; "
+            "for an async function, write from_async(fn, *args)"
+        )
+    return Pipeline(FromFuture(future))
+
+
+def from_async(fn: Callable[..., Awaitable[Any]], *args: Any) -> AnySender:
+    """Run `fn(*args)` as a new asyncio task each time, and complete as it does.
+
+    The task runs on the event loop that awaits the sender, or on that of an `AsyncioScheduler`
+    where it starts. With neither, it gets a loop and a thread of its own. A stop request cancels
+    the task. A result of `None` sends no value, as in `then`.
+
+    >>> import asyncio
+    >>> from senders import just, sync_wait, when_all
+    >>> sync_wait(when_all(from_async(asyncio.sleep, 0.01, "slept"), just(1)))
+    ('slept', 1)
+    """
+    if inspect.iscoroutine(fn):
+        raise TypeError(
+            "from_async needs the function, since a coroutine runs only once: "
+            f"write from_async({fn.__name__}, *args), not from_async({fn.__name__}(*args))"
+        )
+    require_callable(fn, "from_async(fn, *args)")
+    step, caller = FromAsync(fn, args), sys._getframe(1)
+    step._built_at = caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
+    return Pipeline(step)

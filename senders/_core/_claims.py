@@ -1,0 +1,16 @@
+"""Sharing out work among threads."""
+
+import threading
+from collections.abc import Iterator
+
+
+class Claims(Iterator[int]):
+    """Gives each index to exactly one thread. Without the GIL, a range's own iterator does not."""
+
+    def __init__(self, indices: range) -> None:
+        self._unclaimed = iter(indices)
+        self._lock = threading.Lock()
+
+    def __next__(self) -> int:
+        with self._lock:
+            return next(self._unclaimed)
