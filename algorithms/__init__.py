@@ -1,5 +1,9 @@
 """Adaptors over columns: arrays of one shape, whose rows are the elements."""
 
+import typing as _typing
+
+from senders import _internal as _model
+
 from ._columns import arg
 from ._extents import for_each_in_extents
 from ._map import for_each, for_each_n, transform
@@ -17,3 +21,10 @@ __all__ = [
     "segmented_scan",
     "transform",
 ]
+
+_model.hide_from_torch_compile()
+
+if not _typing.TYPE_CHECKING:  # It would accept any name.
+
+    def __getattr__(name: str) -> object:
+        _model.missing_from_module(__name__, name)

@@ -58,7 +58,10 @@ def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) 
             raise TypeError(f"{adaptor}: arg({max(taken)}) is past the {len(values)} value(s) sent")
         values = [value for position, value in enumerate(values) if position not in taken]
     if not values:
-        raise TypeError(f"{adaptor} got no columns; write just(array) | {adaptor}(...)")
+        raise TypeError(
+            f"{adaptor} got no columns; write just(array) | {adaptor}(...), "
+            "or add a return to the function before it"
+        )
     if len(values) > MAX_COLUMNS:
         raise ValueError(f"{adaptor} takes at most {MAX_COLUMNS} columns, not {len(values)}")
     return values
@@ -156,3 +159,10 @@ def host_array(view: View, adaptor: str) -> NDArray[Any]:
             "continues_on(StreamScheduler()) before it, or copy the array to the host"
         )
     return view.host
+
+
+def written_array(view: View, adaptor: str) -> NDArray[Any]:
+    """`host_array`, for one that is about to be written."""
+    array = host_array(view, adaptor)
+    view.mark_written()
+    return array

@@ -6,7 +6,10 @@ from typing import Any, Literal, SupportsIndex
 
 from senders._internal import (
     Bulk,
+    Completion,
+    Env,
     Form,
+    Outcome,
     as_count,
     form_of,
     frozen_step,
@@ -17,6 +20,7 @@ from senders._internal import (
 )
 
 from ._columns import MAX_DIMENSIONS
+from ._slowness import warn_if_slow
 
 
 @frozen_step
@@ -30,6 +34,10 @@ class ForEachInExtents(Bulk):
 
     def indices(self) -> int:
         return 1 + len(self.extents)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        warn_if_slow(self, self.size(()), completion.place, env)
+        return super().receive(completion, env)
 
     @interruptible
     def run(self, begin: int, end: int, values: tuple[Any, ...]) -> None:

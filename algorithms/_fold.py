@@ -44,6 +44,7 @@ from ._columns import (
 from ._operators import Accumulator, accumulators_for, identity_of, known_operator
 from ._promotion import kind_of_number
 from ._segments import BoundSegments, Segments
+from ._slowness import warn_if_slow
 
 Columns: TypeAlias = Sequence[NDArray[Any]]
 Row: TypeAlias = tuple[Any, ...]
@@ -159,6 +160,8 @@ class Fold(Step):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         call = self.bind(completion.values)
         folder = Folder(self, call)
+        if known_operator(self.op) is None:  # NumPy runs the others.
+            warn_if_slow(self, call.columns[0].size, completion.place, env)
         while True:
             try:
                 with np.errstate(all="ignore"):  # Kernels do not warn either.

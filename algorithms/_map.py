@@ -41,8 +41,10 @@ from ._columns import (
     require_writable,
     split_values,
     substituted,
+    written_array,
 )
 from ._promotion import kind_of_number, type_of_results
+from ._slowness import warn_if_slow
 
 
 class MapCall(NamedTuple):
@@ -73,10 +75,11 @@ class Map(Step):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         columns, outputs, sent, rows = self.bind(completion.values)
         arrays = [host_array(column, self.name) for column in columns]
+        warn_if_slow(self, rows, completion.place, env)
         if outputs is None:
             sent = tuple(columns[0].library.from_host(made) for made in self._new_columns(arrays))
         else:
-            self._write([host_array(output, self.name) for output in outputs], arrays, rows)
+            self._write([written_array(output, self.name) for output in outputs], arrays, rows)
         assert sent is not None
         return Completion(VALUE, sent, completion.place)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from senders._internal import pipeable
 
-from ._columns import host_array
+from ._columns import written_array
 from ._fold import Fold, FoldCall, Folder
 from ._segments import WHOLE, BoundSegments, segments_from
 
@@ -27,7 +27,7 @@ class SegmentedReduce(Fold):
         if call.outputs is None:
             outputs = [np.empty(len(begins), it.stored) for it in folder.accumulators]
         else:
-            outputs = [host_array(output, self.name) for output in call.outputs]
+            outputs = [written_array(output, self.name) for output in call.outputs]
         if (empty := ends <= begins).any():
             fills = folder.initials() or folder.identity(self.emptiness)
             for output, fill in zip(outputs, fills, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from senders import par
 from senders._internal import Policy, frozen_step, pipeable, require_policy
 
-from ._columns import host_array
+from ._columns import host_array, written_array
 from ._fold import Fold, FoldCall, Folder
 from ._segments import WHOLE, BoundSegments, Positions, misplaced, segments_from
 
@@ -45,7 +45,7 @@ class Scan(Fold):
             pairs = zip(folder.columns, folder.accumulators, strict=True)
             outputs = [column.astype(it.stored) for column, it in pairs]
         else:
-            outputs = [host_array(output, self.name) for output in call.outputs]
+            outputs = [written_array(output, self.name) for output in call.outputs]
         begins, ends = call.segments.on_host()
         targets = self._targets(call.segments, begins, ends, len(outputs[0]))
 

@@ -1,5 +1,8 @@
 """Places where work runs: as plain Python, or as compiled kernels on CPU threads or on a GPU."""
 
+import typing as _typing
+
+from senders import _internal as _model
 from senders._internal import AsyncioScheduler, RunLoop
 
 from ._defaults import default_scheduler, scheduler_for
@@ -26,3 +29,10 @@ __all__ = [
     "scheduler_for",
     "submit",
 ]
+
+_model.hide_from_torch_compile()
+
+if not _typing.TYPE_CHECKING:  # It would accept any name.
+
+    def __getattr__(name: str) -> object:
+        _model.missing_from_module(__name__, name)

@@ -28,6 +28,7 @@ from senders._internal import (
     deliver_at,
     dump_with_source,
     failure,
+    guarded,
     load_with_source,
     require_sender,
 )
@@ -60,6 +61,7 @@ class _Remote(Sender):
         self._sender = sender
 
     def connect(self, receiver: Receiver) -> OperationState:
+        receiver = guarded(receiver)
         return Startable(lambda: self._begin(receiver), receiver)
 
     def _begin(self, receiver: Receiver) -> None:

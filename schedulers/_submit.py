@@ -36,7 +36,7 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
         require_sender(sender, "submit(scheduler, sender)")
     # No variable holds the result, or an error's traceback would keep it from being dropped.
     return (own_way and own_way(scheduler, sender)) or Submission(
-        _completion_of(starts_on(scheduler, sender))
+        _completion_of(starts_on(scheduler, sender)), sender
     )
 
 

@@ -4,6 +4,9 @@
 (42,)
 """
 
+import typing as _typing
+
+from . import _arrays, _core
 from ._adaptors import (
     bulk,
     bulk_chunked,
@@ -132,3 +135,10 @@ __all__ = [
     "when_any",
     "write_env",
 ]
+
+_arrays.hide_from_torch_compile()
+
+if not _typing.TYPE_CHECKING:  # It would accept any name.
+
+    def __getattr__(name: str) -> object:
+        _core.missing_from_module(__name__, name)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import view_of
+
 _lock = threading.RLock()
 
 
@@ -24,6 +26,11 @@ def _update(array: Any, index: Any, value: Any, combine: Callable[[Any, Any], An
             operand[0] = value
             with np.errstate(all="ignore"):
                 array[index] = combine(old, operand[0])
+        elif (view := view_of(array)) is not None and view.host is not None and view_of(old):
+            # A tensor's element is a view, which the write would change.
+            old = _update(view.host, index, value, combine)
+            view.mark_written()
+            return view.library.from_host(np.array(old))
         else:
             array[index] = type(old)(combine(old, value))
         return old

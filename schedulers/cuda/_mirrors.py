@@ -19,6 +19,7 @@ class Use(NamedTuple):
     view: View
     is_written: bool
     overwritten_by: int = 0  # the launch that writes it wholly without reading it, if any
+    is_lent: bool = False  # to an `enqueue`, which may well not write it
 
 
 class _Mirror:
@@ -151,16 +152,19 @@ class Mirrors:
 
     def write_back(self, first_undone: float) -> None:
         """Launches from the id `first_undone` on may not have run."""
-        for (view, _, overwritten_by), download in self._downloads:
+        for (view, _, overwritten_by, is_lent), download in self._downloads:
             low, _ = view.byte_range()
             if overwritten_by >= first_undone:
                 continue  # The device has never held this array's values.
+            assert view.host is not None
+            before = view.host.tobytes() if is_lent and view.library.write_marker() else None
             if _is_dense(view):
                 download.into(low, self._device)
             else:  # The gaps between its elements belong to others.
                 copy = np.empty(download.size, np.uint8)
                 download.into(copy.ctypes.data, self._device)
-                assert view.host is not None
                 view.host[...] = np.ndarray(
                     view.shape, view.dtype, copy, view.address - low, view.strides
                 )
+            if before is not None and before != view.host.tobytes():
+                view.mark_written()

@@ -22,7 +22,6 @@ from senders._internal import (
     Completion,
     Env,
     Run,
-    View,
     deliver,
     failure,
     get_starting_streams,
@@ -111,7 +110,7 @@ class StreamRun(Run, Sender):
     def log_address(self) -> int:
         return self.need_extras().log_address()
 
-    def mirror(self, uses: Sequence[tuple[View, bool, int]]) -> list[int]:
+    def mirror(self, uses: Sequence[tuple[Any, ...]]) -> list[int]:
         extras = self.need_extras()
         extras.mirrors = extras.mirrors or Mirrors(self.scheduler._device)
         return extras.mirrors.reserve(list(itertools.starmap(Use, uses)))

@@ -23,8 +23,10 @@ from senders._internal import (
     Join,
     Joining,
     OnAdaptor,
+    OnlyForItsLibrary,
     Route,
     Step,
+    View,
     blame,
     interruptible,
     nap_until,
@@ -85,6 +87,13 @@ def refusal_of(obstacle: Exception) -> Exception:
         f"submit on a stream takes no step that runs on the host, as {obstacle.step!r} does; "
         "use enqueue(fn) for library calls, or wait with sync_wait"
     )
+
+
+def _view_to_lend(value: Any) -> View | None:
+    try:
+        return view_of(value)
+    except OnlyForItsLibrary:  # The function gets it as it is.
+        return None
 
 
 class Stages:
@@ -238,13 +247,13 @@ class Stages:
         views = {
             id(it): view
             for it in leaves(values)
-            if not isinstance(it, PendingArray) and (view := view_of(it)) is not None
+            if not isinstance(it, PendingArray) and (view := _view_to_lend(it)) is not None
         }
         for view in views.values():
             self._back_end.require_reachable(view, step.name)
         emitter = run.need_emitter()
         extras.kept += values, views
-        if uses := [(it, not it.readonly, 0) for it in views.values() if it.host is not None]:
+        if uses := [(it, not it.readonly, 0, True) for it in views.values() if it.host is not None]:
             run.mirror(uses)
         run.follow_callers()
         extras.wait_for_inputs(emitter, views.values(), branch)

@@ -31,7 +31,7 @@ from senders._internal import (
     not_handed_back,
 )
 
-from ..host._internal import Submission, SubmittedOutcome
+from ..host._internal import Submission, SubmittedOutcome, with_tensors_for_bfloat16
 from ..plan._internal import Bound, PendingArray, Plan, count, needs_host, plans, replaced
 from . import _driver
 from ._back_end import Refused
@@ -212,6 +212,8 @@ class StreamSubmission(Submission):
             _driver.api.cuThreadExchangeStreamCaptureMode(mode)
         # Only the caller keeps the values alive. None says that the work is known to fail.
         self._sent, run.values = run.values if returns and not run.errors else None, ()
+        if run.extras is not None and self._sent:  # Only then can there be numbers.
+            self._note_home(self._sent, sender)
         raised = run.take_error_to_raise() if run.errors else None
         if run._state is None:
             run.conclude()
@@ -226,7 +228,10 @@ class StreamSubmission(Submission):
     def values(self) -> tuple[Any, ...]:
         if self._sent is None:
             return self.wait()
-        return self._sent if self._run.extras is None else replaced(self._sent, _on_device)
+        if self._run.extras is None:
+            return self._sent
+        values: tuple[Any, ...] = replaced(self._sent, _on_device)
+        return with_tensors_for_bfloat16(values) if self._is_for_torch else values
 
     def wait(self) -> tuple[Any, ...]:
         self._run.wait()

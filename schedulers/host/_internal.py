@@ -1,5 +1,6 @@
 """What the other packages may use of this one. None of it is public."""
 
+from ._bfloat16 import with_tensors_for_bfloat16
 from ._executor import ExecutorScheduler
 from ._inline import InlineScheduler
 from ._submission import Submission, SubmittedOutcome
@@ -13,4 +14,5 @@ __all__ = [
     "SubmittedOutcome",
     "ThreadPoolScheduler",
     "Workers",
+    "with_tensors_for_bfloat16",
 ]

@@ -3,7 +3,9 @@
 import warnings
 from typing import Any
 
-from senders._internal import ERROR, Completion
+from senders._internal import ERROR, AnySender, Completion
+
+from ._bfloat16 import is_bfloat16_number, starts_from_tensor, with_tensors_for_bfloat16
 
 
 class SubmittedOutcome:
@@ -30,8 +32,15 @@ class SubmittedOutcome:
 class Submission:
     """Work that `submit` has begun."""
 
-    def __init__(self, completion: Completion) -> None:
+    _is_for_torch = False
+
+    def __init__(self, completion: Completion, sender: AnySender) -> None:
         self._outcome = SubmittedOutcome(completion)
+        self._note_home(completion.values, sender)
+
+    def _note_home(self, values: tuple[Any, ...], sender: AnySender) -> None:
+        if any(map(is_bfloat16_number, values)):
+            self._is_for_torch = starts_from_tensor(sender)
 
     @property
     def values(self) -> tuple[Any, ...]:
@@ -39,7 +48,7 @@ class Submission:
 
         If the work is already known to have none, this raises as `wait()` does.
         """
-        return self.wait()
+        return with_tensors_for_bfloat16(self.wait()) if self._is_for_torch else self.wait()
 
     def wait(self) -> tuple[Any, ...]:
         """Wait for the work, and return or raise what `sync_wait` would."""

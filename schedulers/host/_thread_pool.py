@@ -15,6 +15,7 @@ from senders._internal import (
     Env,
     Job,
     QueueScheduler,
+    SavedContext,
     Startable,
     Step,
     Waiter,
@@ -88,12 +89,13 @@ class _SharedBulk(Sender):
                         break
                     self._step.run(begin, min(begin + grain, size), self._values)
             except BaseException as error:
-                errors.append(blame(error, self._step._built_at))
+                errors.append(blame(error, self._step._built_at, self._values))
             with lock:
                 running -= 1
                 if running:
                     return
             deliver(receiver, failure(errors[0]) if errors else Completion(VALUE, self._values))
 
+        context = SavedContext()
         for _ in range(tasks):
-            self._pool._post_for(receiver, work)
+            self._pool._post_for(receiver, lambda: context.run(work))

@@ -62,7 +62,7 @@ class NativeScheduler(ThreadPoolScheduler):
                 return None
             run = NativeRun(self, self._workers, plan, bound, env)
             run.begin()
-            return Submission(run.finish())
+            return Submission(run.finish(), sender)
         except Exception:  # The ordinary way sends it.
             return None
         finally:

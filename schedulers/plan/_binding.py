@@ -114,6 +114,10 @@ class _Binder:
             mirrored = script.follow("{}.mirror({})", run, given, is_required=True)
             for position, use in enumerate(uses):
                 self._addresses.setdefault(id(use.view), mirrored.item(position).as_size())
+        for launch in self._launches:
+            for view in map(launch.views.__getitem__, launch.kernel.written):
+                if isinstance(view, TracedView) and not isinstance(view.example, PendingArray):
+                    view.mark_written()
         prints = any(it.kernel.prints for it in self._launches)
         log = script.follow("{}.log_address()", run) if prints else 0
         header = state.attribute("status"), state.attribute("mailbox_address"), log

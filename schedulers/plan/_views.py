@@ -36,11 +36,21 @@ class TracedView(View):
             example.readonly,
             None if example.host is None else _UNREAD,
         )
+        if not isinstance(owner.value, View):  # torch has tensors with no memory.
+            script.guard("{} or 0 in {}", self.address, shape)
         self.owner = owner  # keeps the memory alive: the array, or its `View`
         self.example = example
 
     def _decide(self, question: Callable[..., bool], *others: View) -> bool:
         return decided(question, self.layout, *[it.layout for it in others])
+
+    def mark_written(self) -> None:
+        """On each run, as part of `pack`."""
+        if mark := self.library.write_marker():
+            owner = self.owner
+            is_described = isinstance(owner.value, View)
+            template = "{}({}.source)" if is_described else "{}({})"
+            owner.script.follow(template, mark, owner, is_required=True)
 
     def described(self) -> Ref:
         """Its `View` on each run."""

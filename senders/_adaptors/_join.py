@@ -45,6 +45,7 @@ from .._core import (
     frozen_step,
     get_env,
     get_scheduler,
+    get_starting_joins,
     get_stop_token,
     pipeable,
     require_sender,
@@ -243,9 +244,16 @@ class _Meeting:
 
     def begin(self) -> None:
         self._unlink = get_stop_token(get_env(self._receiver)).on_stop(self._stop.request_stop)
-        for position, (steps, env) in enumerate(self._joining.children):
-            env = {**env, get_stop_token: self._stop.get_token()}
-            bounce(Operation(steps, env, _Arrival(self, position), self._joining.first).start)
+        started = StopSource()
+        outer = get_starting_joins(get_env(self._receiver))
+        starting = *(it for it in outer if not it.stop_requested()), started.get_token()
+        answers = {get_stop_token: self._stop.get_token(), get_starting_joins: starting}
+        first = self._joining.first
+        try:
+            for position, (steps, env) in enumerate(self._joining.children):
+                bounce(Operation(steps, {**env, **answers}, _Arrival(self, position), first).start)
+        finally:
+            bounce(started.request_stop)
 
     def arrive(self, position: int, completion: Completion) -> None:
         join, children = self._joining.join, self._joining.children

@@ -1,8 +1,12 @@
 """`let_*`: call a function on one channel, and run the sender that it returns."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, TypeVarTuple, overload
+from typing import Any, Literal, NamedTuple, TypeVar, TypeVarTuple, overload
 
+import numpy as np
+
+from .._arrays import adapter_for
 from .._core import (
     ERROR,
     STOPPED,
@@ -14,6 +18,7 @@ from .._core import (
     Env,
     Inferred,
     Outcome,
+    Query,
     Sender,
     anything,
     checked_steps,
@@ -30,11 +35,43 @@ Us = TypeVarTuple("Us")
 F = TypeVar("F", bound=Callable[..., Any])
 F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 
+_IMMUTABLE = frozenset({bool, int, float, complex, str, bytes, type(None)})
+
+
+class _Kept(NamedTuple):
+    """The values of the enclosing `let_*`s. They live as long as the inner sender's environment."""
+
+    objects: Any  # a linked list
+    arrays: dict[object, list[Any]]  # by the code of the function that was given them
+
+
+_get_kept = Query("get_kept", _Kept(None, {}))
+
+
+def _kept(fn: Any, values: tuple[Any, ...], outer: _Kept) -> _Kept:
+    """A function that recurs is a loop, which must not pile up numbers or each round's arrays."""
+    objects, arrays = outer.objects, []
+    for value in values:
+        if adapter_for(value) is not None:
+            arrays.append(value)
+        elif type(value) not in _IMMUTABLE and not isinstance(value, np.generic):
+            objects = value, objects
+    if not arrays:
+        return _Kept(objects, outer.arrays)
+    fn = getattr(fn, "func", fn)  # of a partial
+    return _Kept(objects, {**outer.arrays, getattr(fn, "__code__", type(fn)): arrays})
+
 
 class Let(Reaction[F_co]):
     @interruptible
     def receive(self, completion: Completion, env: Env) -> Outcome:
         inner = self.fn(*completion.values)
+        if inspect.iscoroutine(inner):
+            inner.close()
+            raise TypeError(
+                f"{self.name}: {name_of(self.fn)} is an async function, and must be made a sender: "
+                f"write {self.name}(lambda *values: from_async({name_of(self.fn)}, *values))"
+            )
         if not isinstance(inner, Sender):
             plain = "then" if self.channels == (VALUE,) else self.name.replace("let", "upon")
             raise TypeError(
@@ -42,7 +79,8 @@ class Let(Reaction[F_co]):
                 f"returned {spell(inner)}; to send a plain result, write "
                 f"{plain}({name_of(self.fn)})"
             )
-        env = scheduled_on(completion.place, env)
+        kept = _kept(self.fn, completion.values, _get_kept(env))
+        env = {**scheduled_on(completion.place, env), _get_kept: kept}
         return Detour(Completion(VALUE, (), completion.place), checked_steps(inner, env), env)
 
     def _after_call(self, place: Any) -> Inferred:
@@ -73,7 +111,7 @@ def let_value(fn: Callable[..., Any]) -> Adaptor:
     """Run the sender that `fn(*values)` returns, and complete as and where it does.
 
     `fn` is plain Python on every scheduler. The inner sender starts where the predecessor
-    completed.
+    completed, and the values are kept alive until it completes.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(2) | let_value(lambda n: just(*range(n))))

@@ -1,10 +1,12 @@
 """`split`: run a sender once, for any number of consumers."""
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .._core import (
+    STOPPED,
     Adaptor,
     AnySender,
     Audience,
@@ -18,6 +20,7 @@ from .._core import (
     Sender,
     Startable,
     StopSource,
+    as_pipeline,
     blocked_on,
     bounce,
     deliver,
@@ -25,12 +28,24 @@ from .._core import (
     get_audience,
     get_env,
     get_event_loop,
+    get_scheduler,
+    get_starting_joins,
     get_stop_token,
     get_waiter,
+    guarded,
     pipeable,
     require_sender,
 )
 from ._place import deliver_at
+
+
+class _Consumer:
+    """One operation that waits for a `split`."""
+
+    def __init__(self, receiver: Receiver) -> None:
+        self.receiver = receiver
+        self.env = get_env(receiver)
+        self.unlink: Callable[[], object] = lambda: None  # withdraws its stop callback
 
 
 class Shared(Sender, CompletionReceiver):
@@ -43,23 +58,47 @@ class Shared(Sender, CompletionReceiver):
         self._lock = threading.Lock()
         self._env: Env | None = None  # set when it begins
         self._completion: Completion | None = None
-        self._waiting: list[tuple[Receiver, Any]] = []  # each with what withdraws its stop callback
+        self._waiting: dict[_Consumer, None] = {}  # in the order of their coming
 
     def connect(self, receiver: Receiver) -> OperationState:
+        receiver = guarded(receiver)
         return Startable(lambda: self._subscribe(receiver), receiver)
 
     def _subscribe(self, receiver: Receiver) -> None:
-        env = get_env(receiver)
-        unlink = get_stop_token(env).on_stop(self._stop.request_stop)
+        consumer = _Consumer(receiver)
         with self._lock:
             if (completion := self._completion) is None:
-                self._waiting.append((receiver, unlink))
-                self._audience.admit(blocked_on(env))
-        if completion is None:
-            self._begin({get_waiter: get_waiter(env), get_event_loop: get_event_loop(env)})
-        else:
-            unlink()
+                self._waiting[consumer] = None
+                self._audience.admit(blocked_on(consumer.env))
+        if completion is not None:
             deliver_at(completion.place, receiver, completion)
+            return
+        token = get_stop_token(consumer.env)
+        consumer.unlink = token.on_stop(lambda: self._leave(consumer))
+        if self._completion is not None:  # It came before the callback could be withdrawn.
+            consumer.unlink()
+        elif not token.stop_requested():
+            self._begin_for(consumer)
+
+    def _leave(self, consumer: _Consumer) -> None:
+        """The last consumer stops the work, and waits for it, so that nothing runs unowned."""
+        starting = [it for it in get_starting_joins(consumer.env) if not it.stop_requested()]
+        with self._lock:
+            if consumer not in self._waiting:
+                return
+            if others := len(self._waiting) - 1:
+                del self._waiting[consumer]
+                self._audience.release(blocked_on(consumer.env))
+        if others:  # Not at the work's own place, which the work may be holding up.
+            deliver_at(get_scheduler(consumer.env), consumer.receiver, Completion(STOPPED, ()))
+        elif starting:  # A sibling that is yet to start may want the result.
+            starting[0].on_stop(lambda: self._leave(consumer))
+        else:
+            self._stop.request_stop()
+            self._begin_for(consumer)
+
+    def _begin_for(self, consumer: _Consumer) -> None:
+        self._begin({query: query(consumer.env) for query in (get_waiter, get_event_loop)})
 
     def _begin(self, env: Env) -> None:
         with self._lock:
@@ -71,7 +110,7 @@ class Shared(Sender, CompletionReceiver):
                 get_audience: self._audience,
             }
         try:
-            self._operation = self._sender.connect(self)
+            self._operation = as_pipeline(self._sender).connect(self)
             bounce(self._operation.start)
         except Exception as error:
             self.complete(failure(error))
@@ -82,11 +121,11 @@ class Shared(Sender, CompletionReceiver):
     def complete(self, completion: Completion) -> None:
         with self._lock:
             self._completion, self._env = completion, {}
-            waiting, self._waiting = self._waiting, []
+            waiting, self._waiting = self._waiting, {}
             self._audience.dismiss()
-        for receiver, unlink in waiting:
-            unlink()
-            bounce(partial(deliver, receiver, completion))
+        for consumer in waiting:
+            consumer.unlink()
+            bounce(partial(deliver, consumer.receiver, completion))
 
     def completion_signatures(self, env: Env) -> CompletionSignatures:
         return self._sender.completion_signatures({})
@@ -114,8 +153,8 @@ class Split(Adaptor):
 def split() -> Split:
     """Run the predecessor once, when first started, and give every consumer its completion.
 
-    The predecessor's environment has no scheduler. A stop request from any consumer that is
-    waiting goes to it.
+    The predecessor's environment has no scheduler. A consumer that is asked to stop leaves at
+    once, unless it is the last one waiting: that one stops the work, and waits for it.
 
     >>> from senders import just, sync_wait, then
     >>> once = just() | then(lambda: print("running")) | split()

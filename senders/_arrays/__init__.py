@@ -1,12 +1,14 @@
 """One description of an array, and an adapter for each library that makes arrays."""
 
-from ._adapter import Adapter, Allocator, Locator
+from ._adapter import Adapter, Allocator, Locator, OnlyForItsLibrary
 from ._cupy import CUPY
+from ._dynamo import hide_from_torch_compile
 from ._lookup import PLAIN_TYPES, adapter_for, converted, home_of, not_handed_back, view_of
 from ._numpy import NUMPY
 from ._protocols import ForeignView
 from ._streams import CurrentStreams, current_streams, gpus_in_use
 from ._torch import TORCH
+from ._torch_modes import run_in_torch_modes, torch_modes
 from ._view import DType, StandIn, View, category_of, on_host, packed_strides
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "DType",
     "ForeignView",
     "Locator",
+    "OnlyForItsLibrary",
     "StandIn",
     "View",
     "adapter_for",
@@ -27,9 +30,12 @@ __all__ = [
     "converted",
     "current_streams",
     "gpus_in_use",
+    "hide_from_torch_compile",
     "home_of",
     "not_handed_back",
     "on_host",
     "packed_strides",
+    "run_in_torch_modes",
+    "torch_modes",
     "view_of",
 ]

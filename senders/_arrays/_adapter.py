@@ -14,6 +14,10 @@ from ._view import DType, View
 Allocator: TypeAlias = Callable[[Any], tuple[Any, int]]
 
 
+class OnlyForItsLibrary(TypeError):
+    """A kernel must not use this array, but its own library's functions may."""
+
+
 class Locator(NamedTuple):
     """The quick form of `describe`, as Python for a plan. `{0}` is an array like a known one."""
 
@@ -50,6 +54,10 @@ class Adapter(ABC):
     def from_host(self, host: NDArray[Any]) -> Any:
         """A new host array, as this library's."""
         return host
+
+    def write_marker(self) -> Callable[[Any], object] | None:
+        """What to call on an array before it is written, if the library keeps count of that."""
+        return None
 
     def hand_back(self, array: Any, gpu: int) -> bool:
         """Have the allocator keep the memory until the current stream gets here, if it can."""

@@ -9,6 +9,7 @@ import numpy as np
 from ._cupy import CUPY
 from ._numpy import NUMPY, refuse_masked
 from ._streams import gpus_in_use
+from ._tables import require_digits_kept
 from ._view import View, on_host, packed_strides
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA, kDLCUDAManaged
@@ -75,7 +76,8 @@ class ForeignView(View):
 def describe_by_protocol(candidate: Any) -> View | None:
     if isinstance(candidate, type | np.generic):
         return None
-    if hasattr(candidate, "__dlpack_device__"):
+    # Arrow's DLPack raises on nulls and on booleans, which its `__array__` reads.
+    if hasattr(candidate, "__dlpack_device__") and not hasattr(candidate, "null_count"):
         if candidate.__dlpack_device__()[0] in _DLPACK_CUDA:
             return ForeignView(candidate)
         has_array = hasattr(candidate, "__array__")
@@ -85,6 +87,7 @@ def describe_by_protocol(candidate: Any) -> View | None:
         return ForeignView(candidate)
     if hasattr(candidate, "__array__") or hasattr(candidate, "__array_interface__"):
         host = np.asarray(candidate)
+        require_digits_kept(candidate, host)
         # If each conversion makes a copy, writes to it would be lost.
         return on_host(candidate, host, NUMPY, not np.may_share_memory(host, np.asarray(candidate)))
     return None

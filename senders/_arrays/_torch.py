@@ -1,14 +1,23 @@
 """torch's tensors, memory and streams."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._adapter import Allocator, DeviceAdapter, Locator
+from ._adapter import Allocator, DeviceAdapter, Locator, OnlyForItsLibrary
+from ._torch_modes import active_tracer
 from ._view import DType, View, on_host, packed_strides
+
+_REMEDIES = {
+    "DTensor": "pass tensor.to_local() or tensor.full_tensor()",
+    "FakeTensor": "run the pipeline inside a torch.library.custom_op that has register_fake",
+    "MaskedTensor": "pass tensor.to_tensor(fill_value)",
+    "NestedTensor": "pass the values() and offsets() of a jagged one",
+}
 
 
 def _numpy_dtype(dtype: Any) -> DType:
@@ -22,6 +31,53 @@ def _numpy_dtype(dtype: Any) -> DType:
     return found
 
 
+def _require_unrecorded(torch: Any, tensor: Any) -> None:
+    """torch cannot see a kernel of ours, so nothing may be following this tensor's operations."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            "this tensor requires grad, and the result would be cut from its graph. Pass "
+            "tensor.detach(), or run the pipeline inside a torch.autograd.Function"
+        )
+    if tracer := active_tracer():
+        raise OnlyForItsLibrary(
+            f"{tracer} is tracing, and would record a pipeline's result as a constant. "
+            "Run the pipeline inside a torch.library.custom_op"
+        )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise OnlyForItsLibrary(
+            "this is a dual tensor of forward-mode differentiation, and the result would lose its "
+            "tangent. Pass tensor.detach(), or use a torch.autograd.Function that defines jvp"
+        )
+
+
+def _require_memory(torch: Any, tensor: Any) -> None:
+    """Its address must lead to the values that torch would give."""
+    kind = type(tensor)
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        remedy = _REMEDIES.get(kind.__name__, "pass a plain tensor")
+        raise OnlyForItsLibrary(
+            f"a {kind.__name__} has no memory that a kernel could use; {remedy}"
+        )
+    if tensor.is_conj() or tensor.is_neg():
+        raise TypeError("this tensor is a lazy view; pass tensor.resolve_conj().resolve_neg()")
+    if tensor.is_nested:
+        raise TypeError(f"a nested tensor is not a dense array; {_REMEDIES['NestedTensor']}")
+    if tensor.is_quantized:
+        raise TypeError("a quantized tensor would lose its scale; pass tensor.dequantize()")
+    if tensor.layout is not torch.strided or not (tensor.is_cuda or tensor.is_cpu):
+        raise TypeError(f"a {tensor.layout} tensor on {tensor.device} is not a dense array")
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise OnlyForItsLibrary(
+            "this tensor belongs to a torch.func transform, such as vmap or grad, and has no "
+            "memory of its own. Run the pipeline inside a torch.autograd.Function"
+        )
+    if tensor.numel() and (tensor._is_zerotensor() or not tensor.untyped_storage().nbytes()):
+        raise OnlyForItsLibrary(
+            "this tensor has no memory: its storage was freed, or it is one of autograd's zeros. "
+            "Pass a tensor that holds its values"
+        )
+
+
 class _Torch(DeviceAdapter):
     name, class_name = "torch", "Tensor"
 
@@ -30,15 +86,8 @@ class _Torch(DeviceAdapter):
 
     def describe(self, tensor: Any) -> View:
         torch = sys.modules["torch"]
-        if tensor.requires_grad and torch.is_grad_enabled():
-            raise TypeError(
-                "this tensor requires grad, and the result would be cut from its graph. Pass "
-                "tensor.detach(), or run the pipeline inside a torch.autograd.Function"
-            )
-        if tensor.is_conj() or tensor.is_neg():
-            raise TypeError("this tensor is a lazy view; pass tensor.resolve_conj().resolve_neg()")
-        if tensor.layout is not torch.strided or not (tensor.is_cuda or tensor.is_cpu):
-            raise TypeError(f"a {tensor.layout} tensor on {tensor.device} is not a dense array")
+        _require_unrecorded(torch, tensor)
+        _require_memory(torch, tensor)
         dtype = _numpy_dtype(tensor.dtype)
         if tensor.is_cpu:
             plain = tensor.detach()
@@ -50,7 +99,14 @@ class _Torch(DeviceAdapter):
 
     def locator(self, view: View) -> Locator:
         """A tensor that is not dense has no address, and so misses by raising."""
-        tensor, is_grad_enabled = view.source, sys.modules["torch"].is_grad_enabled
+        tensor, torch = view.source, sys.modules["torch"]
+        has_no_derivative = [
+            ("not ({0}.requires_grad and {1}())", torch.is_grad_enabled),
+            (
+                "{1}._current_level < 0 or {1}.unpack_dual({0}).tangent is None",
+                torch.autograd.forward_ad,
+            ),
+        ]
         guards = [
             ("{0}.dtype is {1}", tensor.dtype),
             (
@@ -58,11 +114,9 @@ class _Torch(DeviceAdapter):
                 view.device,
             ),
             ("not {0}.is_neg()", None),
-            *[("not ({0}.requires_grad and {1}())", is_grad_enabled)]
-            * (view.dtype.kind not in "biu"),
+            ("not {1}()", active_tracer),
+            *has_no_derivative * (view.dtype.kind not in "biu"),
             *[("not {0}.is_conj()", None)] * tensor.is_complex(),
-            # autograd's zero tensors have no memory, and `describe` refuses them on the host.
-            *[("{0}.data_ptr() or not {0}.numel()", None)] * tensor.is_cpu,
         ]
         shape = "({0}.numel(),)" if view.ndim == 1 else "{0}.shape"  # A `torch.Size` is slow.
         return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", view.dtype.itemsize)
@@ -75,6 +129,18 @@ class _Torch(DeviceAdapter):
         if host.dtype.kind == "V":
             return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(host)
+
+    def from_bfloat16(self, number: Any) -> Any:
+        """A 0-d tensor for a NumPy number, or over the memory of a 0-d CuPy array."""
+        torch = sys.modules["torch"]
+        if isinstance(number, np.generic | np.ndarray):
+            return self.from_host(np.array(number))
+        bits = number.reshape(1).view(np.int16)
+        return torch.as_tensor(bits, device=f"cuda:{bits.device.id}").view(torch.bfloat16)[0]
+
+    def write_marker(self) -> Callable[[Any], object]:
+        """Then `backward` refuses a tensor that was saved before the write."""
+        return sys.modules["torch"].autograd.graph.increment_version  # type: ignore[no-any-return]
 
     def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
         torch = sys.modules["torch"]

@@ -79,6 +79,11 @@ class View:
         """Whether a slice of `source` is a view of the same memory, as NumPy's are."""
         return self.library.name != "numpy" or isinstance(self.source, np.ndarray)
 
+    def mark_written(self) -> None:
+        """Tell its library of a write that the library does not make itself."""
+        if mark := self.library.write_marker():
+            mark(self.source)
+
     def memory(self) -> object:
         """Views can overlap only if this is equal."""
         return self.device

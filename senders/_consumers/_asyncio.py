@@ -18,6 +18,7 @@ from .._core import (
     Sender,
     StopSource,
     Waiter,
+    connect_ours,
     get_event_loop,
     get_scheduler,
     get_stop_token,
@@ -114,12 +115,14 @@ class _Awaiting:
         import asyncio
 
         done = asyncio.get_running_loop().create_future()
+        scheduler = AsyncioScheduler()
+        scheduler._is_implicit = True
         env = {
-            get_scheduler: AsyncioScheduler(),
+            get_scheduler: scheduler,
             get_stop_token: self.source.get_token(),
             get_event_loop: done.get_loop(),
         }
-        operation = sender.connect(_Awaiter(env, done))
+        operation = connect_ours(sender, _Awaiter(env, done))
         operation.start()
         try:
             while not done.done():

@@ -31,6 +31,7 @@ from .._core import (
     TypeChecker,
     anything,
     blame,
+    blocked_on,
     deliver,
     failure,
     frozen_step,
@@ -44,6 +45,7 @@ from .._core import (
     values_of,
 )
 from ._asyncio import AsyncioScheduler
+from ._future import SenderFuture
 
 if TYPE_CHECKING:
     import asyncio
@@ -121,6 +123,8 @@ class FromFuture(_Bridge):
             deliver(receiver, _completion_of(future))
         elif isinstance(future, concurrent.futures.Future):
             cancel: Callable[[], object] = future.cancel
+            if isinstance(future, SenderFuture):
+                future.audience.admit(blocked_on(env))
             watch()
         else:  # An asyncio future may be touched only on its loop's thread.
             loop = future.get_loop()

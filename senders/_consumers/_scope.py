@@ -29,6 +29,7 @@ from .._core import (
     get_env,
     get_scheduler,
     get_stop_token,
+    guarded,
     report_undeliverable,
     require_sender,
     run_blocking,
@@ -152,9 +153,7 @@ class _Spawned(Shared):
         self._scope = [scope]  # given up on completion
         self._has_consumer = False
 
-    def begin(
-        self,
-    ) -> None:
+    def begin(self) -> None:
         (scope,) = self._scope
         self._unlink = scope._stop.get_token().on_stop(self._stop.request_stop)
         self._audience.admit(scope._audience)
@@ -184,7 +183,7 @@ class _Join(Sender):
         self._scope = scope
 
     def connect(self, receiver: Receiver) -> OperationState:
-        env = get_env(receiver)
+        env, receiver = get_env(receiver), guarded(receiver)
 
         def begin() -> None:
             unlink = get_stop_token(env).on_stop(self._scope.request_stop)

@@ -18,6 +18,7 @@ from .._core import (
     StopToken,
     Waiter,
     clock,
+    connect_ours,
     get_scheduler,
     get_starting_streams,
     get_stop_token,
@@ -40,6 +41,7 @@ class _Wait(CompletionReceiver, Interrupts):
 
     def __init__(self) -> None:
         self.loop = RunLoop()
+        self.loop._is_implicit = True
         self.source = StopSource()
         self.waiter = Waiter(self.loop, threading.get_ident(), serving.get())
         self.env: Env = {
@@ -113,7 +115,7 @@ def _wait_for(
     sender: AnySender, stop_token: StopToken | None, timeout: float | None, deadline: float | None
 ) -> Any:
     wait = _Wait()
-    operation = sender.connect(wait)
+    operation = connect_ours(sender, wait)
     unlink = stop_token.on_stop(wait.request_stop) if stop_token else None
     timer = None
     if deadline is not None:

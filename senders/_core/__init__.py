@@ -2,6 +2,7 @@
 
 from ._adaptor import adaptor, body_of, pipeable
 from ._annotations import name_of, require_accepts, result_of
+from ._boundary import connect_ours, guarded, place_before_users_adaptor
 from ._claims import Claims
 from ._clock import clock
 from ._closing import Closing, closed_error
@@ -18,12 +19,14 @@ from ._completion import (
     first_of,
     values_of,
 )
+from ._context import SavedContext
 from ._env import (
     Env,
     Query,
     get_env,
     get_event_loop,
     get_scheduler,
+    get_starting_joins,
     get_starting_streams,
     get_stop_token,
     get_stream,
@@ -35,6 +38,7 @@ from ._events import Event, Recorder, record_event, recorders
 from ._forking import after_fork
 from ._forms import UNKNOWN, Form, form_of, function_form
 from ._frozen import frozen_step
+from ._hints import missing_from_module, too_few_values_hint
 from ._immediate import Enter, ImmediateScheduler
 from ._inference import (
     ANY_VALUES,
@@ -60,6 +64,7 @@ from ._sender import (
     Pipeline,
     Sender,
     Step,
+    as_pipeline,
     checked,
     checked_steps,
     completion_signatures,
@@ -122,6 +127,7 @@ __all__ = [
     "Recorder",
     "Route",
     "Run",
+    "SavedContext",
     "Scheduler",
     "Sender",
     "SourceLine",
@@ -138,6 +144,7 @@ __all__ = [
     "add_note",
     "after_fork",
     "anything",
+    "as_pipeline",
     "blame",
     "blocked_on",
     "body_of",
@@ -148,6 +155,7 @@ __all__ = [
     "closed_error",
     "completion_signatures",
     "connect",
+    "connect_ours",
     "context_manager",
     "deliver",
     "dump_with_source",
@@ -165,15 +173,19 @@ __all__ = [
     "get_env",
     "get_event_loop",
     "get_scheduler",
+    "get_starting_joins",
     "get_starting_streams",
     "get_stop_token",
     "get_stream",
     "get_waiter",
+    "guarded",
     "interruptible",
     "load_with_source",
+    "missing_from_module",
     "name_of",
     "never_stopped",
     "pipeable",
+    "place_before_users_adaptor",
     "record_event",
     "recorders",
     "report_undeliverable",
@@ -189,5 +201,6 @@ __all__ = [
     "spell",
     "steps_of",
     "texts_of",
+    "too_few_values_hint",
     "values_of",
 ]

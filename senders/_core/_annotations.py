@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._completion import Values
+from ._hints import too_few_values_hint
 from ._inference import ANY_ERROR, ANY_VALUES, Inferred
 from ._signatures import Types, spell_types
 
@@ -63,7 +64,8 @@ def _mismatch(fn: object, signature: inspect.Signature, arguments: Types) -> str
     try:
         bound = signature.bind(*arguments)
     except TypeError as error:
-        return str(error)
+        hint = too_few_values_hint(arguments) if str(error).startswith("missing") else None
+        return f"{error}; {hint}" if hint else str(error)
     for name, given in bound.arguments.items():
         wanted = _resolved(signature.parameters[name].annotation, fn)
         families = {_family(given), _family(wanted)}

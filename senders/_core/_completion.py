@@ -80,6 +80,7 @@ class CompletionReceiver:
     """A receiver of the library's own, which takes all three channels, and the place, as one."""
 
     __slots__ = ()
+    lowered_by: Scheduler | None = None  # if it waits for the sender that a `lower` returned
 
     def complete(self, completion: Completion) -> None:
         raise NotImplementedError
@@ -96,16 +97,21 @@ class CompletionReceiver:
         self.complete(Completion(STOPPED, ()))
 
 
+def send(receiver: Receiver, completion: Completion) -> None:
+    if completion.channel is VALUE:
+        receiver.set_value(*completion.values)
+    elif completion.channel is ERROR:
+        receiver.set_error(completion.values[0])
+    else:
+        receiver.set_stopped()
+
+
 def deliver(receiver: Receiver, completion: Completion) -> None:
     """Complete any receiver. One that raises is logged, and is not completed a second time."""
     try:
         if isinstance(receiver, CompletionReceiver):
             receiver.complete(completion)
-        elif completion.channel is VALUE:
-            receiver.set_value(*completion.values)
-        elif completion.channel is ERROR:
-            receiver.set_error(completion.values[0])
         else:
-            receiver.set_stopped()
+            send(receiver, completion)
     except Exception as error:
         report_undeliverable(error, f"{type(receiver).__name__}.set_{completion.channel.value}")

@@ -7,7 +7,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from .._arrays import current_streams, gpus_in_use
+from ._boundary import connect_ours
 from ._completion import VALUE, Completion, CompletionReceiver, deliver, failure
+from ._context import SavedContext
 from ._env import Env, get_scheduler, get_starting_streams
 from ._errors import report_undeliverable
 from ._events import record_event, recorders
@@ -16,6 +18,7 @@ from ._route import Route
 from ._run import Run
 from ._startable import started_twice
 from ._tracebacks import blame
+from ._waiters import get_waiter
 
 if TYPE_CHECKING:
     from ._sender import AnySender, Step
@@ -57,7 +60,7 @@ class Operation:
             self._name = " | ".join(map(repr, steps[:16]))
             record_event("connect", self._name)
         # A lowered sender may be made of the very steps that it stands for.
-        self._lowered_by = receiver.lowered_by if type(receiver) is _Resume else None
+        self._lowered_by = receiver.lowered_by if isinstance(receiver, CompletionReceiver) else None
 
     def start(self) -> None:
         if not self._unstarted:
@@ -105,7 +108,9 @@ class Operation:
                         else step.receive(completion, env)
                     )
             except BaseException as error:
-                outcome = failure(blame(error, step._built_at), place)
+                outcome = failure(
+                    blame(error, step._built_at, values if channel is VALUE else None), place
+                )
             if type(outcome) is Completion:
                 completion = outcome
                 continue
@@ -182,6 +187,7 @@ class _Resume(CompletionReceiver):
         self._place = place
         self.lowered_by = lowered_by
         self._nesting = nesting
+        self._context = SavedContext()
         self._child: OperationState | None = None
         self._starting_thread: int | None = None
         self._handed_back: Completion | None = None
@@ -193,7 +199,7 @@ class _Resume(CompletionReceiver):
         """Start `sender`. Returns its completion if the caller is to go on with it."""
         self._starting_thread = get_ident()
         try:
-            self._child = sender.connect(self)
+            self._child = connect_ours(sender, self)
             self._child.start()
         except BaseException as error:
             if self._pending:
@@ -213,7 +219,13 @@ class _Resume(CompletionReceiver):
         if self._place is not None:
             completion = completion.at(self._place)
         if self._starting_thread != get_ident():
-            operation.advance(completion, (), 0, self._env, route, 0)
+            arguments = completion, (), 0, self._env, route, 0
+            waiter = get_waiter(self._env)
+            # Back on the waiting thread, what a step sets is the caller's to see.
+            if waiter is not None and waiter.thread == get_ident() and self._context.is_current():
+                operation.advance(*arguments)
+            else:
+                self._context.run(operation.advance, *arguments)
         elif self._nesting < _MAX_NESTING:
             operation.advance(completion, (), 0, self._env, route, self._nesting + 1)
         else:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TypeAlias
 
+from ._boundary import guarded
 from ._completion import STOPPED, VALUE, Completion, deliver, failure
 from ._env import Env, get_env, get_stop_token
 from ._protocol import OperationState, Receiver, Scheduler
@@ -50,6 +51,8 @@ class Ticket:
 class QueueScheduler(ABC):
     """A scheduler whose threads take jobs from a queue."""
 
+    _is_implicit = False  # whether a consumer made it for one run, and the user never named it
+
     @abstractmethod
     def _post(self, job: Ticket) -> None:
         """Queue `job`, or raise if closed."""
@@ -76,7 +79,7 @@ class _Turn(Sender):
         self._scheduler = scheduler
 
     def connect(self, receiver: Receiver) -> OperationState:
-        env = get_env(receiver)
+        env, receiver = get_env(receiver), guarded(receiver)
 
         def take_turn() -> None:
             channel = STOPPED if get_stop_token(env).stop_requested() else VALUE

@@ -26,10 +26,12 @@ from typing_extensions import TypeVarTuple
 
 from .._arrays import StandIn
 from ._annotations import name_of
-from ._completion import VALUE, Channel, Completion, Values
+from ._boundary import guarded
+from ._completion import VALUE, Channel, Completion, CompletionReceiver, Values
 from ._env import Env, get_env
 from ._forms import UNKNOWN, Form, form_of
 from ._frozen import frozen_step
+from ._hints import CONSUMERS, method_hint
 from ._inference import UNDECIDED, Inferred, KernelTypeChecker, TypeChecker, anything
 from ._operation import Await, Operation, Outcome
 from ._protocol import OperationState, Receiver, Scheduler, require_receiver
@@ -117,6 +119,9 @@ class Adaptor:
 
     _checks_values: Literal[False]
     _built_at: SourceLine | None = None
+    # With these, `array | adaptor` is left to `__ror__`, which says what is wrong.
+    __array_ufunc__ = None
+    __pandas_priority__ = 1 << 30
 
     def __call__(self, sender: AnySender) -> AnySender:
         raise NotImplementedError
@@ -251,7 +256,7 @@ class Pipeline(Sender[*Ts]):
 
     def connect(self, receiver: Receiver) -> OperationState:
         env = get_env(receiver)
-        return Operation(checked(self, env)[0], env, receiver)
+        return Operation(checked(self, env)[0], env, guarded(receiver))
 
     def completion_signatures(self, env: Env) -> CompletionSignatures:
         return KernelTypeChecker().sender(self.steps, env).signatures()
@@ -272,6 +277,12 @@ class Pipeline(Sender[*Ts]):
     def __copy__(self) -> Self:
         return self
 
+    if not TYPE_CHECKING:  # It would accept any name.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = method_hint(name)
+            raise AttributeError(f"a sender has no attribute {name!r}" + f"; {hint}" * bool(hint))
+
 
 def _linked(first: Step, *rest: Step) -> AnySender:
     return Composition(rest)(Pipeline(first))
@@ -285,6 +296,8 @@ class Foreign(Step):
     sender: AnySender
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
+        if isinstance(self.sender, CompletionReceiver):  # It passes on a completion with its place.
+            return Await(self.sender)
         return Await(self.sender, self.sender.completion_scheduler(env))
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
@@ -299,6 +312,10 @@ class Foreign(Step):
 
 def steps_of(sender: AnySender) -> tuple[Step, ...]:
     return sender.steps if type(sender) is Pipeline else (Foreign(sender),)
+
+
+def as_pipeline(sender: AnySender) -> Pipeline:
+    return sender if type(sender) is Pipeline else Pipeline(Foreign(sender))
 
 
 def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySender, ...]:
@@ -373,12 +390,15 @@ def not_a_sender(candidate: object, call: str) -> TypeError:
 
 
 def _not_an_adaptor(candidate: object) -> TypeError:
+    name = name_of(candidate)
     if isinstance(candidate, Sender):
         hint = "to run one sender after another, write sequence(first, second)"
     elif hasattr(candidate, "schedule"):
         hint = "to move to a scheduler, write sender | continues_on(scheduler)"
     elif getattr(candidate, "_makes_adaptors", False):
         hint = f"call it: sender | {name_of(candidate)}(...)"
+    elif str(getattr(candidate, "__module__", "")).startswith("senders.") and name in CONSUMERS:
+        hint = f"it takes the whole pipeline: write {CONSUMERS[name]}"
     else:
         hint = "to apply a function, write sender | then(function)"
     return TypeError(f"the right side of | must be an adaptor, not {spell(candidate)}; {hint}")

@@ -1,8 +1,13 @@
 """Notes, and tracebacks that lead to the line that built a step and on into its function."""
 
+import re
 from collections.abc import Iterator
 from types import FunctionType, TracebackType
 from typing import TypeAlias
+
+from ._hints import too_few_values_hint
+
+_TOO_FEW = re.compile(r"missing (\d+ )?required|\(0 given\)|, got 0$")
 
 # Raised by the library itself, these mean a fault of ours, so our frames are worth showing.
 _OUR_FAULTS = AssertionError, AttributeError, IndexError, KeyError, NameError
@@ -36,11 +41,18 @@ def _is_ours(entry: TracebackType) -> bool:
     return str(entry.tb_frame.f_globals.get("__name__")).startswith("senders.")
 
 
-def blame(error: BaseException, line: SourceLine | None) -> BaseException:
-    """Put the `line` that built a step in the place of the frames that ran it."""
+def blame(
+    error: BaseException, line: SourceLine | None, values: tuple[object, ...] | None = None
+) -> BaseException:
+    """Put the `line` that built a step in the place of the frames that ran it on `values`."""
     entry = error.__traceback__
     while entry is not None and _is_ours(entry):
         entry = entry.tb_next
     if entry is None and error.__traceback__ is not None and isinstance(error, _OUR_FAULTS):
         return error
+    # With no frame of the user's, it is the call of the step's own function that has failed.
+    if entry is None and values is not None and type(error) is TypeError:
+        message, hint = str(error), too_few_values_hint(list(map(type, values)))
+        if hint and _TOO_FEW.search(message) and hint not in message:
+            error.args = (f"{message}; {hint}",)
     return error.with_traceback(entry_at(line, entry) if line else entry)

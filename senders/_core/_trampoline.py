@@ -3,7 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+from ._context import SavedContext
 
 _MAX_DEPTH = 6
 
@@ -19,7 +22,7 @@ _state = _State()
 def bounce(job: Callable[[], object]) -> None:
     """Run `job` on this thread: now, or if the stack is deep, once it has unwound a little."""
     if _state.put_off is not None:
-        _state.put_off.append(job)
+        _state.put_off.append(partial(SavedContext().run, job))
         return
     jobs = deque([job])
     _state.depth += 1

@@ -66,6 +66,12 @@ class Audience:
         for ticket, scheduler in queued:
             member.offer(ticket, scheduler)
 
+    def release(self, member: Blocked | None) -> None:
+        """It waits no longer."""
+        with self._lock:
+            if member in self._members:
+                self._members.remove(member)
+
     def dismiss(self) -> None:
         with self._lock:
             self._members.clear()
