@@ -17,6 +17,7 @@ from ._captures import Captures, StoredNumber, layout_of, table_of
 from ._code import Names
 from ._diagnostics import ON_THE_HOST, Diagnostics
 from ._number_types import FLOAT32, INT, NumberType, is_supported, number_type_of
+from ._subclasses import Subclasses
 from ._values import (
     Aggregate,
     Array,
@@ -52,6 +53,7 @@ class KernelArguments:
         self._captures = captures
         self._names = names
         self._diagnostics = diagnostics
+        self.subclasses = Subclasses(captures, diagnostics)
         self._resolved: dict[Captured, Value] = {}
         self.numbers: list[NumberArgument] = []
         self.arrays: list[ArrayArgument] = []  # by slot
@@ -98,6 +100,7 @@ class KernelArguments:
     def _number_argument(self, captured: Captured, kind: NumberType) -> Number:
         variable = captured.variable
         self._captures.guard_type(captured)
+        self.subclasses.add_number(captured, kind)
         if not fits_in_i64(captured.value):  # It is too large to pass, so compile it in.
             self._captures.guard_value(captured)
             return literal(operator.index(captured.value))
@@ -118,13 +121,7 @@ class KernelArguments:
     def _array(self, captured: Captured) -> Array:
         described = self._captures.follow(f"view_of({captured.variable})", captured.label)
         view: View = described.value
-        if isinstance(view.source, np.matrix):
-            raise self._diagnostics.error(
-                "an np.matrix gives * another meaning", "pass np.asarray(matrix)"
-            )
-        self._captures.guard(
-            f"type({captured.variable}) is not {self._captures.constant(np.matrix)}"
-        )
+        self.subclasses.add_array(captured, slot=len(self.arrays))
         if view.ndim > MAX_DIMENSIONS or not is_supported(view.dtype):
             try:
                 numeric_view(view.source, captured.label)
@@ -157,6 +154,9 @@ class KernelArguments:
         if table not in self._resolved:
             kind = self._captures.item(table, 0)
             self._captures.guard_value(kind)
+            first = self._captures.item(value, 0)
+            self._captures.guard_type(first)
+            self.subclasses.add_number(first, kind.value)
             array = self._array_argument(self._captures.item(table, 1, value.label), kind.value, 1)
             self._resolved[table] = replace(array, readonly=True)
         found = self._resolved[table]

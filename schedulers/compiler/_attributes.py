@@ -16,8 +16,9 @@ from ._arithmetic import apply_ufunc
 from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
+from ._getters import GetterMustWait, follows_writes, has_getter, must_wait
 from ._indexing import number_of
-from ._number_types import BOOL, COMPLEX, FLOAT, INT, NumberType
+from ._number_types import BOOL, COMPLEX, FLOAT, INT, NumberType, number_type_of
 from ._operators import apply, python_method
 from ._program import Program
 from ._values import (
@@ -54,6 +55,8 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
         if view is not None and view.slices_in_place and hasattr(owner.value, "T"):
             return program.captures.attribute(owner, "T", owner.label)
     found: Value | None = None
+    if isinstance(owner, Captured) and number_type_of(owner.value):
+        program.arguments.subclasses.require_of_number(owner, name)
     match owner := program.arguments.resolve(owner):
         case Captured():
             return _of_object(program, owner, name)
@@ -64,6 +67,7 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
         case Aggregate(make, items) if make is range and name in ("start", "stop", "step"):
             return items[("start", "stop", "step").index(name)]
         case Array() | Number() | ComputedArray():
+            program.arguments.subclasses.require(owner, name)
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
         remedy = "write a loop, use reduce(op), or call it on the host with enqueue(fn)"
@@ -78,11 +82,31 @@ def _of_object(program: Program, owner: Captured, name: str) -> Value:
         # Compile the getter, because it may read an array that an earlier kernel writes.
         getter = program.captures.follow(f"type({owner.variable}).{name}.fget", name)
         return program.call(getter, [owner], {})
+    if not is_constant and has_getter(owner.value, name):
+        _require_getter_can_run(program, owner, name)
     try:
         return program.captures.attribute(owner, name)
     except AttributeError as error:
         program.captures.guard(f"not hasattr({owner.variable}, {name!r})")
         program.sites.fail_like(error)
+
+
+def _require_getter_can_run(program: Program, owner: Captured, name: str) -> None:
+    captures = program.captures
+    follows_own_writes = bool(program.sites.step and program.facts.written)
+    follows = (
+        "True"
+        if follows_own_writes
+        else captures.follow(f"{captures.constant(follows_writes)}()", name).variable
+    )
+    waits = f"{captures.constant(must_wait)}({owner.variable}, {name!r}, {follows})"
+    if not must_wait(owner.value, name, follows_own_writes or follows_writes()):
+        captures.guard(f"not {waits}")
+    elif follows_own_writes:  # The planner then gives this step a kernel of its own.
+        raise program.diagnostics.error(f".{name} is read after a fused step has written an array")
+    else:
+        captures.guard(waits)
+        raise GetterMustWait(captures.reader((), (), (), ()), name)
 
 
 def _of_named_tuple(program: Program, owner: Aggregate, name: str) -> Value:

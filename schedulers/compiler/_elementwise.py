@@ -12,6 +12,7 @@ from ._conversions import cast
 from ._indexing import constant_key, locate, number_of, store
 from ._number_types import NumberType
 from ._program import Program
+from ._subclasses import as_numpy_takes_them
 from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, Value, as_tuple
 
 
@@ -27,7 +28,9 @@ def elementwise(
     program: Program, compute: Callable[..., Value], operands: Sequence[Value]
 ) -> Value:
     """`compute` on numbers, or on this index's elements if some operands are arrays."""
-    operands = [program.arguments.resolve(it) for it in operands]
+    given, operands = operands, [program.arguments.resolve(it) for it in operands]
+    program.arguments.subclasses.require_elementwise(operands)
+    operands = as_numpy_takes_them(given, operands)
     parts = [_load_element(program, it) if is_whole_array(it) else it for it in operands]
     slots = frozenset().union(*(it.slots for it in parts if isinstance(it, ComputedArray)))
     arguments = [it.number if isinstance(it, ComputedArray) else it for it in parts]
@@ -139,6 +142,7 @@ def _subscript_text(program: Program, part: Value) -> str | None:
 
 def assign_item(program: Program, owner: Value, key: Value, value: Value) -> None:
     """`owner[key] = value`."""
+    program.arguments.subclasses.require(program.arguments.resolve(owner), "__setitem__")
     if part := sliced_on_host(program, owner, key):
         target = program.arguments.resolve(part)
     elif isinstance(array := program.arguments.resolve(owner), Array):

@@ -174,6 +174,9 @@ class Expressions:
         if isinstance(op, ast.Is | ast.IsNot):
             result = identical(program, left, right)
         elif isinstance(op, ast.In | ast.NotIn):
+            program.arguments.subclasses.require(
+                program.arguments.table(right) or program.arguments.resolve(right), "__contains__"
+            )
             result = program.call_library(_library.contains, right, left)
         else:
             result = apply(program, OPERATORS[type(op)], left, right)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ._conversions import as_index, cast_for_store, evaluate_now
+from senders._internal import ELEMENT
+
+from ._conversions import as_index, cast, cast_for_store, evaluate_now
 from ._joins import Storage, move, unify
 from ._number_types import INT
 from ._program import Program
@@ -36,13 +38,19 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
     match owner := program.arguments.resolve(owner):
         case Array():
             part = locate(program, owner, key)
-            return part if part.ndim else program.code.load(part, address_of(part))
+            return part if part.ndim else read(program, part, address_of(part), ELEMENT)
         case Aggregate() if owner.is_sequence:
             return _item(program, owner, key)
     raise program.diagnostics.error(
         f"{describe(owner)} cannot be indexed in a kernel",
         "keep the numbers in an array, a tuple or a NamedTuple, or read them before the function",
     )
+
+
+def read(program: Program, element: Array, address: str, use: str) -> Number:
+    """The element, as the type that its container would give for this use."""
+    kind = program.arguments.subclasses.type_read(element, use)
+    return cast(program.code.load(element, address), kind)
 
 
 def _item(program: Program, group: Aggregate, key: Value) -> Value:
@@ -91,6 +99,8 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     """The view `array[key]`, with bounds checks. A single element is a 0-D view."""
     program.facts.indexed |= array.slots
     parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
+    slices = sum(isinstance(it, Aggregate) and it.make is slice for it in parts)
+    program.arguments.subclasses.require_indexing(array, slices, len(parts) - slices)
     address, positions, shape, strides = [f"{array.code}.data"], [], [], []
     for axis, part in enumerate(parts):
         extent, stride = f"{array.code}.shape[{axis}]", f"{array.code}.strides[{axis}]"
@@ -143,6 +153,9 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         )
     part = program.code.materialize(part)
     position = as_index(part)
+    if program.arguments.subclasses.is_by_label(array):
+        program.sites.fail_if(f"outside({position.code}, {extent})", KeyError, part)
+        return position.code
     if part.origin == "index":
         if array.is_argument and array.ndim == 1:
             program.facts.prefetched[array.code] = None

@@ -5,6 +5,7 @@ from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, truth
 from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
+from ._getters import GetterMustWait, ask_follows_writes
 from ._hoisting import Barriers
 from ._indexing import number_of, store
 from ._inliner import call_for_effect, new_program
@@ -39,6 +40,7 @@ __all__ = [
     "Barriers",
     "Captured",
     "ComputedArray",
+    "GetterMustWait",
     "Known",
     "NoSource",
     "Number",
@@ -53,6 +55,7 @@ __all__ = [
     "apply",
     "as_list",
     "as_tuple",
+    "ask_follows_writes",
     "assemble",
     "call_for_effect",
     "cast",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ._arithmetic import operate
-from ._indexing import integer, number_of, subscript
+from ._indexing import integer, number_of, read, subscript
 from ._number_types import INT
 from ._program import Program
 from ._values import Aggregate, Array, Known, Number, Value, as_tuple, describe, literal
@@ -24,6 +24,7 @@ class Iteration(NamedTuple):
 def iteration_over(program: Program, value: Value, *, tables: bool = True) -> Iteration:
     value = program.arguments.resolve((tables and program.arguments.table(value)) or value)
     if isinstance(value, Array) and value.ndim:
+        program.arguments.subclasses.require(value, "__iter__")
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
         return Iteration(Number(INT, f"{array.code}.shape[0]"), lambda k: _row(program, array, k))
@@ -71,7 +72,9 @@ def _row(program: Program, array: Array, position: Number) -> Value:
     if array.ndim > 1:
         return subscript(program, array, position)
     program.facts.indexed |= array.slots
-    return program.code.load(replace(array, ndim=0), f"row_of({array.code}, {position.code})")
+    return read(
+        program, replace(array, ndim=0), f"row_of({array.code}, {position.code})", "__iter__"
+    )
 
 
 def _range(program: Program, start: Number, stop: Number, step: Number) -> Iteration:

@@ -12,6 +12,7 @@ from ._elementwise import elementwise, is_whole_array
 from ._indexing import number_of
 from ._number_types import INT
 from ._program import Program
+from ._subclasses import on_flags
 from ._values import (
     Aggregate,
     Array,
@@ -35,9 +36,12 @@ _ORDERINGS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, o
 
 
 def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
+    if flag := on_flags(program.captures, op, operands):
+        return flag
     values = [program.arguments.resolve(it) for it in operands]
     if all(isinstance(it, Number | Array | ComputedArray) for it in values):
-        return elementwise(program, partial(operate, program, op), values)
+        program.arguments.subclasses.require_operator(op, values)
+        return elementwise(program, partial(operate, program, op), operands)
     name = op.__name__.rstrip("_")
     for method, order in ((f"__{name}__", values), (f"__r{name}__", values[::-1])):
         if own := python_method(program, order[0], method):
@@ -137,6 +141,7 @@ def length(program: Program, value: Value) -> Value:
         case Array(ndim=0) | Number():
             program.sites.fail(TypeError, Known("len() of unsized object"))
         case Array(code=code):
+            program.arguments.subclasses.require(value, "__len__")
             return Number(INT, f"{code}.shape[0]")
         case Aggregate(make, items) if value.is_sequence:
             return literal(len(items))

@@ -76,7 +76,7 @@ def refusal_of(obstacle: Exception) -> Exception:
     if isinstance(obstacle, NeedsContents):
         # With a cause, the step may simply be wrong.
         error = (Refused if obstacle.cause is None else TypeError)(
-            f"submit on a stream cannot size {obstacle.step!r} by what an earlier kernel computes; "
+            f"submit on a stream cannot {obstacle.need} what an earlier kernel computes; "
             "work the number out beforehand, or wait with sync_wait"
         )
         error.__cause__ = obstacle.cause

@@ -14,6 +14,10 @@ class EndOfRegion(Exception):
 class NeedsContents(EndOfRegion):
     """The host must first have what an earlier kernel writes."""
 
+    def __init__(self, step: Step, cause: Exception | None = None, need: str = "") -> None:
+        super().__init__(step, cause)
+        self.need = need or f"size {step!r} by"  # for a message
+
 
 class CallsHost(EndOfRegion):
     """The step is, or holds, an `enqueue`. The run calls that, and goes on with another plan."""

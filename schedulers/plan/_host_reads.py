@@ -1,16 +1,18 @@
-"""The counts that the host needs before it can launch: a `bulk`'s shape, a segment's length.
+"""What the host needs before it can launch: a `bulk`'s shape, a segment's length, an attribute.
 
 `bind` works them out before any kernel of its plan has run. So one that may depend on what an
 earlier kernel writes ends the region, and is read once that kernel is done.
 """
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from senders._internal import PLAIN_TYPES, Step, View, as_count, view_of
 
+from ..compiler._internal import GetterMustWait, ask_follows_writes
 from ._commands import Launch
 from ._endings import NeedsContents
 from ._memory import PendingArray, pending_in, replaced
@@ -81,6 +83,22 @@ class HostReads:
         for view in map(launch.views.__getitem__, launch.kernel.written):
             if not any(view is it for it in self._written):
                 self._written.append(view)
+
+    @contextlib.contextmanager
+    def of_getters(self, step: Step) -> Iterator[None]:
+        """While `step` is planned, which may call getters such as a `cached_property`."""
+
+        def follows_writes() -> bool:
+            self.count += 1
+            return self.has_written
+
+        token = ask_follows_writes.set(follows_writes)
+        try:
+            yield
+        except GetterMustWait as wait:
+            raise NeedsContents(step, need=f"read .{wait.name} for {step!r} from") from None
+        finally:
+            ask_follows_writes.reset(token)
 
     def _may_be_stale(self, candidate: Any) -> bool:
         if not self.has_written or type(value_of(candidate)) in PLAIN_TYPES:

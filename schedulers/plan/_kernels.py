@@ -8,7 +8,7 @@ from typing import Any
 from senders import CompileError
 from senders._internal import after_fork
 
-from ..compiler._internal import Program, assemble, has_short_code
+from ..compiler._internal import GetterMustWait, Program, assemble, has_short_code
 from ._mailbox import HEADER
 from ._readers import Arguments, arguments_of
 from ._script import Script
@@ -79,7 +79,11 @@ def kernel_for(
     if kernel is None:
         # Compiling changes the filters of `warnings` for a while, which is safe in one thread only.
         with _lock:
-            kernel = build(examples)
+            try:
+                kernel = build(examples)
+            except GetterMustWait as wait:
+                arguments_of(script, wait.reader, roots)  # The plan ends here only while it must.
+                raise
             if not kernel.reader.fits(examples):
                 raise CompileError(
                     "a captured value changes its type each time that it is read.\n"

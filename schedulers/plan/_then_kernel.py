@@ -16,6 +16,7 @@ from ..compiler._internal import (
     Array,
     Captured,
     ComputedArray,
+    GetterMustWait,
     Number,
     NumberType,
     Program,
@@ -66,6 +67,8 @@ def arrays_read_by(function: Ref, values: tuple[Any, ...]) -> list[View]:
     """Those whose elements a call would read, captured ones too, if it can be compiled."""
     try:
         kernel, (_, views, _, _) = _kernel_of(function.script, [function], values)
+    except GetterMustWait:
+        raise
     except Exception:
         return []
     read = {*kernel.details.indexed, *kernel.details.whole}

@@ -72,7 +72,8 @@ class Tracer:
             if env is not self._env and not self._token_in(env).is_same(self._token_in(self._env)):
                 raise EndOfRegion(step.value)
             if type(step.value) is not Then:
-                handler_for(type(step.value), self._handlers)(self, step, env)
+                with self.reads.of_getters(step.value):
+                    handler_for(type(step.value), self._handlers)(self, step, env)
                 yield 1
                 continue
             while len(ahead) < MAX_FUSED - 1 and (not ahead or _is_then(ahead[-1])):
@@ -100,7 +101,8 @@ class Tracer:
     ) -> tuple[int, tuple[Any, ...]]:
         """Plan a run of `then`s. Returns how many of them are taken, and what they send."""
         self.require_usable(thens[0], values)
-        taken, launch, sent = plan_thens(self.script, thens, values, key)
+        with self.reads.of_getters(thens[0]):
+            taken, launch, sent = plan_thens(self.script, thens, values, key)
         if launch is not None:
             self.add(launch)
         self.fusable = None

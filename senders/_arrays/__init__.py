@@ -4,6 +4,18 @@ from ._adapter import Adapter, Allocator, Locator, OnlyForItsLibrary
 from ._cupy import CUPY
 from ._dynamo import hide_from_torch_compile
 from ._lookup import PLAIN_TYPES, adapter_for, converted, home_of, not_handed_back, view_of
+from ._meanings import (
+    ELEMENT,
+    ELEMENT_OF_SLICE,
+    ROW,
+    SLICE,
+    Meaning,
+    are_aligned,
+    is_plain_type,
+    meaning_of,
+    overridden_for,
+    overrides,
+)
 from ._numpy import NUMPY
 from ._protocols import ForeignView
 from ._streams import CurrentStreams, current_streams, gpus_in_use
@@ -13,8 +25,12 @@ from ._view import DType, StandIn, View, category_of, on_host, packed_strides
 
 __all__ = [
     "CUPY",
+    "ELEMENT",
+    "ELEMENT_OF_SLICE",
     "NUMPY",
     "PLAIN_TYPES",
+    "ROW",
+    "SLICE",
     "TORCH",
     "Adapter",
     "Allocator",
@@ -22,18 +38,24 @@ __all__ = [
     "DType",
     "ForeignView",
     "Locator",
+    "Meaning",
     "OnlyForItsLibrary",
     "StandIn",
     "View",
     "adapter_for",
+    "are_aligned",
     "category_of",
     "converted",
     "current_streams",
     "gpus_in_use",
     "hide_from_torch_compile",
     "home_of",
+    "is_plain_type",
+    "meaning_of",
     "not_handed_back",
     "on_host",
+    "overridden_for",
+    "overrides",
     "packed_strides",
     "run_in_torch_modes",
     "torch_modes",
