@@ -18,6 +18,10 @@ class CallStack:
         self._active: list[tuple[ast.AST, object]] = []
         self._calls = 0
 
+    @property
+    def is_in_users_code(self) -> bool:
+        return not all(is_library_code(function) for _, function in self._active)
+
     @context_manager
     def entering(self, function: object, node: ast.AST, name: str) -> Iterator[None]:
         """Enter a call. Leaving it restores the caller's source location."""

@@ -7,10 +7,12 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from senders._internal import too_few_values_hint
+
 from ._attributes import Method
 from ._builtins import builtin
 from ._conversions import evaluate_now
-from ._diagnostics import Location, NoSource
+from ._diagnostics import ON_THE_HOST, Location, NoSource
 from ._frames import Frame, assigned_names, join_results
 from ._operators import python_method
 from ._program import Program
@@ -25,6 +27,7 @@ from ._values import (
     Known,
     TypeConflict,
     Value,
+    as_list,
     as_tuple,
     constant,
     describe,
@@ -36,12 +39,46 @@ _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 def new_program(roots: Sequence[Any]) -> Program:
     """An empty program. `roots` are the objects from which all of its arguments are reached."""
-    return Program(roots, call)
+    return Program(roots, _call_with_hint)
 
 
 def call_for_effect(program: Program, callee: Value, args: Sequence[Value]) -> None:
     """Compile a call whose result is unused."""
-    call(program, callee, args, {}, discard_result=True)
+    _call_with_hint(program, callee, args, {}, discard_result=True)
+
+
+class _TooFewValues(Exception):
+    """A step's own function has parameters that the values do not fill."""
+
+
+def _call_with_hint(
+    program: Program,
+    callee: Value,
+    args: Sequence[Value],
+    keywords: dict[str, Value],
+    discard_result: bool = False,
+) -> Value:
+    """The hint is added here, where `args` lacks what a method or a partial has bound."""
+    try:
+        return call(program, callee, args, keywords, discard_result)
+    except _TooFewValues as error:
+        hint = too_few_values_hint([_outer_type(program, it) for it in args])
+        program.sites.fail(TypeError, Known(f"{error}; {hint}" if hint else str(error)))
+
+
+def _outer_type(program: Program, value: Value) -> type:
+    match value:
+        case Captured(_, held):
+            program.captures.guard_type(value)
+            return type(held)
+        case Aggregate(make) if value.is_sequence:
+            return make if isinstance(make, type) else list if make is as_list else tuple
+    return object
+
+
+def _check_enough_values(program: Program, name: str, error: TypeError) -> None:
+    if str(error).startswith("missing") and not program.call_stack.is_in_users_code:
+        raise _TooFewValues(f"{name}() {error}") from None
 
 
 def call(
@@ -62,11 +99,12 @@ def call(
         case Aggregate(functools.partial, (function, *bound)):
             return call(program, function, [*bound, *args], keywords, discard_result)
         case Known(Method() as own):
-            return _call_builtin(program, own.compile_call, args, keywords)
+            return _call_builtin(program, "method", own.compile_call, args, keywords)
         case Known(kind) if is_named_tuple(kind):
             return _named_tuple(program, kind, args, keywords)
         case Known(function) if compile_call := builtin(function):
-            return _call_builtin(program, functools.partial(compile_call, program), args, keywords)
+            compile_call = functools.partial(compile_call, program)
+            return _call_builtin(program, describe(callee), compile_call, args, keywords)
         case Captured(_, types.FunctionType() as function):
             if builtin(function):
                 captures.guard_identity(callee)
@@ -94,6 +132,7 @@ def call(
 
 def _call_builtin(
     program: Program,
+    name: str,
     compile_call: Callable[..., Value],
     args: Sequence[Value],
     keywords: dict[str, Value],
@@ -101,7 +140,11 @@ def _call_builtin(
     try:
         inspect.signature(compile_call).bind(*args, **keywords)
     except TypeError as error:
-        raise program.diagnostics.error(f"a kernel cannot make this call: {error}") from None
+        _check_enough_values(program, name, error)
+        raise program.diagnostics.error(
+            f"a kernel cannot make this call: {error}",
+            f"leave out the options, or {ON_THE_HOST}",
+        ) from None
     return compile_call(*args, **keywords)
 
 
@@ -163,6 +206,7 @@ def _inline(
     try:
         bound = _signature(node.args).bind(*args, **keywords)
     except TypeError as error:
+        _check_enough_values(program, name, error)
         program.sites.fail(TypeError, Known(f"{name}() {error}"))
     with program.call_stack.entering(frame.function.value, node, name):
         frame.reset_assigned_flags()
