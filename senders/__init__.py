@@ -67,6 +67,7 @@ from ._core import (
 )
 from ._inspecting import trace
 from ._intrinsics import atomic_add, atomic_max, atomic_min, on_device
+from ._random import random_bits, random_normal, random_uniform
 
 __version__ = "0.1.0"
 
@@ -113,6 +114,9 @@ __all__ = [
     "on",
     "on_device",
     "par",
+    "random_bits",
+    "random_normal",
+    "random_uniform",
     "read_env",
     "repeat_n",
     "repeat_until",
