@@ -217,9 +217,12 @@ def _is_of_subclass(value: Value, kind: NumberType) -> bool:
 def on_flags(captures: Captures, op: Callable[..., Any], operands: Sequence[Value]) -> Value | None:
     """Bit operators on captured flags run on the host, where the result is still a flag."""
     flags = [it for it in operands if isinstance(it, Captured) and isinstance(it.value, enum.Flag)]
-    if op not in _BIT_OPERATORS or len(flags) < len(operands):
+    fixed = [it for it in operands if isinstance(it, Number) and type(it.constant) is int]
+    if op not in _BIT_OPERATORS or not flags or len(flags) + len(fixed) < len(operands):
         return None
     for flag in flags:
         captures.guard_type(flag)
-    variables = [it.variable for it in flags]
+    variables = [
+        it.variable if isinstance(it, Captured) else str(fixed[0].constant) for it in operands
+    ]
     return captures.follow(f"{captures.constant(op)}({', '.join(variables)})", flags[0].label)

@@ -44,5 +44,15 @@ after_fork(_watcher.reset)
 
 def when_ready(waiter: Waiter | None, is_ready: Callable[[], bool], job: Job) -> None:
     """Run `job` once `is_ready()`, on the thread that is blocked on this work if there is one."""
-    if waiter is None or not waiter.loop._watch(is_ready, job):
+    if waiter is None:
+        _watcher.watch(is_ready, job)
+        return
+
+    def run_or_hand_over() -> None:  # The consumer of a `split` may leave before its work ends.
+        if waiter.has_left:
+            _watcher.watch(is_ready, job)
+        else:
+            job()
+
+    if not waiter.loop._watch(lambda: waiter.has_left or is_ready(), run_or_hand_over):
         _watcher.watch(is_ready, job)

@@ -289,7 +289,7 @@ class StreamRun(Run, Sender):
             return not self.is_ready_beside_captures()
         # A thread cannot wait for work that it has to complete itself.
         waiter = get_waiter(self.env)
-        return (self.completer or (waiter and waiter.thread)) != thread
+        return (self.completer or (waiter and not waiter.has_left and waiter.thread)) != thread
 
     def abandon(self) -> None:
         if self._is_watched:

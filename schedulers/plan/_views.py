@@ -36,8 +36,8 @@ class TracedView(View):
             example.readonly,
             None if example.host is None else _UNREAD,
         )
-        if not isinstance(owner.value, View):  # torch has tensors with no memory.
-            script.guard("{} or 0 in {}", self.address, shape)
+        if locator.has_memory:
+            script.guard(locator.has_memory, owner, self.address)
         self.owner = owner  # keeps the memory alive: the array, or its `View`
         self.example = example
 

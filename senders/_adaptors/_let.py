@@ -4,9 +4,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar, TypeVarTuple, overload
 
-import numpy as np
-
-from .._arrays import adapter_for
 from .._core import (
     ERROR,
     STOPPED,
@@ -35,31 +32,25 @@ Us = TypeVarTuple("Us")
 F = TypeVar("F", bound=Callable[..., Any])
 F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 
-_IMMUTABLE = frozenset({bool, int, float, complex, str, bytes, type(None)})
-
 
 class _Kept(NamedTuple):
     """The values of the enclosing `let_*`s. They live as long as the inner sender's environment."""
 
-    objects: Any  # a linked list
-    arrays: dict[object, list[Any]]  # by the code of the function that was given them
+    resources: Any  # a linked list
+    latest: dict[object, tuple[Any, ...]]  # by the code of the function that was given them
 
 
 _get_kept = Query("get_kept", _Kept(None, {}))
 
 
 def _kept(fn: Any, values: tuple[Any, ...], outer: _Kept) -> _Kept:
-    """A function that recurs is a loop, which must not pile up numbers or each round's arrays."""
-    objects, arrays = outer.objects, []
+    """A function that recurs is a loop, which must not pile up the data of its earlier rounds."""
+    resources = outer.resources
     for value in values:
-        if adapter_for(value) is not None:
-            arrays.append(value)
-        elif type(value) not in _IMMUTABLE and not isinstance(value, np.generic):
-            objects = value, objects
-    if not arrays:
-        return _Kept(objects, outer.arrays)
+        if hasattr(type(value), "__exit__"):
+            resources = value, resources
     fn = getattr(fn, "func", fn)  # of a partial
-    return _Kept(objects, {**outer.arrays, getattr(fn, "__code__", type(fn)): arrays})
+    return _Kept(resources, {**outer.latest, getattr(fn, "__code__", type(fn)): values})
 
 
 class Let(Reaction[F_co]):

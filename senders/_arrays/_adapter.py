@@ -26,6 +26,7 @@ class Locator(NamedTuple):
     shape: str
     strides: str
     unit: int = 1  # of the strides, in bytes
+    has_memory: str = ""  # a guard, if the library needs one, whose `{1}` is the address
 
 
 class Adapter(ABC):

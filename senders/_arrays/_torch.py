@@ -119,7 +119,10 @@ class _Torch(DeviceAdapter):
             *[("not {0}.is_conj()", None)] * tensor.is_complex(),
         ]
         shape = "({0}.numel(),)" if view.ndim == 1 else "{0}.shape"  # A `torch.Size` is slow.
-        return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", view.dtype.itemsize)
+        # With no storage, the address is only an offset, and so is smaller than most real ones.
+        has_memory = "{1} >> 39 or not {0}.numel() or ({1} and {0}.untyped_storage().nbytes())"
+        unit = view.dtype.itemsize
+        return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", unit, has_memory)
 
     def gpu_of(self, tensor: Any) -> int | None:
         return tensor.get_device() if tensor.is_cuda else None

@@ -18,7 +18,10 @@ class TorchModes(NamedTuple):
 def active_tracer() -> str | None:
     """What is recording torch's operations, and would miss a kernel of ours."""
     torch = sys.modules["torch"]
-    if torch._C._is_tracing():
+    # It records an `autograd.Function` as a whole, and only that turns forward gradients off.
+    if torch._C._is_tracing() and (
+        torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+    ):
         return "torch.jit.trace"
     if torch.utils._python_dispatch.is_in_torch_dispatch_mode():
         fx = sys.modules.get("torch.fx.experimental.proxy_tensor")

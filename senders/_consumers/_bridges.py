@@ -9,6 +9,7 @@ import inspect
 import sys
 import threading
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._adaptors import ContinuesOn
@@ -28,6 +29,7 @@ from .._core import (
     Startable,
     Step,
     StopToken,
+    Ticket,
     TypeChecker,
     anything,
     blame,
@@ -35,6 +37,7 @@ from .._core import (
     deliver,
     failure,
     frozen_step,
+    get_audience,
     get_env,
     get_event_loop,
     get_stop_token,
@@ -93,14 +96,43 @@ def _soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> None:
         loop.call_soon_threadsafe(job)
 
 
-def _require_turning(loop: asyncio.AbstractEventLoop, env: Env, name: str) -> None:
-    waiter = get_waiter(env)
-    if waiter is not None and waiter.event_loop is loop:
-        raise RuntimeError(
+class _WaitOnLoop:
+    """A wait for something on an event loop. It ends early if that loop cannot get to it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, receiver: Receiver, name: str) -> None:
+        env = get_env(receiver)
+        blocking = RuntimeError(
             f"{name} needs the event loop that sync_wait is blocking; write `await sender`"
         )
-    if not loop.is_running():
-        raise RuntimeError(f"{name} needs an event loop that is not running, and would never end")
+        if (waiter := get_waiter(env)) and waiter.event_loop is loop and not waiter.has_left:
+            raise blocking
+        if not loop.is_running():
+            raise RuntimeError(
+                f"{name} needs an event loop that is not running, and would never end"
+            )
+        self._unfinished = [receiver]
+        self._unlink: Callable[[], object] = lambda: None
+        self._unlink = get_stop_token(env).on_stop(partial(self._stop_if_halted, loop))
+        # Only a thread that blocks the loop, now or later, is given this job.
+        self._refusal = Ticket(lambda: self.finish(failure(blocking)), lambda reason: None, None)
+        if audience := get_audience(env):
+            audience.offer(self._refusal, AsyncioScheduler(loop))
+
+    def _stop_if_halted(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not loop.is_running():
+            self.finish(Completion(STOPPED, ()))
+
+    def finish(self, completion: Completion) -> None:
+        try:
+            receiver = self._unfinished.pop()
+        except IndexError:
+            return
+        self._unlink()
+        deliver(receiver, completion)
+
+    @property
+    def is_over(self) -> bool:
+        return not self._unfinished
 
 
 @frozen_step
@@ -111,29 +143,25 @@ class FromFuture(_Bridge):
     def begin(self, receiver: Receiver, place: object) -> None:
         future, env = self.future, get_env(receiver)
 
-        def watch() -> None:
-            unlink = get_stop_token(env).on_stop(cancel)
-            future.add_done_callback(lambda _: finish(unlink))
+        def watch(cancel: Callable[[], object], finish: Callable[[Completion], None]) -> None:
+            def on_done(_: object) -> None:
+                unlink()
+                finish(_completion_of(future))
 
-        def finish(unlink: Callable[[], object]) -> None:
-            unlink()
-            deliver(receiver, _completion_of(future))
+            unlink = get_stop_token(env).on_stop(cancel)
+            future.add_done_callback(on_done)
 
         if future.done():
             deliver(receiver, _completion_of(future))
         elif isinstance(future, concurrent.futures.Future):
-            cancel: Callable[[], object] = future.cancel
             if isinstance(future, SenderFuture):
                 future.audience.admit(blocked_on(env))
-            watch()
+            watch(future.cancel, partial(deliver, receiver))
         else:  # An asyncio future may be touched only on its loop's thread.
             loop = future.get_loop()
-            _require_turning(loop, env, self.name)
-
-            def cancel() -> None:
-                _soon(loop, future.cancel)
-
-            loop.call_soon_threadsafe(watch)
+            wait = _WaitOnLoop(loop, receiver, self.name)
+            cancel = partial(_soon, loop, future.cancel)
+            loop.call_soon_threadsafe(lambda: None if wait.is_over else watch(cancel, wait.finish))
 
 
 @frozen_step
@@ -157,12 +185,13 @@ class FromAsync(_Bridge):
             deliver(receiver, completion)
 
         def on_that_loop() -> None:
-            _tasks.add(task := asyncio.create_task(self._call(token)))
-            task.add_done_callback(finish)
+            if not wait.is_over:
+                _tasks.add(task := asyncio.create_task(self._call(token)))
+                task.add_done_callback(finish)
 
         def finish(task: asyncio.Task[Completion]) -> None:
             _tasks.discard(task)
-            deliver(receiver, Completion(STOPPED, ()) if task.cancelled() else task.result())
+            wait.finish(Completion(STOPPED, ()) if task.cancelled() else task.result())
 
         if loop is None:
             run = contextvars.copy_context().run
@@ -170,7 +199,7 @@ class FromAsync(_Bridge):
                 target=run, args=(on_its_own_loop,), name="senders-async", daemon=True
             ).start()
         else:
-            _require_turning(loop, env, self.name)
+            wait = _WaitOnLoop(loop, receiver, self.name)
             loop.call_soon_threadsafe(on_that_loop)
 
     async def _call(self, token: StopToken) -> Completion:

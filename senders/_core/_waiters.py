@@ -35,6 +35,11 @@ class Waiter:
         # The event loop that cannot turn while this thread is blocked.
         self.event_loop: AbstractEventLoop | None = running and running()
 
+    @property
+    def has_left(self) -> bool:
+        """Whether it has its completion, and so is to be given no work that lasts."""
+        return self.loop._finishing
+
     def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
         if scheduler._owns(self):
             self.loop._offer(ticket)

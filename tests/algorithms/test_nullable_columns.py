@@ -52,3 +52,13 @@ def test_a_frames_floats_do_not_round_its_integers(place, library):
     assert one(place, reduce(), frame({"a": [1, 2], "b": [0.5, 0.25]})) == 3.75
     with pytest.raises(TypeError, match="lose digits"):
         run(place, reduce(), frame({"a": [BIG + 1, 2], "b": [0.5, 0.25]}))
+
+
+def test_an_array_of_the_users_may_have_any_attribute(place):
+    class Matrix:
+        columns = 2
+
+        def __array__(self, dtype=None, copy=None):
+            return np.ones((2, 2))
+
+    assert one(place, reduce(), Matrix()) == 4

@@ -141,6 +141,12 @@ def freed(torch, device):
     return tensor
 
 
+def part_of_freed(torch, device):
+    tensor = torch.ones(2000, device=device)[1024:1027]
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
 def jagged(torch, device):
     return torch.nested.nested_tensor([torch.ones(2, device=device)], layout=torch.jagged)
 
@@ -149,7 +155,7 @@ def meta(torch, device):
     return torch.ones(3, device="meta")
 
 
-@pytest.mark.parametrize("make", [fake, masked, freed, jagged, meta])
+@pytest.mark.parametrize("make", [fake, masked, freed, part_of_freed, jagged, meta])
 def test_a_tensor_with_no_plain_memory_is_refused(home, torch, make):
     scheduler, device = home
     ones = torch.ones(3, device=device)
@@ -214,6 +220,17 @@ def test_a_pipeline_is_refused_while_torch_follows_its_tensor(home, torch, follo
     with pytest.raises(TypeError, match=cause):
         follow(torch, totals, x)
     assert totals(x).tolist() == [1, 2, 3]
+
+
+def test_an_autograd_function_can_be_traced(place, torch):
+    class Totals(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return one(place, scan(), x)
+
+    with warnings.catch_warnings(action="ignore"):
+        traced = torch.jit.trace(lambda x: Totals.apply(x), torch.ones(3))
+    assert traced(torch.arange(3.0)).tolist() == [0, 1, 3]
 
 
 def test_grad_mode_is_the_starting_threads(scheduler, torch):

@@ -171,6 +171,39 @@ def test_a_loop_that_cannot_turn_is_refused(run):
         sync_wait(from_future(future))
 
 
+def test_a_later_wait_that_blocks_the_loop_is_refused_too(run):
+    async def main():
+        future = asyncio.get_running_loop().create_future()
+        for sender in from_future(future), starts_on(AsyncioScheduler(), from_async(echo, 1)):
+            with pytest.raises(RuntimeError, match="is blocking"):
+                to_future(sender).result()
+            with pytest.raises(RuntimeError, match="is blocking"), Scope() as scope:
+                scope.spawn(sender)
+        await asyncio.sleep(0)
+        assert not future.done()
+
+    run(main())
+
+
+def test_a_timeout_ends_a_wait_for_a_loop_that_has_stopped():
+    shared = from_async(asyncio.sleep, 600) | split()
+
+    async def start():
+        task = asyncio.ensure_future(shared)
+        await asyncio.sleep(0.01)
+        return task, to_future(shared)
+
+    loop = asyncio.new_event_loop()
+    task, other = loop.run_until_complete(start())
+    task.cancel()
+    loop.run_until_complete(asyncio.wait([task]))
+    other.cancel()
+    with pytest.raises((Stopped, TimeoutError)):
+        sync_wait(shared, timeout=0.01)
+    loop.run_until_complete(asyncio.sleep(0.01))
+    loop.close()
+
+
 def test_mistakes_show_the_right_call():
     coroutine = echo(1)
     with pytest.raises(TypeError, match=r"from_async\(echo, \*args\)"):

@@ -94,16 +94,31 @@ def test_let_error_and_outer_lets_keep_theirs_too(pool):
     assert sync_wait(just(3) | then(np.ones) | let_value(is_alive)) == (True,)
 
 
-def test_a_let_that_recurs_does_not_pile_up_arrays():
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: {"state": it}])
+def test_a_let_that_recurs_does_not_pile_up_data(wrap):
     rounds = []
 
-    def step(array):
-        rounds.append(weakref.ref(array))
+    def new_state():
+        rounds.append(weakref.ref(array := np.ones(3)))
+        return wrap(array)
+
+    def step(state):
         if len(rounds) == 50:
             return just() | then(lambda: sum(it() is not None for it in rounds))
-        return just(3) | then(np.ones) | let_value(step)
+        return just() | then(new_state) | let_value(step)
 
-    assert sync_wait(just(np.ones(3)) | let_value(step))[0] <= 2
+    assert sync_wait(step(None)) == (1,)
+
+
+@pytest.mark.filterwarnings("ignore:Implicitly cleaning up")
+def test_one_function_inside_itself_keeps_both_its_resources():
+    def with_folder(body):
+        return just() | then(TemporaryDirectory) | let_value(lambda folder: body(folder.name))
+
+    def both_exist(*names):
+        return just(*names) | then(lambda *names: all(map(os.path.exists, names)))
+
+    assert sync_wait(with_folder(lambda a: with_folder(lambda b: both_exist(a, b)))) == (True,)
 
 
 def in_two_tasks(sender):

@@ -265,6 +265,7 @@ def test_a_numbers_override_is_refused(compiled, fn, value, method):
         (lambda x: x + HOURS[0], np.int64(2)),
         (lambda x: int(x & ~Access.READ), 15),
         (lambda x: int(x & ~(Access.READ | Access.RUN)), 15),
+        (lambda x: int(x & ~(Access.READ | 2)), 15),
         (lambda flag: int(~flag), Access.WRITE),
         (lambda x: x + Level.HIGH, np.uint8(20)),
         (lambda x: x + Level.HIGH, np.array([20, 30], np.uint8)),

@@ -6,7 +6,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from senders import bulk, just
+from senders import (
+    bulk,
+    continues_on,
+    just,
+    repeat_until,
+    split,
+    sync_wait,
+    then,
+    to_future,
+    when_any,
+)
 from senders.algorithms import reduce, scan, segmented_scan, transform
 from senders.schedulers import scheduler_for, submit
 
@@ -261,3 +271,22 @@ def test_an_interface_with_rows_is_read_on_a_thread_with_no_context(gpu, cp):
     work = just(theirs) | reduce()
     assert on_a_new_thread(lambda: one(gpu, reduce(), theirs)) == 6
     assert on_a_new_thread(lambda: submit(scheduler_for(theirs), work).wait()) == (6,)
+
+
+# Work that several consumers share
+
+
+def test_the_first_consumer_of_a_split_can_leave_while_the_stream_works(gpu, cp):
+    flag, others = cp.zeros(1, int), []
+    rounds = repeat_until(lambda n: flag[0] != 0 or n == 2_000_000, then(lambda n: n + 1))
+    shared = just(0) | continues_on(gpu) | rounds | split()
+    join = then(lambda: others.append(to_future(shared)))
+    beside = cp.cuda.Stream(non_blocking=True)
+    with beside:
+        flag.fill(0)  # Its kernel is loaded before the loop begins.
+        beside.synchronize()
+    assert sync_wait(when_any(shared, just() | join | then(lambda: "left"))) == ("left",)
+    assert not others[0].done()
+    with beside:
+        flag.fill(1)
+    assert others[0].result(60)[0] < 2_000_000
