@@ -282,11 +282,7 @@ def test_the_first_consumer_of_a_split_can_leave_while_the_stream_works(gpu, cp)
     shared = just(0) | continues_on(gpu) | rounds | split()
     join = then(lambda: others.append(to_future(shared)))
     beside = cp.cuda.Stream(non_blocking=True)
-    with beside:
-        flag.fill(0)  # Its kernel is loaded before the loop begins.
-        beside.synchronize()
     assert sync_wait(when_any(shared, just() | join | then(lambda: "left"))) == ("left",)
     assert not others[0].done()
-    with beside:
-        flag.fill(1)
+    flag.set(np.ones(1, int), stream=beside)  # A copy, since loading a kernel would wait.
     assert others[0].result(60)[0] < 2_000_000
