@@ -8,13 +8,22 @@ CUDA ?= $(if $(DRIVER),$(shell [ $(DRIVER) -ge 13 ] && echo cu13 || { [ $(DRIVER
 # Without a GPU, the tests still compile every CUDA kernel, where NVIDIA has wheels for that.
 FOR_TESTS := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),nvrtc))
 
-.PHONY: demo test lint docs
+PYTEST := -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
+
+# `make matrix MATRIX=3.14t` runs one entry, and `PYTHON_3.14t=/path/to/python` chooses its Python.
+MATRIX ?= 3.13 3.14 3.14t numpy-2.0.0
+MATRIX_DIR ?= .venv-matrix
+
+.PHONY: demo test matrix lint docs $(MATRIX:%=test-%)
 
 demo: $(VENV)/has-$(or $(CUDA),base)
 	$(BIN)/python -m senders
 
 test: $(VENV)/has-test $(VENV)/has-$(or $(FOR_TESTS),base)
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
+
+matrix:
+	@$(MAKE) --no-print-directory --keep-going $(MATRIX:%=test-%)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -32,3 +41,29 @@ $(VENV)/has-%: pyproject.toml | $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# An entry of the matrix is a version of Python, or a version of NumPy on the oldest Python.
+ENTRY_PYTHON = $(if $(filter numpy-%,$*),3.11,$*)
+ENTRY_NUMPY = $(if $(filter numpy-%,$*),numpy==$(*:numpy-%=%),numpy)
+ENTRY_CONDA = $(if $(filter %t,$*),python-freethreading=$(*:t=),python=$(ENTRY_PYTHON))
+ENTRY_BIN = $(abspath $(MATRIX_DIR))/$*/bin
+
+# Without PYTHON_GIL=0, one extension that asks for the GIL would bring it back for all the tests.
+$(MATRIX:%=test-%): test-%: $(MATRIX_DIR)/%/has-test
+	PYTHONPATH="$(CURDIR)" $(if $(filter %t,$*),PYTHON_GIL=0) "$(ENTRY_BIN)/python" $(PYTEST) $(ARGS)
+
+$(MATRIX:%=$(MATRIX_DIR)/%/has-test): $(MATRIX_DIR)/%/has-test: pyproject.toml | $(MATRIX_DIR)/%/bin/python
+	"$(ENTRY_BIN)/python" tests/install_wheels.py $(ENTRY_NUMPY) test $(FOR_TESTS)
+	@touch $@
+
+# A Python is tried, not just looked for: pyenv puts on PATH even those that it will not run.
+$(MATRIX:%=$(MATRIX_DIR)/%/bin/python): $(MATRIX_DIR)/%/bin/python:
+	@if [ -n "$(PYTHON_$*)" ] || python$(ENTRY_PYTHON) -c "" 2>/dev/null; then \
+	    "$(or $(PYTHON_$*),python$(ENTRY_PYTHON))" -m venv --clear $(MATRIX_DIR)/$* \
+	    || { rm -f $@; exit 1; }; \
+	elif command -v micromamba >/dev/null; then \
+	    micromamba create --quiet --yes --prefix "$(abspath $(MATRIX_DIR))/$*" \
+	        --override-channels --channel conda-forge $(ENTRY_CONDA) pip; \
+	else \
+	    echo "Put python$(ENTRY_PYTHON) or micromamba on PATH, or set PYTHON_$*." >&2; exit 1; \
+	fi
