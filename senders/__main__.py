@@ -7,20 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from senders import continues_on, just, sync_wait
+from senders import Scheduler, continues_on, just, sync_wait
 from senders.algorithms import segmented_scan, transform
-from senders.schedulers import StreamScheduler, default_scheduler, explain
+from senders.schedulers import StreamScheduler, counters, default_scheduler, explain
 
 ROWS = 1 << 24
-SEGMENTS = ROWS // 512
+ROWS_IN_PLAIN_PYTHON = 1 << 16
+
+
+def runs_kernels(scheduler: Scheduler) -> bool:
+    """Without a C++ compiler, the native scheduler warns and runs plain Python."""
+    before = counters().launches
+    sync_wait(just(np.ones(1, np.float32)) | continues_on(scheduler) | transform(lambda x: x * x))
+    return counters().launches > before
 
 
 def main() -> int:
     scheduler = default_scheduler()
     print(f"Scheduler: {scheduler!r}")
+    is_compiled = isinstance(scheduler, StreamScheduler) or runs_kernels(scheduler)
+    rows = ROWS if is_compiled else ROWS_IN_PLAIN_PYTHON
+    segments = rows // 512
     random = np.random.default_rng(0)
-    numbers = random.integers(-9, 10, ROWS).astype(np.float32)
-    offsets = np.sort(np.r_[0, random.integers(0, ROWS, SEGMENTS - 1), ROWS])
+    numbers = random.integers(-9, 10, rows).astype(np.float32)
+    offsets = np.sort(np.r_[0, random.integers(0, rows, segments - 1), rows])
 
     running = np.r_[0, np.cumsum(numbers.astype(np.int64) ** 2)]
     expected = running[1:] - np.repeat(running[offsets[:-1]], np.diff(offsets))
@@ -36,8 +46,8 @@ def main() -> int:
         | transform(lambda x: x * x)
         | segmented_scan(offsets=arrays.asarray(offsets))
     )
-    print(f"\nRunning sums of squares: {ROWS:,} float32 in {SEGMENTS:,} segments\n")
-    print(explain(pipeline))
+    print(f"\nRunning sums of squares: {rows:,} float32 in {segments:,} segments\n")
+    print(explain(pipeline) if is_compiled else "No C++ compiler works, so this is plain Python.")
 
     (result,) = sync_wait(pipeline)  # The first run compiles.
     is_right = np.array_equal(result if arrays is np else result.get(), expected)
@@ -50,7 +60,7 @@ def main() -> int:
         times.append(time.perf_counter() - began)
     seconds = statistics.median(times)
     print(
-        f"Throughput: {ROWS / seconds / 1e6:,.0f} million elements a second "
+        f"Throughput: {rows / seconds / 1e6:,.1f} million elements a second "
         f"({seconds * 1e3:.2f} ms a run)"
     )
     return 0 if is_right else 1

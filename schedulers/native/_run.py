@@ -80,6 +80,10 @@ class NativeRun(Run, Sender):
     def __init__(
         self, scheduler: Any, workers: Workers, plan: Plan, bound: Bound, env: Env
     ) -> None:
+        if NATIVE not in plan.loaded_in:  # No kernel runs unless all can be compiled.
+            for call in plan.calls.values():
+                entry_of(call.kernel)
+            plan.loaded_in.add(NATIVE)
         self._scheduler = scheduler
         self._workers = workers
         self._unbegun = [(plan, bound)]
@@ -106,10 +110,6 @@ class NativeRun(Run, Sender):
         return self._completions.pop()
 
     def _run(self, plan: Plan, bound: Bound) -> Completion:
-        if NATIVE not in plan.loaded_in:  # No kernel runs unless all can be compiled.
-            for call in plan.calls.values():
-                entry_of(call.kernel)
-            plan.loaded_in.add(NATIVE)
         try:
             state = _spare_states.pop()
         except IndexError:

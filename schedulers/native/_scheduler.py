@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from senders import get_scheduler
+from senders import CompileError, get_scheduler
 from senders._internal import AnySender, Env, Inferred, Step, checked, recorders
 
 from ..compiler._internal import NoSource
@@ -12,14 +12,14 @@ from ..host._internal import Submission, ThreadPoolScheduler
 from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
 from ._back_end import NATIVE
 from ._run import NativeRun
-from ._toolchain import compiler
+from ._toolchain import compiler, has_working_compiler, why_no_compiler
 
 
 class NativeScheduler(ThreadPoolScheduler):
     """Runs functions as compiled kernels on up to `threads` threads, without the GIL.
 
-    Where it finds no C++ compiler, or no source for a function, it warns once and runs that
-    work as plain Python.
+    Where it finds no C++ compiler that works, or no source for a function, it warns once and
+    runs that work as plain Python.
     """
 
     _name = "NativeScheduler"
@@ -33,18 +33,22 @@ class NativeScheduler(ThreadPoolScheduler):
     ) -> tuple[int, AnySender] | None:
         """Take every coming step that can be a kernel."""
         if compiler() is None:
-            self._warn_once("no C++ compiler was found; install g++ or clang++, or set CXX")
+            self._warn_once(why_no_compiler())
             return super().lower(steps, values, env)
         if is_never_taken(route := as_route(steps, env)):
             return None
         try:
             plan, bound = plans.find(NATIVE, self, route, values)
+            if not plan.taken:
+                return None
+            return plan.taken, NativeRun(self, self._workers, plan, bound, env)
         except NoSource as error:
             self._warn_once(str(error))
-            return super().lower(steps, values, env)
-        return (
-            (plan.taken, NativeRun(self, self._workers, plan, bound, env)) if plan.taken else None
-        )
+        except CompileError:
+            if has_working_compiler():
+                raise
+            self._warn_once(why_no_compiler())
+        return super().lower(steps, values, env)
 
     def _submit_pipeline(self, sender: AnySender) -> Submission | None:
         """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""

@@ -1,45 +1,63 @@
-"""Compiles a kernel with the system's C++ compiler, and loads it."""
+"""Turns a kernel into a function, with the first C++ compiler that works."""
 
 import ctypes
-import functools
 import os
 import platform
-import shlex
-import shutil
-import subprocess
-import tempfile
 import threading
-from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 from senders import CompileError
 from senders._internal import after_fork
 
 from ..plan._internal import Kernel, cached, cpu_source, headers
+from ._compilers import FLAGS, Command, candidates, compiled
+from ._libraries import loaded
 
-# No flag depends on this CPU, so a binary fits every machine that might share the cache.
-_FLAGS = (
-    "-std=c++17 -O2 -shared -pthread -fPIC -w -fwrapv -ffp-contract=off -fno-math-errno "
-    "-fno-strict-aliasing -fno-exceptions -fvisibility=hidden"
-)
+# The least that every kernel needs: C++17, GCC's extensions, and POSIX threads.
+_TRIAL = """
+extern "C" int pthread_detach(void*);
+extern "C" __attribute__((visibility("default"))) int run(void* thread) {
+    if constexpr (sizeof thread > 1) return __builtin_popcountll(pthread_detach(thread));
+}
+"""
 _loaded: dict[str, Any] = {}
+_faults: dict[Command, str] = {}  # of the compilers that have had a trial; empty if it passed
 _pools: list[int] = []
 _lock = threading.Lock()
 
 
-def compiler() -> tuple[str, ...] | None:
-    """The command that compiles C++, if there is one."""
-    return _compiler(os.environ.get("CXX"), os.environ.get("PATH"))
-
-
-@functools.cache
-def _compiler(chosen: str | None, path: str | None) -> tuple[str, ...] | None:
-    for name, *options in (
-        [shlex.split(chosen)] if chosen and chosen.strip() else [["c++"], ["g++"], ["clang++"]]
-    ):
-        if found := shutil.which(name, path=path):
-            return found, *options
+def compiler() -> Command | None:
+    """The first command for C++ that is not known to be broken, if there is one."""
+    for command in candidates():
+        if not _faults.get(command):
+            return command
     return None
+
+
+def has_working_compiler() -> bool:
+    """This runs the compiler, so it is asked only after a failure, and a cache hit stays free."""
+    with _lock:
+        return any(map(_passes_trial, candidates()))
+
+
+def why_no_compiler() -> str:
+    fault = next(filter(None, map(_faults.get, candidates())), None)
+    reason = f"no C++ compiler works ({fault})" if fault else "no C++ compiler was found"
+    return f"{reason}; install g++ or clang++, or set CXX"
+
+
+def _passes_trial(command: Command) -> bool:
+    if command not in _faults:
+        try:
+            loaded(compiled(command, {"kernel.cpp": _TRIAL}), command[0])
+            _faults[command] = ""
+        except CalledProcessError as error:
+            said = " ".join(error.stdout.split())[:300]
+            _faults[command] = f"{command[0]}: {said or f'exit status {error.returncode}'}"
+        except OSError as error:
+            _faults[command] = f"{command[0]}: {error}"
+    return not _faults[command]
 
 
 def entry_of(kernel: Kernel) -> Any:
@@ -48,48 +66,36 @@ def entry_of(kernel: Kernel) -> Any:
         source = cpu_source(kernel)
         with _lock:
             if source not in _loaded:
-                _loaded[source] = _load(_binary(source))
+                _loaded[source] = _entry(_library(source))
         kernel.loaded["native"] = _loaded[source]
     return kernel.loaded["native"]
 
 
-def _binary(source: str) -> bytes:
-    command = compiler()
-    assert command is not None
+def _library(source: str) -> ctypes.CDLL:
+    """After a failure, a trial tells whether to blame the kernel or to try the next compiler."""
+    while command := compiler():
+        try:
+            return loaded(_binary(command, source), command[0])
+        except CalledProcessError as error:
+            if _passes_trial(command):
+                raise CompileError(
+                    f"{command[0]} could not compile a kernel:\n{error.stdout[-2000:]}\n"
+                    "Remedy: set CXX to a C++17 compiler such as g++ or clang++."
+                ) from None
+        except OSError:
+            if _passes_trial(command):
+                raise
+    raise CompileError(why_no_compiler())
+
+
+def _binary(command: Command, source: str) -> bytes:
     files = {**headers("native/kernels"), "kernel.cpp": source}
     stamp = os.stat(command[0])
     machine = f"{platform.system()} {platform.machine()} {stamp.st_size} {stamp.st_mtime_ns}"
-
-    def build() -> bytes:
-        with tempfile.TemporaryDirectory(prefix="senders-") as folder:
-            for name, text in files.items():
-                Path(folder, name).write_text(text, encoding="utf-8")
-            # A session of its own keeps Ctrl-C, which is a stop request here, from killing it.
-            done = subprocess.run(
-                [*command, *_FLAGS.split(), "kernel.cpp", "-o", "kernel.so", "-lm"],
-                cwd=folder,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                start_new_session=True,
-            )
-            if done.returncode:
-                raise CompileError(
-                    f"{command[0]} could not compile a kernel:\n{done.stderr[-2000:]}\n"
-                    "Remedy: set CXX to a C++17 compiler such as g++ or clang++."
-                )
-            return Path(folder, "kernel.so").read_bytes()
-
-    return cached([*command, _FLAGS, machine, *files.values()], build)
+    return cached([*command, FLAGS, machine, *files.values()], lambda: compiled(command, files))
 
 
-def _load(binary: bytes) -> Any:
-    # A private copy is loaded, so that the cache may change. Its name is never used again, since
-    # the loader would take a second file of that name for the first.
-    with tempfile.TemporaryDirectory(prefix="senders-") as folder:
-        path = Path(folder, f"kernel{len(_loaded)}.so")
-        path.write_bytes(binary)
-        library = ctypes.CDLL(str(path))
+def _entry(library: ctypes.CDLL) -> Any:
     library.run.argtypes = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int
     library.run.restype, library.new_pool.restype = None, ctypes.c_void_p
 

@@ -1,0 +1,69 @@
+"""Finds the system's C++ compilers, and runs one."""
+
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, TypeAlias
+
+Command: TypeAlias = tuple[str, ...]
+
+# No flag depends on this CPU, so a binary fits every machine that might share the cache.
+FLAGS = (
+    "-std=c++17 -O2 -shared -pthread -w -fwrapv -ffp-contract=off -fno-math-errno "
+    "-fno-strict-aliasing -fno-exceptions -fvisibility=hidden"
+)
+# A group of its own keeps Ctrl-C, which is a stop request here, from killing the compiler.
+if sys.platform == "win32":
+    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    _APART: dict[str, Any] = {"start_new_session": True}
+    FLAGS += " -fPIC"  # All code is relocatable on Windows, where Clang refuses this flag.
+
+
+def candidates() -> tuple[Command, ...]:
+    """The commands that might compile C++, best first."""
+    return _candidates(os.environ.get("CXX", ""), os.environ.get("PATH"))
+
+
+@functools.cache
+def _candidates(chosen: str, path: str | None) -> tuple[Command, ...]:
+    # `CXX` may be a command with options, or one path with spaces in it.
+    spellings = [_words(chosen), [chosen]] if chosen.strip() else [["c++"], ["g++"], ["clang++"]]
+    commands = [
+        (os.path.abspath(found), *options)  # It is run in another folder.
+        for name, *options in spellings
+        if (found := shutil.which(name, path=path))
+    ]
+    return tuple(dict.fromkeys(commands))
+
+
+def _words(line: str) -> list[str]:
+    try:
+        # On Windows, a backslash parts folders and escapes nothing.
+        return shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
+    except ValueError:  # A quote is left open.
+        return [line]
+
+
+def compiled(command: Command, files: dict[str, str]) -> bytes:
+    """A shared library of `files["kernel.cpp"]`. Raises `CalledProcessError` or `OSError`."""
+    with tempfile.TemporaryDirectory(prefix="senders-") as folder:
+        for name, text in files.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        subprocess.run(
+            [*command, *FLAGS.split(), "kernel.cpp", "-o", "kernel.so", "-lm"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=True,
+            **_APART,
+        )
+        return Path(folder, "kernel.so").read_bytes()
