@@ -2,7 +2,7 @@
 // take the GIL twice a launch. One ends when it has been idle for a second.
 #pragma once
 
-struct Moment { long seconds, nanoseconds; };
+struct Moment { __PTRDIFF_TYPE__ seconds; long nanoseconds; };  // Windows has a 32-bit long.
 
 extern "C" {
 int clock_gettime(int clock, Moment*);
