@@ -35,7 +35,7 @@ lint: $(VENV)/has-lint
 docs: $(VENV)/has-docs
 	$(BIN)/zensical build --strict
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@
 

@@ -18,6 +18,7 @@ from .support import ROOT, python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
 SEPARATOR = "--- next block ---"
+PIP = sys.executable, "-m", "pip"
 
 
 @pytest.mark.parametrize(
@@ -41,28 +42,35 @@ def test_the_docstrings_examples():
     assert sum(it.attempted for it in results) > 50
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_beside_folders_of_the_same_names(source, tmp_path):
+def call(*command, cwd, **env):
+    env = {**os.environ, "PYTHONPATH": "", **env}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def require_a_commit():
     committed = ["git", "cat-file", "-e", "HEAD:pyproject.toml"]
     if not shutil.which("git") or subprocess.run(committed, cwd=ROOT).returncode:
         pytest.skip("this is no git checkout")
-    pytest.importorskip("build")
 
-    def call(*command, cwd=tmp_path, **env):
-        done = subprocess.run(
-            command, cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_beside_folders_of_the_same_names(source, tmp_path):
+    require_a_commit()
+    pytest.importorskip("build")
+    release = f"senders-{senders.__version__}"
 
     requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
-        call("git", "clone", ROOT, "clone")
-        for link in ("algorithms", "schedulers"):  # The build must not need them.
-            (tmp_path / "clone/senders" / link).unlink()
-        call(sys.executable, "-m", "build", "--outdir=dist", "clone")
-        (requirement,) = (tmp_path / "dist").glob("*.whl")
-    call(sys.executable, "-m", "pip", "install", "--no-deps", "--target=site", requirement)
+        call("git", "clone", ROOT, "clone", cwd=tmp_path)
+        for link in ("senders/algorithms", "senders/schedulers", ".editable/senders"):
+            (tmp_path / "clone" / link).unlink()  # The build must not need them.
+        call(sys.executable, "-m", "build", "--outdir=dist", "clone", cwd=tmp_path)
+        (requirement,) = (tmp_path / "dist").glob(f"{release}-*.whl")
+        assert (tmp_path / f"dist/{release}.tar.gz").exists()
+    call(*PIP, "install", "--no-deps", "--target=site", requirement, cwd=tmp_path)
+    assert (tmp_path / f"site/{release}.dist-info").exists()
 
     (tmp_path / "theirs/algorithms").mkdir(parents=True)
     for name in ("algorithms/__init__.py", "schedulers.py"):
@@ -74,6 +82,40 @@ def test_an_installed_copy_runs_beside_folders_of_the_same_names(source, tmp_pat
     )
     assert (tmp_path / "site/senders/py.typed").exists()
     assert (tmp_path / "site/senders/schedulers/cuda/kernels/fold.cuh").exists()
+
+
+@pytest.fixture(scope="module")
+def editable(tmp_path_factory):
+    """A Python that has nothing but an editable install."""
+    require_a_commit()
+    folder = tmp_path_factory.mktemp("editable")
+    call("git", "clone", ROOT, "clone", cwd=folder)
+    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    call(*PIP, "--python=venv", "install", "--no-deps", "--editable=clone", cwd=folder)
+    return folder / "venv/bin/python"
+
+
+def test_an_editable_install_adds_one_name_and_no_import_hook(editable, tmp_path):
+    code = "import pkgutil; print(*(it.name for it in pkgutil.iter_modules()))"
+    added = set(call(editable, "-c", code, cwd=tmp_path).split())
+    added -= set(call(editable, "-S", "-c", code, cwd=tmp_path).split())
+    assert added == {"senders"}
+
+
+@pytest.mark.parametrize(
+    ("checker", "option"), [("mypy", "--python-executable"), ("pyright", "--pythonpath")]
+)
+def test_type_checkers_find_an_editable_install(checker, option, editable, tmp_path):
+    pytest.importorskip(checker)
+    (tmp_path / "theirs.py").write_text(
+        "from typing import assert_type\n"
+        "from senders import just\n"
+        "from senders.algorithms import transform\n"
+        "from senders.schedulers import counters\n"
+        "assert_type(counters().launches, int)\n"
+    )
+    said = call(sys.executable, "-m", checker, option, editable, "theirs.py", cwd=tmp_path)
+    assert "no issues" in said or "0 errors, 0 warnings" in said
 
 
 def test_the_version_is_the_installed_one():
