@@ -28,6 +28,7 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         return literal(evaluate_now(program, function, *(it.constant for it in numbers)))
     if function is not math.atanh:  # The sample is 1, where atanh is undefined.
         evaluate_now(program, function, *map(sample, numbers))
+    numbers = [program.code.materialize(it) for it in numbers]
     operands = [program.code.materialize(python_float(program, it)) for it in numbers]
     if function is math.ldexp:
         operands[1] = program.code.materialize(integer(program, numbers[1]))
@@ -39,7 +40,8 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         finite = " && ".join(f"np::isfinite({it.code})" for it in operands)
         defined = " && ".join(f"!np::isnan({it.code})" for it in operands)
         failed = f"np::isnan({result.code}) ? {defined} : np::isinf({result.code}) && {finite}"
-        program.sites.fail_if(failed, _range_error, Known(function), *operands)
+        # The numbers go as they were given, since CPython words some errors by their type.
+        program.sites.fail_if(failed, _range_error, Known(function), *numbers)
     return result
 
 
