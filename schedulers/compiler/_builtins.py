@@ -68,6 +68,8 @@ def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     x = number_of(program, number)
     evaluate_now(program, round, sample(x))
     if program.arguments.resolve(ndigits) == NONE:
+        if x.kind.category == "c":  # Only older NumPy allows this.
+            return apply_ufunc(program, np.rint, x)
         whole = apply_ufunc(program, np.rint, x) if x.kind.category == "f" else x
         return python_int(program, number_of(program, whole))
     digits = integer(program, ndigits)
