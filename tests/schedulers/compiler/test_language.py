@@ -160,10 +160,13 @@ def maths(x, n):
     )
 
 
+HIGH = 100 if np.__version__.startswith("2.0.") else 300  # 2.0 refuses a bound that does not fit.
+
+
 def numpy_functions(x):
     return (
         np.where(x > 0, x, 0) + 0,
-        np.clip(x, -1, 300),
+        np.clip(x, -1, HIGH),
         np.round(x, 1),
         np.isclose(x, 2),
         np.nan_to_num(x),
