@@ -9,7 +9,7 @@ import numpy as np
 from ._conversions import cast, checked_cast, evaluate_now, sample
 from ._number_types import FLOAT, FLOAT32, INT, UINT64, NumberType, number_type_of, promotion
 from ._program import Program
-from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal
+from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal, may_not_fit
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -153,7 +153,8 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     if name.startswith("logical_"):
         return _call(program, name, [cast(it, kinds[0]) for it in operands], kinds)
     if name in _COMPARISONS and all(it.kind.category in "biu" for it in operands):
-        return _compared(name, operands, INT, kinds[0])
+        exact = [cast(it, INT) if may_not_fit(it) else it for it in operands]
+        return _compared(name, exact, INT, kinds[0])
 
     loop = _operand_types(ufunc, operands, kinds[0])
     if name in ("nextafter", "spacing") and loop[0].is_half:

@@ -1,5 +1,6 @@
 """Conversions between number types, with the checks that Python and NumPy make."""
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from senders._internal import DType, context_manager
+from senders._internal import DType, add_note, context_manager
 
 from ._number_types import BOOL, FLOAT, INT, NumberType
 from ._program import Program
-from ._values import Number, literal
+from ._sites import Unreachable
+from ._values import Known, Number, literal, may_not_fit
 
 
 @context_manager
@@ -38,7 +40,11 @@ def sample(number: Number) -> Any:
 def cast(number: Number, kind: NumberType) -> Number:
     """Convert like `astype`, with no range check."""
     if number.kind == kind:
-        return number
+        return number.narrowed
+    if number.python and may_not_fit(number):
+        when, exact, _ = number.python
+        codes = cast(exact, kind).code, cast(number.narrowed, kind).code
+        return Number(kind, f"({when} ? {codes[0]} : {codes[1]})")
     if number.constant is not None and not (kind.is_integer and number.kind.category in "fc"):
         value = number.constant
         if number.kind == INT and kind.is_integer:
@@ -59,6 +65,10 @@ def truth(number: Number) -> Number:
 
 def checked_cast(program: Program, number: Number, kind: NumberType) -> Number:
     """Convert like `np.int8(number)`, which checks the range only of Python numbers."""
+    if may_not_fit(number) and kind.is_integer:
+        if kind == number.kind:
+            return fitted(program, number)
+        return _by_path(program, number, kind, lambda it: checked_cast(program, it, kind))
     if number.kind.weak and not kind.weak:
         return _checked(program, number, kind, kind.dtype.type)
     return cast(number, kind)
@@ -67,9 +77,46 @@ def checked_cast(program: Program, number: Number, kind: NumberType) -> Number:
 def cast_for_store(program: Program, number: Number, dtype: DType) -> Number:
     """Convert like `array[i] = number`, which also checks NumPy numbers if `dtype` is signed."""
     kind = NumberType(dtype)
+    if may_not_fit(number) and kind.is_integer:
+        return _by_path(program, number, kind, lambda it: cast_for_store(program, it, dtype))
     if number.kind.weak or (kind.category == "i" and number.kind.category != "c"):
         return _checked(program, number, kind, partial(_assigned, dtype))
     return cast(number, kind)
+
+
+def _by_path(
+    program: Program, number: Number, kind: NumberType, convert: Callable[[Number], Number]
+) -> Number:
+    assert number.python
+    code, (when, exact, _) = program.code, number.python
+    result = code.variable(kind.cpp, "converted")
+    for header, it in ((f"if ({when})", exact), ("else", number.narrowed)):
+        with code.inside(code.open(header)), contextlib.suppress(Unreachable):
+            code.emit(f"{result} = {convert(it).code};")
+    return Number(kind, result)
+
+
+def fitted(program: Program, number: Number) -> Number:
+    """`number` in its own type. It is an error where a Python number does not fit that."""
+    if number.python and may_not_fit(number):
+        when, exact, _ = number.python
+        if number.kind.is_integer and exact.constant is None:
+            when = f"{when} && ({_out_of_range(exact, number.kind)})"
+        program.sites.fail_if(when, _does_not_fit, exact, Known(number.kind.dtype))
+    return number.narrowed
+
+
+def _does_not_fit(value: complex, dtype: DType) -> OverflowError:
+    name = type(value).__name__
+    error = OverflowError(
+        f"Python {'integer' if name == 'int' else name} {value} out of bounds for {dtype}"
+    )
+    add_note(
+        error,
+        f"This is a Python {name} on one path and {dtype} on another, and is kept as {dtype}.\n"
+        f"Remedy: convert the {dtype} with {name}(...).",
+    )
+    return error
 
 
 def _assigned(dtype: DType, value: Any) -> Any:

@@ -9,6 +9,7 @@ from senders import CompileError
 from senders._internal import view_of
 
 from ._conversions import cast
+from ._each_case import in_each_case
 from ._indexing import constant_key, locate, number_of, store
 from ._number_types import NumberType
 from ._program import Program
@@ -31,7 +32,8 @@ def elementwise(
     parts = [_load_element(program, it) if is_whole_array(it) else it for it in operands]
     slots = frozenset().union(*(it.slots for it in parts if isinstance(it, ComputedArray)))
     arguments = [it.number if isinstance(it, ComputedArray) else it for it in parts]
-    result = compute(*(number_of(program, it) if isinstance(it, Array) else it for it in arguments))
+    arguments = [number_of(program, it) if isinstance(it, Array) else it for it in arguments]
+    result = in_each_case(program, compute, arguments)
     return _as_computed(program, result, slots) if slots else result
 
 
@@ -42,7 +44,7 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
         )
     number = number_of(program, result)
     return ComputedArray(
-        Number(number.kind._replace(weak=False), number.code),
+        Number(number.kind._replace(weak=False), number.code, python=number.python),
         slots,
         identity=next(program.whole_arrays.identities),
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from senders._internal import context_manager
 
 from ._code import Block, CodeLine, Label, Names
-from ._number_types import NumberType
+from ._number_types import BOOL, NumberType
 from ._values import Aggregate, Array, ComputedArray, Number, Value, literal
 
 
@@ -16,6 +16,7 @@ class Emitter:
         self._block = self._declarations = Block()
         # A C++ expression: whether the method runs on the copy that `packed()` returns.
         self.is_packed = "false"
+        self._remark = ""
 
     def begin_method(self) -> Block:
         """Return the block that will declare the method's variables.
@@ -26,7 +27,9 @@ class Emitter:
         return self._declarations
 
     def emit(self, line: CodeLine) -> None:
-        self._block.lines.append(line)
+        self._block.lines.append(
+            line + self._remark if isinstance(line, str) and line.endswith(";") else line
+        )
 
     def open(self, header: str | None = None) -> Block:
         """Append an empty block, which can be filled later with `inside`."""
@@ -41,12 +44,23 @@ class Emitter:
         finally:
             self._block = outer
 
+    @context_manager
+    def for_python_case(self) -> Iterator[None]:
+        """Mark statements that serve a `PythonCase`. `has_short_code` does not count them, since
+        the C++ compiler drops nearly all.
+        """
+        outer, self._remark = self._remark, "  // if it is a Python number"
+        try:
+            yield
+        finally:
+            self._remark = outer
+
     def label(self, name: str) -> Label:
         return Label(self._names.fresh(name))
 
     def variable(self, cpp_type: str, name: str) -> str:
         name = self._names.fresh(name)
-        self._declarations.lines.append(f"{cpp_type} {name}{{}};")
+        self._declarations.lines.append(f"{cpp_type} {name}{{}};{self._remark}")
         return name
 
     def temporary(self, kind: NumberType, code: str) -> Number:
@@ -68,12 +82,10 @@ class Emitter:
     def snapshot(self, value: Value) -> Value:
         """Copy `value` into temporaries, so that later assignments do not change it."""
         match value:
-            case Number(constant=None):
-                return replace(value, code=self.temporary(value.kind, value.code).code)
             case Number():
-                return literal(value.constant)
+                return self._copy(value)
             case ComputedArray(number):
-                return replace(value, number=self.temporary(number.kind, number.code))
+                return replace(value, number=self._copy(number))
             case Array(is_argument=False):
                 name = self._names.fresh("view")
                 self.emit(f"const Array<{value.ndim}> {name} = {value.code};")
@@ -81,3 +93,12 @@ class Emitter:
             case Aggregate(make, items):
                 return Aggregate(make, tuple(map(self.snapshot, items)))
         return value
+
+    def _copy(self, number: Number) -> Number:
+        if number.constant is not None:
+            return literal(number.constant)
+        if case := number.python:
+            with self.for_python_case():
+                when = self.temporary(BOOL, case.when).code
+                case = case._replace(when=when, number=self._copy(case.number))
+        return replace(number, code=self.temporary(number.kind, number.code).code, python=case)

@@ -10,9 +10,10 @@ from . import _library
 from ._attributes import attribute
 from ._code import Block
 from ._elementwise import assign_item, sliced_on_host
-from ._frames import Edge, Frame, assigned_names, join_results
+from ._frames import Edge, Frame, assigned_names
 from ._indexing import subscript
 from ._iteration import MAX_UNROLLED, unpacked, unpacking_error
+from ._joins import join_results
 from ._operators import apply, identical, negation, truth_of
 from ._sites import Unreachable
 from ._values import (

@@ -11,3 +11,4 @@ class Facts:
         self.has_effects = False  # whether it writes an array or prints
         self.has_loops = False
         self.prints = False
+        self.has_wide_floats = False  # whether a Python float is out of a NumPy type's range

@@ -162,14 +162,3 @@ class Frame:
             raise Unreachable
         self.variables = self.merged([edge.variables for edge in edges])
         self.convert(edges, self.variables)
-
-
-def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:
-    """Merge the results of several paths into one value. Each block is the end of a path."""
-    if not results:
-        raise Unreachable
-    joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))
-    for value, block in results:
-        with program.code.inside(block), contextlib.suppress(Unreachable):
-            move(program, joined, value)
-    return joined

@@ -21,6 +21,7 @@ from ._values import (
     as_tuple,
     describe,
     literal,
+    may_not_fit,
 )
 
 
@@ -147,7 +148,7 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         if array.is_argument and array.ndim == 1:
             program.facts.prefetched[array.code] = None
     elif (
-        part.kind.category == "i"
+        (part.kind.category == "i" or may_not_fit(part))
         and part.origin != "coordinate"
         and (part.constant is None or part.constant < 0)
     ):

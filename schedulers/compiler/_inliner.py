@@ -13,7 +13,8 @@ from ._attributes import Method
 from ._builtins import builtin
 from ._conversions import evaluate_now
 from ._diagnostics import ON_THE_HOST, Location, NoSource
-from ._frames import Frame, assigned_names, join_results
+from ._frames import Frame, assigned_names
+from ._joins import join_results
 from ._operators import python_method
 from ._program import Program
 from ._source import definition_of

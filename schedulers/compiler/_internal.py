@@ -2,7 +2,7 @@
 
 from ._assembly import assemble, define_method, has_short_code
 from ._captures import Reader, StoredNumber
-from ._conversions import cast, checked_cast, truth
+from ._conversions import cast, checked_cast, fitted, truth
 from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
 from ._hoisting import Barriers
@@ -23,6 +23,7 @@ from ._values import (
     Known,
     Number,
     Value,
+    as_in_python,
     as_list,
     as_tuple,
     describe,
@@ -51,6 +52,7 @@ __all__ = [
     "Value",
     "WholeArrays",
     "apply",
+    "as_in_python",
     "as_list",
     "as_tuple",
     "assemble",
@@ -59,6 +61,7 @@ __all__ = [
     "checked_cast",
     "define_method",
     "describe",
+    "fitted",
     "has_short_code",
     "is_library_code",
     "is_named_tuple",

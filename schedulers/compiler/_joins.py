@@ -1,12 +1,25 @@
 """The C++ variables that hold values, and the merging of values where paths join."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ._conversions import checked_cast
+from ._code import Block
+from ._conversions import cast, checked_cast
 from ._number_types import INT, NumberType, promotion
 from ._program import Program
-from ._values import Aggregate, Array, ComputedArray, Known, Number, TypeConflict, Value, describe
+from ._python_numbers import case_of, joint_case
+from ._sites import Unreachable
+from ._values import (
+    Aggregate,
+    Array,
+    ComputedArray,
+    Known,
+    Number,
+    TypeConflict,
+    Value,
+    describe,
+)
 
 
 def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> Value:
@@ -16,17 +29,13 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
     """
     if all(_same(it, values[0]) for it in values):
         return values[0]
-    values = [program.arguments.resolve(it) for it in values]
+    given, values = values, [program.arguments.resolve(it) for it in values]
     first = values[0]
     if all(_same(it, first) for it in values):
         return first
 
     if len(numbers := [it for it in values if isinstance(it, Number)]) == len(values):
-        kind = promotion(*(it.kind for it in numbers))
-        fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
-        if widen and kind.is_integer and not all(map(kind.holds, fixed)):
-            kind = NumberType(INT.dtype, kind.weak)
-        return Number(kind, "")
+        return _unify_numbers(program, numbers, given, widen=widen)
     if any(isinstance(it, ComputedArray) for it in values) and (
         merged := _unify_computed(program, values)
     ):
@@ -51,21 +60,34 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
     return TypeConflict(f"{' or '.join(options)}, depending on the path taken")
 
 
+def _unify_numbers(
+    program: Program, numbers: Sequence[Number], given: Sequence[Value], *, widen: bool = False
+) -> Number:
+    kind = promotion(*(it.kind for it in numbers))
+    fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
+    if widen and kind.is_integer and not all(map(kind.holds, fixed)):
+        kind = NumberType(INT.dtype, kind.weak)
+    return Number(kind, "", python=joint_case(program, numbers, given, kind))
+
+
 def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray | None:
     """Unify numbers with whole arrays, as when `y = 0` comes before a loop of `y = y * a + k`."""
-    kinds, shapes = [], []
+    numbers, shapes = [], []
     for value in values:
         match value:
-            case Number(kind):
-                kinds.append(kind)
-            case ComputedArray(Number(kind), slots) | Array(kind, slots=slots, is_argument=True):
-                kinds.append(kind)
+            case Number():
+                numbers.append(value)
+            case ComputedArray(number, slots):
+                numbers.append(number)
                 shapes.append(slots)
-                program.whole_arrays.may_alias |= isinstance(value, Array)
+            case Array(kind, slots=slots, is_argument=True):
+                numbers.append(Number(kind, ""))
+                shapes.append(slots)
+                program.whole_arrays.may_alias = True
             case _:
                 return None
     program.whole_arrays.same_shape += shapes if len(set(shapes)) > 1 else []
-    return ComputedArray(Number(promotion(*kinds), ""), frozenset().union(*shapes))
+    return ComputedArray(_unify_numbers(program, numbers, values), frozenset().union(*shapes))
 
 
 def _same(one: Value, other: Value) -> bool:
@@ -85,17 +107,27 @@ class Storage:
     def storage_for(self, value: Value, path: str = "") -> Value:
         """The C++ variables to move `value` into. Constants and array arguments need none."""
         match value:
-            case Number(constant=None):
-                return replace(value, code=self._variable(value.kind.cpp, path))
+            case Number():
+                return self._number(value, path)
             case Array(is_argument=False):
                 return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
             case ComputedArray(number):
-                held = Number(number.kind, self._variable(number.kind.cpp, path))
-                return replace(value, number=held, is_named=True)
+                return replace(value, number=self._number(number, path), is_named=True)
             case Aggregate(make, items):
                 parts = (self.storage_for(it, f"{path}_{k}") for k, it in enumerate(items))
                 return Aggregate(make, tuple(parts))
         return value
+
+    def _number(self, number: Number, path: str) -> Number:
+        if number.constant is not None:
+            return number
+        if case := number.python:
+            with self._program.code.for_python_case():
+                case = case._replace(
+                    when=self._variable("bool", f"{path}_is_python"),
+                    number=self._number(case.number, f"{path}_python"),
+                )
+        return replace(number, code=self._variable(number.kind.cpp, path), python=case)
 
     def _variable(self, cpp_type: str, path: str) -> str:
         if (cpp_type, path) not in self._variables:
@@ -111,8 +143,7 @@ def move(program: Program, target: Value, source: Value) -> None:
         return
     match target, program.arguments.resolve(source):
         case Number(), Number() as number:
-            if (code := checked_cast(program, number, target.kind).code) != target.code:
-                program.code.emit(f"{target.code} = {code};")
+            _move_number(program, target, number)
         case Array(), Array(code=code) if code != target.code:
             program.code.emit(f"{target.code} = {code};")
         case ComputedArray(), ComputedArray(number) | (Number() as number):
@@ -126,3 +157,37 @@ def move(program: Program, target: Value, source: Value) -> None:
         case Aggregate(), Aggregate(items=items):
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)
+
+
+def _move_number(program: Program, target: Number, source: Number) -> None:
+    code, kind = program.code, target.kind
+    if target.python and source.python and source.kind != kind:
+        when, exact, _ = source.python
+        for header, it in ((f"if ({when})", exact), ("else", source.narrowed)):
+            with code.inside(code.open(header)):
+                _move_number(program, target, it)
+        return
+    if target.python and source.kind.weak:
+        case = case_of(program, source, kind)
+        source = Number(kind, cast(case.number if case else source, kind).code, python=case)
+    if not target.python:
+        moves = {target.code: checked_cast(program, source, kind).code}
+    elif not source.python:
+        moves = {target.code: cast(source, kind).code, target.python.when: "false"}
+    else:
+        moves = {target.code: source.code, target.python.when: source.python.when}
+        if (held := target.python.number).constant is None:
+            moves[held.code] = cast(source.python.number, held.kind).code
+    if line := " ".join(f"{name} = {it};" for name, it in moves.items() if name != it):
+        code.emit(line)
+
+
+def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:
+    """Merge the results of several paths into one value. Each block is the end of a path."""
+    if not results:
+        raise Unreachable
+    joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))
+    for value, block in results:
+        with program.code.inside(block), contextlib.suppress(Unreachable):
+            move(program, joined, value)
+    return joined

@@ -28,6 +28,11 @@ class NumberType(NamedTuple):
         return self.category == "f" and self.dtype.itemsize == 2
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether it has fewer bits than Python's number of its category."""
+        return self.category != "b" and self.dtype.itemsize < (8, 16)[self.category == "c"]
+
+    @property
     def cpp(self) -> str:
         if self.category == "b":
             return "bool"

@@ -10,7 +10,7 @@ from ._diagnostics import Diagnostics, Location
 from ._emitter import Emitter
 from ._number_types import NumberType
 from ._recipes import Recipe, Recipes
-from ._values import Aggregate, ComputedArray, Known, Number, Value
+from ._values import Aggregate, ComputedArray, Known, Number, Value, as_in_python
 
 MAX_MESSAGE_WORDS = 28
 
@@ -65,7 +65,7 @@ class Sites:
             numbers.append(number)
             return len(numbers) - 1
 
-        recipe = self._recipes.build(value, send_number, in_message=True)
+        recipe = self._recipes.build(as_in_python(value), send_number, in_message=True)
         if sum(it.kind.words for it in numbers) > MAX_MESSAGE_WORDS:
             limit = f"a message holds at most {MAX_MESSAGE_WORDS} numbers"
             raise self._diagnostics.error(limit, "show fewer")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from senders import Values
 
-from ._number_types import FLOAT32, INT, NumberType, number_type_of
+from ._number_types import BOOL, FLOAT32, INT, NumberType, number_type_of
 
 if TYPE_CHECKING:
     from ._frames import Frame
@@ -22,6 +22,24 @@ class Number:
     code: str  # a C++ expression with no side effect
     constant: Any = field(default=None, compare=False)  # its value, if known at compile time
     origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
+    python: PythonCase | None = None
+
+    @property
+    def narrowed(self) -> Number:
+        """As a number of its `kind`, whatever the path taken."""
+        return replace(self, python=None) if self.python else self
+
+
+class PythonCase(NamedTuple):
+    """What a narrow NumPy number is instead, on the paths where it is a Python number.
+
+    `max(x, 100)` has the type of `x`, but Python's 100 does not wrap when it is multiplied. On
+    those paths the owner's `code` holds `number` converted without a check.
+    """
+
+    when: str  # a C++ condition
+    number: Number
+    fits: bool = False  # whether that conversion is known to lose nothing
 
 
 @dataclass(frozen=True)
@@ -144,6 +162,25 @@ def literal(value: Any) -> Number:
     kind = number_type_of(value)
     assert kind is not None
     return Number(kind, _cpp_literal(value, kind), value)
+
+
+def may_not_fit(number: Number) -> bool:
+    """Whether it may be a Python number that its `code` does not hold."""
+    return number.python is not None and not number.python.fits
+
+
+def as_in_python(value: Value) -> Value:
+    """For the host, which gets both cases of a number that may not fit, and chooses."""
+    if isinstance(value, Aggregate):
+        return Aggregate(value.make, tuple(map(as_in_python, value.items)))
+    if isinstance(value, Number) and value.python and may_not_fit(value):
+        when, exact, _ = value.python
+        return Aggregate(_chosen, (Number(BOOL, when), exact, value.narrowed))
+    return value
+
+
+def _chosen(condition: bool, one: Any, other: Any) -> Any:
+    return one if condition else other
 
 
 def _cpp_literal(value: Any, kind: NumberType) -> str:

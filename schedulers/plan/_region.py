@@ -85,7 +85,8 @@ class Region:
         tracer, seen = self.tracer, 0
         values = tracer.values
         try:
-            for some in tracer.take(self._steps()):
+            for_host = tracer.target.waits and not self.start.is_inner
+            for some in tracer.take(self._steps(), for_host=for_host):
                 seen += some
                 if tracer.is_here or self.start.is_inner:
                     self.taken, values = seen, tracer.values

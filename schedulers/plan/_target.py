@@ -18,6 +18,7 @@ class Target:
 
     forks = False  # whether the children of a join can run side by side
     enqueues = False
+    waits = False  # whether a region that ends early can be followed by another
     most_steps = math.inf  # in a row, after which a region ends
 
     def threads(self, scheduler: Ref) -> int:
@@ -37,7 +38,7 @@ class BackEnd(Target, ABC):
     """
 
     copies_host_arrays = False
-    waits = True  # whether a region that ends early can be followed by another
+    waits = True
     workspace_bytes = 0  # that a state has ready for temporaries
     result_bytes = 0  # that a state has for numbers which go straight to the host
 

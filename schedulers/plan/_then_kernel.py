@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,10 @@ from ..compiler._internal import (
     Recipe,
     Value,
     WholeArrays,
+    as_in_python,
     as_list,
     define_method,
+    fitted,
     new_program,
 )
 from ._commands import Launch
@@ -51,14 +53,21 @@ class _Details(NamedTuple):
     does_work: bool
     runs_when_empty: bool
     same_shape: tuple[frozenset[int], ...]  # other sets of arrays that must give the same shape
+    narrows: bool  # whether a result may be a Python number that its type cannot hold
 
 
 def _kernel_of(
-    script: Script, functions: Sequence[Any], values: tuple[Any, ...], key: Hashable = None
+    script: Script,
+    functions: Sequence[Any],
+    values: tuple[Any, ...],
+    key: Hashable = None,
+    *,
+    for_host: bool = False,
 ) -> tuple[Kernel, Arguments]:
-    whole_key = "then", key, len(values), *(function_form(value_of(it)) for it in functions)
+    forms = (function_form(value_of(it)) for it in functions)
+    build = partial(_longest_run, offered=len(functions), for_host=for_host)
     return kernel_for(
-        script, whole_key, [*functions, *values], lambda it: _longest_run(it, len(functions))
+        script, ("then", key, for_host, len(values), *forms), [*functions, *values], build
     )
 
 
@@ -73,10 +82,21 @@ def arrays_read_by(function: Ref, values: tuple[Any, ...]) -> list[View]:
 
 
 def plan_thens(
-    script: Script, steps: Sequence[Call[Any]], values: tuple[Any, ...], key: Hashable
+    script: Script,
+    steps: Sequence[Call[Any]],
+    values: tuple[Any, ...],
+    key: Hashable,
+    *,
+    for_host: bool,
 ) -> tuple[int, Launch | None, tuple[Any, ...] | None]:
-    """How many of the steps are taken, their launch, and what they send if they can return."""
-    kernel, arguments = _kernel_of(script, [argument_of(it, "fn") for it in steps], values, key)
+    """How many of the steps are taken, their launch, and what they send if they can return.
+
+    With `for_host`, the last step's values go to the host, so their types may depend on the run.
+    """
+    functions = [argument_of(it, "fn") for it in steps]
+    kernel, arguments = _kernel_of(script, functions, values, key)
+    if for_host and kernel.details.narrows and kernel.details.taken == len(steps):
+        kernel, arguments = _kernel_of(script, functions, values, key, for_host=True)
     _, views, held, _ = arguments
     details: _Details = kernel.details
     shape = _common_shape(steps[0], kernel, views) if details.whole else ()
@@ -134,16 +154,16 @@ def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tup
     return shapes[0]
 
 
-def _longest_run(roots: Sequence[Any], offered: int) -> Kernel:
+def _longest_run(roots: Sequence[Any], offered: int, for_host: bool) -> Kernel:
     reached = [0]
     try:
-        return _build(roots, offered, offered, reached)
+        return _build(roots, offered, offered, reached, for_host=for_host)
     except CompileError as error:
         if reached[0]:
             return _longest_prefix(roots, offered, reached[0])
         if not isinstance(error, WholeArrays):
             raise
-    return _build(roots, offered, 1, reached, whole=True)
+    return _build(roots, offered, 1, reached, whole=True, for_host=for_host)
 
 
 def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
@@ -156,7 +176,13 @@ def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
 
 
 def _build(
-    roots: Sequence[Any], offered: int, count: int, reached: list[int], *, whole: bool = False
+    roots: Sequence[Any],
+    offered: int,
+    count: int,
+    reached: list[int],
+    *,
+    whole: bool = False,
+    for_host: bool = False,
 ) -> Kernel:
     program = new_program(roots)
     values: Sequence[Value] = [
@@ -165,7 +191,7 @@ def _build(
     outputs: list[tuple[NumberType, frozenset[int]]] = []
     wholes: dict[int, str] = {}
     sent: dict[int, int] = {}
-    results = None
+    results, narrows = None, False
 
     def element_of(array: Array) -> str:
         (slot,) = array.slots
@@ -194,6 +220,7 @@ def _build(
             if isinstance(result, Number)
             else (result.number, result.slots)
         )
+        number = fitted(program, number)
         pointer, cpp = program.struct.output("result"), number.kind.cpp
         wanted, place = (pointer, "index") if slots else (f"{pointer} && !index", "0")
         program.code.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
@@ -207,6 +234,8 @@ def _build(
         for position in range(count):
             reached[0] = program.sites.step = position
             values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
+        exact = [as_in_python(it) for it in values]
+        values, narrows = exact if for_host else values, exact != list(values)
         results = tuple((program.recipes.build(it, send_number), _needs_host(it)) for it in values)
     if whole:
         _require_elementwise(program)
@@ -223,6 +252,7 @@ def _build(
         does_work,
         runs_when_empty(),
         tuple(program.whole_arrays.same_shape),
+        narrows,
     )
     return Kernel(MAP, program, details)
 

@@ -64,8 +64,11 @@ class Tracer:
             pass
         self.fusable = None
 
-    def take(self, steps: Iterator[tuple[Ref, Ref]]) -> Iterator[int]:
-        """Take the steps, and say how many at each turn. It looks ahead only after a `then`."""
+    def take(self, steps: Iterator[tuple[Ref, Ref]], *, for_host: bool = False) -> Iterator[int]:
+        """Take the steps, and say how many at each turn. It looks ahead only after a `then`.
+
+        With `for_host`, what the last step sends goes to the host.
+        """
         ahead: deque[tuple[Ref, Ref]] = deque()
         while pair := ahead.popleft() if ahead else next(steps, None):
             step, env = pair
@@ -80,7 +83,9 @@ class Tracer:
                     break
                 ahead.append(pair)
             thens = [step, *(it for it, _ in itertools.takewhile(_is_then, ahead))]
-            taken, self.values = self.call(list(map(traced_step, thens)), self.values)
+            taken, self.values = self.call(
+                list(map(traced_step, thens)), self.values, for_host=for_host and pair is None
+            )
             for _ in range(taken - 1):
                 ahead.popleft()
             yield taken
@@ -96,11 +101,16 @@ class Tracer:
         return self.script.decide("{}.get({}) is {}", env, get_scheduler, self.scheduler)
 
     def call(
-        self, thens: list[Any], values: tuple[Any, ...], key: Hashable = None
+        self,
+        thens: list[Any],
+        values: tuple[Any, ...],
+        key: Hashable = None,
+        *,
+        for_host: bool = False,
     ) -> tuple[int, tuple[Any, ...]]:
         """Plan a run of `then`s. Returns how many of them are taken, and what they send."""
         self.require_usable(thens[0], values)
-        taken, launch, sent = plan_thens(self.script, thens, values, key)
+        taken, launch, sent = plan_thens(self.script, thens, values, key, for_host=for_host)
         if launch is not None:
             self.add(launch)
         self.fusable = None

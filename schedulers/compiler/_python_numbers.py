@@ -1,0 +1,91 @@
+"""Decides where a Python number that joins a narrow NumPy type is kept, as a `PythonCase`.
+
+An int always is, or its arithmetic would wrap. A float is only if it is out of the type's range, so
+that float32 code computes in float32.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ._conversions import cast, truth
+from ._number_types import COMPLEX, FLOAT, INT, NumberType, promotion
+from ._program import Program
+from ._values import Captured, Number, PythonCase, Value
+
+
+def joint_case(
+    program: Program, numbers: Sequence[Number], given: Sequence[Value], kind: NumberType
+) -> PythonCase | None:
+    """For a join of `numbers` in the type `kind`. `given` are the values that they came from."""
+    if not kind.is_narrow:
+        return None
+    cases = [
+        it.python
+        or PythonCase("", it, kind.is_integer and _is_known_to_fit(program, it, source, kind))
+        for it, source in zip(numbers, given, strict=True)
+        if it.python or it.kind.weak
+    ]
+    if not kind.is_integer:
+        cases = [
+            it._replace(fits=False)
+            for it in cases
+            if _may_be_out_of_range(program, it.number, kind)
+        ]
+        program.facts.has_wide_floats |= bool(cases)
+    if not cases:
+        return None
+    exact = cases[0].number
+    if exact.constant is None or any(it.number != exact for it in cases):
+        exact = Number(promotion(*(it.number.kind for it in cases)), "")
+    return PythonCase("", exact, all(it.fits for it in cases))
+
+
+def case_of(program: Program, number: Number, kind: NumberType) -> PythonCase | None:
+    """For a Python number that is moved into a variable of the type `kind`, which has a case."""
+    if number.constant is not None:
+        is_kept = kind.is_integer or _may_be_out_of_range(program, number, kind)
+        return PythonCase("true", number) if is_kept else None
+    number = program.code.materialize(number)
+    if kind.is_integer:
+        return PythonCase("true", number)
+    wide = COMPLEX if kind.category == "c" else FLOAT
+    exact, near = cast(number, wide), cast(cast(number, kind), wide)
+    overflows = f"np::isinf({near.code}) && np::isfinite({exact.code})"
+    return PythonCase(f"({overflows}) || (!{truth(near).code} && {truth(exact).code})", number)
+
+
+def _is_known_to_fit(program: Program, number: Number, source: Value, kind: NumberType) -> bool:
+    if number.constant is not None:
+        return kind.holds(number.constant)
+    if isinstance(source, Captured) and isinstance(source.value, int):
+        limits = np.iinfo(kind.dtype)
+        return _decided(program, f"{limits.min} <= {source.variable} <= {limits.max}")
+    return number.kind != INT
+
+
+def _may_be_out_of_range(program: Program, number: Number, kind: NumberType) -> bool:
+    if number.constant is not None:
+        exact, near = (cast(it, COMPLEX).constant for it in (number, cast(number, kind)))
+        return bool((np.isinf(near) and np.isfinite(exact)) or (exact and not near))
+    if number.kind.category in "bi":
+        return number.kind == INT and kind.cpp == "f16"
+    if program.facts.has_wide_floats:
+        return True
+    # To test each computed float would slow ordinary kernels, so go by what they are made from.
+    limits = np.finfo(np.float16 if kind.cpp == "f16" else np.float32)
+    low, high = float(limits.smallest_subnormal), float(limits.max)
+    tests = [
+        f"({low} > abs({it}) > 0 or {high} < abs({it}) < 1e999)"
+        for argument in program.arguments.numbers
+        if "d" in argument.layout
+        for it in argument.expressions
+    ]
+    return bool(tests) and _decided(program, " or ".join(tests))
+
+
+def _decided(program: Program, condition: str) -> bool:
+    """Whether a condition on captured values holds. The kernel then fits only runs that agree."""
+    answer = program.captures.follow(f"({condition})", "fits")
+    program.captures.guard(answer.variable if answer.value else f"not {answer.variable}")
+    return bool(answer.value)
