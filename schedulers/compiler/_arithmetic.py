@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from ._conversions import cast, checked_cast, evaluate_now, sample
-from ._number_types import FLOAT, FLOAT32, INT, UINT64, NumberType, number_type_of, promotion
+from ._number_types import (
+    FLOAT,
+    FLOAT32,
+    INT,
+    UINT64,
+    NumberType,
+    adopted,
+    number_type_of,
+    promotion,
+)
 from ._program import Program
 from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal, may_not_fit
 
@@ -58,7 +67,7 @@ _LONGEST_EXPRESSION = 80
 
 def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Value:
     """Python's operator `op`."""
-    ufunc = UFUNCS[op]
+    ufunc, operands = UFUNCS[op], _adopted(operands)
     if all(it.constant is not None for it in operands) and _is_foldable(op, operands):
         return constant(evaluate_now(program, op, *(it.constant for it in operands)))
     example = evaluate_now(program, op, *map(sample, operands))
@@ -92,6 +101,11 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         finite = " && ".join(f"np::isfinite({it.code})" for it in converted)
         program.sites.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
     return result
+
+
+def _adopted(operands: Sequence[Number]) -> tuple[Number, ...]:
+    kinds = [it.kind for it in operands]
+    return tuple(cast(it, adopted(it.kind, kinds)) if it.kind.weak else it for it in operands)
 
 
 def _is_huge(number: Number) -> bool:
@@ -147,6 +161,7 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     name = ufunc.__name__
     if getattr(np, name, None) is not ufunc or ufunc.signature:
         raise program.diagnostics.error(f"the ufunc {name} is not in the kernel language")
+    operands = operands if ufunc is np.ldexp else _adopted(operands)
     if all(it.constant is not None for it in operands):
         return constant(evaluate_now(program, ufunc, *(it.constant for it in operands)))
     kinds = _types_of(evaluate_now(program, ufunc, *map(sample, operands)))

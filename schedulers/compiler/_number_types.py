@@ -1,5 +1,6 @@
 """The types of numbers in a kernel."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,4 +81,15 @@ def number_type_of(value: object) -> NumberType | None:
 
 
 def promotion(*kinds: NumberType) -> NumberType:
+    kinds = tuple(adopted(it, kinds) for it in kinds)
     return NumberType(promoted(*(it.promotable for it in kinds)), all(it.weak for it in kinds))
+
+
+def adopted(kind: NumberType, others: Sequence[NumberType]) -> NumberType:
+    """A Python int or float takes the type bfloat16 beside one, as it does any other float's.
+
+    ml_dtypes before 0.7 would widen both.
+    """
+    if kind not in (INT, FLOAT):
+        return kind
+    return next((it for it in others if it.cpp == "bf16"), kind)
