@@ -24,6 +24,7 @@ from ._operators import apply, length, negation, truth_of
 from ._program import Program
 from ._values import (
     NONE,
+    UNNAMED,
     Aggregate,
     Array,
     Captured,
@@ -50,11 +51,11 @@ def _range(program: Program, *args: Value) -> Aggregate:
 
 
 def _enumerate(program: Program, iterable: Value, start: Value = literal(0)) -> Aggregate:  # noqa: B008
-    return Aggregate(enumerate, (iterable, integer(program, start)))
+    return Aggregate(enumerate, (iterable, integer(program, start)), UNNAMED)
 
 
 def _zip(program: Program, *iterables: Value, strict: Value = literal(False)) -> Aggregate:  # noqa: B008
-    return Aggregate(zip, (truth_of(program, strict), *iterables))
+    return Aggregate(zip, (truth_of(program, strict), *iterables), UNNAMED)
 
 
 def _complex(program: Program, real: Value = literal(0), imag: Value | None = None) -> Value:  # noqa: B008
@@ -199,7 +200,7 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     len: length,
     print: _print,
     range: _range,
-    reversed: lambda program, sequence: Aggregate(reversed, (sequence,)),
+    reversed: lambda program, sequence: Aggregate(reversed, (sequence,), UNNAMED),
     round: _round,
     tuple: lambda program, iterable: Aggregate(as_tuple, tuple(unpacked(program, iterable))),
     type: _type,

@@ -90,8 +90,8 @@ class Emitter:
                 name = self._names.fresh("view")
                 self.emit(f"const Array<{value.ndim}> {name} = {value.code};")
                 return replace(value, code=name)
-            case Aggregate(make, items):
-                return Aggregate(make, tuple(map(self.snapshot, items)))
+            case Aggregate(_, items):
+                return replace(value, items=tuple(map(self.snapshot, items)))
         return value
 
     def _copy(self, number: Number) -> Number:

@@ -18,6 +18,7 @@ from ._operators import apply, identical, negation, truth_of
 from ._sites import Unreachable
 from ._values import (
     NONE,
+    UNNAMED,
     Aggregate,
     Closure,
     Keywords,
@@ -125,7 +126,9 @@ class Expressions:
             case ast.GeneratorExp(item, clauses) | ast.ListComp(item, clauses):
                 names = {name for clause in clauses for name in assigned_names(clause)}
                 made = Expressions(self.frame.nested(names))._comprehend(item, clauses)
-                return Aggregate(as_list, tuple(made))
+                return Aggregate(
+                    as_list, tuple(made), UNNAMED if isinstance(node, ast.GeneratorExp) else None
+                )
         raise self.unsupported(node)
 
     def item(self, owner: Value, key: Value) -> Value:

@@ -13,8 +13,8 @@ from ._code import Block
 from ._joins import Storage, move, unify
 from ._program import Program
 from ._sites import Unreachable
-from ._source import Definition
-from ._values import Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
+from ._source import Definition, is_library_code
+from ._values import UNNAMED, Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
 
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension)
 
@@ -78,6 +78,8 @@ class Frame:
         if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
             value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
+        if not is_library_code(self.function.value):
+            value = self._with_flags(value)
         if isinstance(value, Captured):
             value = replace(value, label=name)
         self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named
@@ -88,6 +90,15 @@ class Frame:
         )
         values, maybe_unbound = self.variables
         self.variables = Variables({**values, name: held}, maybe_unbound - {name})
+
+    def _with_flags(self, value: Value) -> Value:
+        """Give each iterator that is getting its first name a flag, which its other names share."""
+        if not isinstance(value, Aggregate):
+            return value
+        if (flag := value.is_used) == UNNAMED:
+            flag = self.program.code.variable("bool", "is_used")
+            self.program.code.emit(f"{flag} = false;")
+        return Aggregate(value.make, tuple(map(self._with_flags, value.items)), flag)
 
     def reset_assigned_flags(self) -> None:
         """Clear the flags as a call starts. In a loop, the previous call may have set them."""

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from senders import CompileError
+
 from ._arithmetic import operate
 from ._indexing import integer, number_of, subscript
 from ._number_types import INT
 from ._program import Program
-from ._values import Aggregate, Array, Known, Number, Value, as_tuple, describe, literal
+from ._values import UNNAMED, Aggregate, Array, Known, Number, Value, as_tuple, describe, literal
 
 MAX_UNROLLED = 1024
 
@@ -28,6 +30,7 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         assert isinstance(array, Array)
         return Iteration(Number(INT, f"{array.code}.shape[0]"), lambda k: _row(program, array, k))
     if isinstance(value, Aggregate):
+        _use_up(program, value)
         if value.is_sequence:
             held = program.code.snapshot(value)
             count = len(value.items)
@@ -53,6 +56,17 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         f"a kernel cannot loop over {describe(value)}",
         "loop over a range, an array, a tuple, or enumerate or zip of these",
     )
+
+
+def _use_up(program: Program, iterator: Aggregate) -> None:
+    """A second loop would begin again, where Python's goes on. Only the run knows if one comes."""
+    if iterator.is_used not in (None, UNNAMED):
+        message = (
+            "this iterator has been looped over before, and a kernel cannot resume it.\n"
+            "Remedy: write the zip, enumerate or reversed again, or keep the items in [...]."
+        )
+        program.sites.fail_if(iterator.is_used, CompileError, Known(message))
+        program.code.emit(f"{iterator.is_used} = true;")
 
 
 def _saved_integer(program: Program, value: Value) -> Number:
@@ -119,6 +133,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
 def unpacked(program: Program, value: Value, count: int | None = None) -> list[Value]:
     """Every item of `value`. A length known only at run time is checked against `count`."""
     if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
+        _use_up(program, group)
         return list(group.items)
     length, item, _, at_end = iteration_over(program, value, tables=False)
     if length.constant is not None:

@@ -51,9 +51,10 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
             columns = zip(*(it.items for it in groups), strict=True)
             items = tuple(unify(program, column, widen=widen) for column in columns)
-            return next(
-                (it for it in items if isinstance(it, TypeConflict)), Aggregate(first.make, items)
-            )
+            flags = {it.is_used for it in groups}
+            is_used = None if None in flags else first.is_used if len(flags) == 1 else ""
+            conflicts = [it for it in items if isinstance(it, TypeConflict)]
+            return conflicts[0] if conflicts else Aggregate(first.make, items, is_used)
     if conflicts := [it for it in values if isinstance(it, TypeConflict)]:
         return conflicts[0]
     options = dict.fromkeys(map(describe, values))
@@ -113,9 +114,11 @@ class Storage:
                 return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
             case ComputedArray(number):
                 return replace(value, number=self._number(number, path), is_named=True)
-            case Aggregate(make, items):
+            case Aggregate(make, items, is_used):
+                if is_used == "":
+                    is_used = self._variable("bool", f"{path}_is_used")
                 parts = (self.storage_for(it, f"{path}_{k}") for k, it in enumerate(items))
-                return Aggregate(make, tuple(parts))
+                return Aggregate(make, tuple(parts), is_used)
         return value
 
     def _number(self, number: Number, path: str) -> Number:
@@ -154,7 +157,9 @@ def move(program: Program, target: Value, source: Value) -> None:
                 target.number,
                 program.code.load(array, program.whole_arrays.element_of(array)),
             )
-        case Aggregate(), Aggregate(items=items):
+        case Aggregate(), Aggregate(_, items, is_used):
+            if target.is_used not in (None, is_used):
+                program.code.emit(f"{target.is_used} = {is_used};")
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)
 

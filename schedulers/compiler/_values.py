@@ -69,6 +69,8 @@ class Aggregate:
 
     make: Callable[..., Any]
     items: tuple[Value, ...]
+    # For an iterator, a C++ condition: whether a loop has begun to take its items.
+    is_used: str | None = None
 
     @property
     def is_sequence(self) -> bool:
@@ -112,6 +114,7 @@ Value: TypeAlias = (
 )
 
 NONE = Known(None)
+UNNAMED = "false"  # An iterator that no variable holds can be reached only once.
 
 
 def as_tuple(*items: Any) -> tuple[Any, ...]:
@@ -172,7 +175,7 @@ def may_not_fit(number: Number) -> bool:
 def as_in_python(value: Value) -> Value:
     """For the host, which gets both cases of a number that may not fit, and chooses."""
     if isinstance(value, Aggregate):
-        return Aggregate(value.make, tuple(map(as_in_python, value.items)))
+        return replace(value, items=tuple(map(as_in_python, value.items)))
     if isinstance(value, Number) and value.python and may_not_fit(value):
         when, exact, _ = value.python
         return Aggregate(_chosen, (Number(BOOL, when), exact, value.narrowed))
