@@ -123,6 +123,7 @@ template <class T, class Change> INLINE T atomic_update(char* at, Change change)
     for (Word seen = *(volatile Word*)word;;) {
         const Bits<T> old = Bits<T>(seen >> shift);
         const Word flipped = Word(old ^ bit_cast<Bits<T>>(change(bit_cast<T>(old)))) << shift;
+        if (!flipped) return bit_cast<T>(old);
         const Word found = atomicCAS(word, seen, seen ^ flipped);
         if (found == seen) return bit_cast<T>(old);
         seen = found;
@@ -143,6 +144,10 @@ template <class T> INLINE auto computable(T x) {
 
 FUNCTION atomic_add(char* at, T value) {
 #ifdef __CUDACC__
+    // The instruction flushes subnormals to zero, which can change a sum only if `value` is tiny.
+    if constexpr (is_same<T, f32>) {
+        if (np::fabs(value) < 0x1p-100f) return atomic_update<T>(at, [=](T old) { return old + value; });
+    }
     if constexpr (is_float<T>) return atomicAdd((T*)at, value);
     else if constexpr (sizeof(T) >= 4) return atomicAdd((Bits<T>*)at, Bits<T>(value));
     else
