@@ -87,6 +87,7 @@ def assemble(program: Program) -> Compiled:
     body = "\n".join(it if it[:1] in "#" else f"    {it}" for it in lines)
     # Most programs have no complex number, and compile sooner without that header.
     headers = ["launch.h", "arrays.h", *["complex.h"] * ("c64" in body or "c128" in body)]
+    headers += ["fsum.h"] * ("ExactSum" in body)
     includes = "".join(f'#include "{it}"\n' for it in headers)
 
     layout = "".join(f"Q{2 * array.ndim}q" for array, _ in arrays)

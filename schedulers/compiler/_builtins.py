@@ -15,12 +15,13 @@ from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 from . import _library
 from ._arithmetic import UFUNCS, apply_ufunc
 from ._conversions import cast, checked_cast, evaluate_now, python_float, python_int, sample
-from ._elementwise import elementwise, is_whole_array
+from ._elementwise import elementwise
 from ._indexing import address_of, integer, locate, number_of, prepare_store, subscript
 from ._iteration import unpacked
 from ._math import MATH
 from ._number_types import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
 from ._operators import apply, length, negation, truth_of
+from ._parts import part_of
 from ._program import Program
 from ._values import (
     NONE,
@@ -28,6 +29,7 @@ from ._values import (
     Aggregate,
     Array,
     Captured,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -115,7 +117,7 @@ def _type(program: Program, value: Value, /) -> Known:
             return Known(type(held))
         case Aggregate(make) if value.is_sequence:
             return Known(make if is_named_tuple(make) else type(make()))
-    if is_whole_array(value):
+    if isinstance(value, Array | ComputedArray):
         return Known(np.ndarray)
     raise program.diagnostics.error(f"a kernel cannot ask for the type of {describe(value)}")
 
@@ -209,6 +211,8 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     operator.index: integer,
     operator.not_: lambda program, x: negation(truth_of(program, x)),
     operator.truth: truth_of,
+    np.imag: lambda program, val: part_of("imag", program, val),
+    np.real: lambda program, val: part_of("real", program, val),
     np.result_type: _result_type,
     Values: lambda program, *values: Aggregate(Values, values),
     on_device: lambda program: Number(BOOL, "ON_DEVICE"),

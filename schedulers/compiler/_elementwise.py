@@ -1,6 +1,7 @@
 """Arithmetic on whole arrays. Each index of the kernel computes one element."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,12 +53,12 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
 
 def _load_element(program: Program, value: Value) -> ComputedArray:
     if isinstance(value, ComputedArray):
-        return value
+        return replace(value, number=program.code.load(*value.memory)) if value.memory else value
     assert isinstance(value, Array)
-    return ComputedArray(program.code.load(value, _address(program, value)), value.slots)
+    return ComputedArray(program.code.load(value, element_address(program, value)), value.slots)
 
 
-def _address(program: Program, array: Array) -> str:
+def element_address(program: Program, array: Array) -> str:
     if program.whole_arrays.element_of is None:
         raise program.diagnostics.error(
             "this works on a whole array, which only the function of a then can do",
@@ -79,9 +80,15 @@ def require_castable(program: Program, number: Number, kind: NumberType, casting
         program.sites.fail(TypeError, Known(f"{problem} with casting rule {casting!r}"))
 
 
-def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe") -> None:
+def fill(
+    program: Program,
+    target: Array,
+    source: Value,
+    casting: Any = "unsafe",
+    address: str | None = None,
+) -> None:
     """`target[...] = source`."""
-    address = _address(program, target)
+    address = address or element_address(program, target)
 
     def write(number: Value) -> Value:
         number = number_of(program, number)

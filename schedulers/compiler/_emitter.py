@@ -10,6 +10,10 @@ from ._number_types import BOOL, NumberType
 from ._values import Aggregate, Array, ComputedArray, Number, Value, literal
 
 
+def loaded(array: Array, address: str) -> str:
+    return f"{'load' if array.aligned else 'load_unaligned'}<{array.element.cpp}>({address})"
+
+
 class Emitter:
     def __init__(self, names: Names) -> None:
         self._names = names
@@ -70,8 +74,7 @@ class Emitter:
         return Number(kind, name)
 
     def load(self, array: Array, address: str) -> Number:
-        function = "load" if array.aligned else "load_unaligned"
-        return self.temporary(array.element, f"{function}<{array.element.cpp}>({address})")
+        return self.temporary(array.element, loaded(array, address))
 
     def materialize(self, number: Number) -> Number:
         """`number` as a name or a literal, so that using it twice does not compute it twice."""
@@ -84,7 +87,7 @@ class Emitter:
         match value:
             case Number():
                 return self._copy(value)
-            case ComputedArray(number):
+            case ComputedArray(number, memory=None):
                 return replace(value, number=self._copy(number))
             case Array(is_argument=False):
                 name = self._names.fresh("view")

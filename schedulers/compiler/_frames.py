@@ -129,6 +129,7 @@ class Frame:
             raise program.diagnostics.error(
                 f"{name} is {value.reason}", "give it one type on every path"
             )
+        program.whole_arrays.require_current(value, program.diagnostics)
         return value
 
     def _lookup_outside(self, name: str) -> Captured:

@@ -80,6 +80,7 @@ def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray 
                 numbers.append(value)
             case ComputedArray(number, slots):
                 numbers.append(number)
+                program.whole_arrays.may_alias |= program.whole_arrays.is_shared(value)
                 shapes.append(slots)
             case Array(kind, slots=slots, is_argument=True):
                 numbers.append(Number(kind, ""))
@@ -112,7 +113,7 @@ class Storage:
                 return self._number(value, path)
             case Array(is_argument=False):
                 return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
-            case ComputedArray(number):
+            case ComputedArray(number, memory=None):
                 return replace(value, number=self._number(number, path), is_named=True)
             case Aggregate(make, items, is_used):
                 if is_used == "":

@@ -2,11 +2,16 @@
 
 import math
 import operator
+import sys
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 _MISSING: Any = ...
+# The types whose `sum` makes up for rounding. Where complex does, it does so for int items too.
+_SUMS_FLOAT = float if sys.version_info >= (3, 12) else None
+_SUMS_COMPLEX = complex if sys.version_info >= (3, 14) else None
 
 
 def compare(op: Any, left: Any, right: Any) -> Any:
@@ -46,9 +51,37 @@ def builtin_max(*args: Any, key: Any = None, default: Any = _MISSING) -> Any:
 
 
 def builtin_sum(items: Any, /, start: Any = 0) -> Any:
+    lost = 0.0
     for item in items:
-        start = start + item
+        if type(start) is not _SUMS_FLOAT and type(start) is not _SUMS_COMPLEX:
+            start = start + item
+        elif type(after := start + item) is not type(start):
+            start, lost = _restored(start, lost) + item, 0.0
+        else:
+            if type(item) is float or _SUMS_COMPLEX is not None:
+                added = after - start  # `_sum_error`, without a call for each item
+                lost += (start - (after - added)) + (item - added)
+            start = after
+    if type(start) is _SUMS_FLOAT or type(start) is _SUMS_COMPLEX:
+        return _restored(start, lost)
     return start
+
+
+def _restored(total: Any, lost: Any) -> Any:
+    if type(total) is complex:
+        return complex(_restored(total.real, lost.real), _restored(total.imag, lost.imag))
+    return total + lost if lost and math.isfinite(lost) else total
+
+
+def _sum_error(a: Any, b: Any) -> Any:
+    """What rounding takes from `a + b`."""
+    added = (a + b) - a
+    return (a - ((a + b) - added)) + (b - added)
+
+
+def product_error(a: Any, b: Any) -> float:
+    """What rounding takes from `a * b`. A kernel has one instruction for it."""
+    return float(Fraction(float(a)) * Fraction(float(b)) - Fraction(a * b))
 
 
 def builtin_any(items: Any, /) -> bool:
@@ -125,16 +158,6 @@ def math_dist(p: Any, q: Any, /) -> float:
     return norm
 
 
-def math_fsum(items: Any, /) -> float:
-    total = lost = 0.0
-    for item in items:
-        x = float(item)
-        after = total + x
-        lost += (total - after) + x if abs(total) >= abs(x) else (x - after) + total
-        total = after
-    return total + lost if math.isfinite(total) else total
-
-
 def math_prod(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
@@ -144,10 +167,22 @@ def math_prod(items: Any, /, *, start: Any = 1) -> Any:
 def math_sumprod(p: Any, q: Any, /) -> Any:
     if len(p) != len(q):
         raise ValueError("Inputs are not the same length")
-    total = 0
+    # As in CPython, the first run of Python floats is summed in three times their precision.
+    total: Any = 0
+    high = low = tiny = 0.0
+    is_first_run, has_begun = True, False
     for a, b in zip(p, q, strict=False):
-        total = total + a * b
-    return total
+        product = a * b
+        if type(product) is float and is_first_run and math.isfinite(high + product):
+            rest, carry = product_error(a, b), _sum_error(high, product)
+            tiny = tiny + _sum_error(low, rest) + _sum_error(low + rest, carry)
+            high, low, has_begun = high + product, low + rest + carry, True
+            continue
+        if has_begun:
+            total = total + (tiny + _sum_error(low, high) + (low + high))
+        is_first_run = is_first_run and not has_begun and type(product) is int
+        total, has_begun = total + product, False
+    return total + (tiny + _sum_error(low, high) + (low + high)) if has_begun else total
 
 
 def math_gcd(*integers: Any) -> int:
@@ -266,14 +301,6 @@ def numpy_round(a: Any, decimals: Any = 0) -> Any:
         return np.rint(a)
     scale = 10.0 ** abs(decimals)
     return np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
-
-
-def numpy_real(val: Any) -> Any:
-    return val.real
-
-
-def numpy_imag(val: Any) -> Any:
-    return val.imag
 
 
 def numpy_angle(z: Any, deg: Any = False) -> Any:

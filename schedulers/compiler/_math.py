@@ -1,16 +1,20 @@
 """The `math` module: float64 throughout, and an exception where NumPy gives NaN or infinity."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from . import _library
 from ._arithmetic import operate
 from ._conversions import evaluate_now, python_float, python_int, sample
 from ._indexing import integer, number_of
-from ._number_types import BOOL, FLOAT
+from ._iteration import iteration_over
+from ._number_types import BOOL, FLOAT, INT
 from ._program import Program
+from ._sites import Unreachable
 from ._values import Known, Number, Value, literal
 
 _RENAMED = {"pow": "power", "remainder": "ieee_remainder"}
@@ -71,7 +75,41 @@ def _predicate(name: str, program: Program, x: Value) -> Number:
     return Number(BOOL, f"np::{name}({python_float(program, number_of(program, x)).code})")
 
 
-MATH: dict[Any, Callable[..., Value]] = {math.log: _log}
+def _fsum(program: Program, items: Value, /) -> Number:
+    code, total = program.code, program.names.fresh("sum")
+    result = code.variable("f64", "fsum")
+    length, item, unrolled, at_end = iteration_over(program, items)
+    if unrolled is None:
+        program.facts.has_loops = True
+        k = Number(INT, program.names.fresh("k"))
+        rounds = [(f"for (i64 {k.code} = 0; {k.code} < {length.code}; ++{k.code})", k)]
+    else:
+        rounds = [(f"if ({k} < {length.code})", literal(k)) for k in range(unrolled)]
+    with code.inside(code.open("")):
+        code.emit(f"ExactSum {total};")
+        for header, position in rounds:
+            with code.inside(code.open(header)), contextlib.suppress(Unreachable):
+                x = python_float(program, number_of(program, item(position)))
+                overflow = Known("intermediate overflow in fsum")
+                program.sites.fail_if(f"!{total}.add({x.code})", OverflowError, overflow)
+        at_end()
+        program.sites.fail_if(
+            f"np::isnan({total}.infinities)", ValueError, Known("-inf + inf in fsum")
+        )
+        code.emit(f"{result} = {total}.rounded();")
+    return Number(FLOAT, result)
+
+
+def _product_error(program: Program, a: Value, b: Value) -> Number:
+    x, y = (python_float(program, number_of(program, it)).code for it in (a, b))
+    return Number(FLOAT, f"::fma({x}, {y}, -({x} * {y}))")
+
+
+MATH: dict[Any, Callable[..., Value]] = {
+    math.log: _log,
+    math.fsum: _fsum,
+    _library.product_error: _product_error,
+}
 for _names, _may_fail in ((_MAY_FAIL, True), (_NEVER_FAIL, False)):
     for _function in filter(None, (getattr(math, it, None) for it in _names.split())):
         MATH[_function] = partial(_real_function, _function, _may_fail)

@@ -162,6 +162,8 @@ class Body(Expressions):
             fill(program, array, new, "same_kind")
         elif isinstance(array, Array):
             assign_item(program, array, Known(...), new)
+        elif isinstance(array, ComputedArray) and array.memory:
+            fill(program, array.memory[0], new, "same_kind", array.memory[1])
         elif isinstance(target, ast.Subscript):
             assign_item(program, owner, key, new)
         elif isinstance(array, ComputedArray):  # An array that is updated in place keeps its type.
@@ -169,6 +171,7 @@ class Body(Expressions):
                 problem = "a kernel cannot update a computed array that may have a second name"
                 raise program.diagnostics.error(problem, "write a = a + b, not a += b")
             assert isinstance(new, ComputedArray)
+            program.whole_arrays.note_update(array)
             require_castable(program, new.number, array.number.kind, "same_kind")
             program.whole_arrays.same_shape += [array.slots] * (array.slots != new.slots)
             self.assign(target, replace(new, number=cast(new.number, array.number.kind)))

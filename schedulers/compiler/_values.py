@@ -61,6 +61,9 @@ class ComputedArray:
     slots: frozenset[int]
     is_named: bool = False
     identity: int = 0  # the same for every reference to one array; 0 if unknown
+    # For `.real` or `.imag` of an argument: that part of it, and the C++ address of the element.
+    # `number` then loads it anew at each use.
+    memory: tuple[Array, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable
 
-from ._values import Array
+from ._diagnostics import Diagnostics
+from ._values import Aggregate, Array, ComputedArray, Value
 
 
 class WholeArrayState:
@@ -16,3 +17,26 @@ class WholeArrayState:
         self.identities = itertools.count(1)  # numbers the computed arrays
         # Whether a computed array may have two names. If so, `+=` would update only one of them.
         self.may_alias = False
+        # Identities of computed arrays, each with those that NumPy would keep in the same memory.
+        self._sharing: dict[int, set[int]] = {}
+        self._outdated: set[int] = set()  # those that have missed an update of another
+
+    def share(self, whole: ComputedArray, part: ComputedArray) -> None:
+        group = self._sharing.setdefault(whole.identity, {whole.identity})
+        group.add(part.identity)
+        self._sharing[part.identity] = group
+
+    def is_shared(self, array: ComputedArray) -> bool:
+        return array.memory is not None or array.identity in self._sharing
+
+    def note_update(self, array: ComputedArray) -> None:
+        self._outdated |= self._sharing.get(array.identity, set()) - {array.identity}
+
+    def require_current(self, value: Value, diagnostics: Diagnostics) -> None:
+        if isinstance(value, ComputedArray) and value.identity in self._outdated:
+            raise diagnostics.error(
+                "a computed array and its .real or .imag do not share updates in a kernel",
+                "write a = a * b, not a *= b",
+            )
+        for item in value.items if self._outdated and isinstance(value, Aggregate) else ():
+            self.require_current(item, diagnostics)

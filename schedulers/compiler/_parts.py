@@ -1,0 +1,50 @@
+"""`.real`, `.imag` and `.conj()`. Of a whole array, NumPy gives views where it can."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ._conversions import cast
+from ._elementwise import element_address, elementwise, is_whole_array
+from ._emitter import loaded
+from ._indexing import number_of
+from ._number_types import BOOL, INT, NumberType
+from ._program import Program
+from ._values import Array, ComputedArray, Number, Value, literal
+
+
+def part_of(name: str, program: Program, owner: Value, /) -> Value:
+    """`name` is "real", "imag" or "conj"."""
+    owner = program.arguments.resolve(owner)
+    part = elementwise(program, lambda it: _of_number(name, number_of(program, it)), [owner])
+    if not is_whole_array(owner):
+        return part
+    assert isinstance(owner, Array | ComputedArray) and isinstance(part, ComputedArray)
+    kind = owner.element if isinstance(owner, Array) else owner.number.kind
+    if name == ("conj" if kind.category == "c" else "imag"):
+        return part  # a new array in NumPy too
+    memory = (owner, element_address(program, owner)) if isinstance(owner, Array) else owner.memory
+    if memory:
+        array, address = replace(memory[0], element=part.number.kind), memory[1]
+        address += f" + {array.element.dtype.itemsize}" * (name == "imag")
+        number = Number(array.element, loaded(array, address))
+        return replace(part, number=number, memory=(array, address))
+    assert isinstance(owner, ComputedArray)
+    if not owner.identity:
+        return replace(part, is_named=owner.is_named)
+    if owner.is_named or program.whole_arrays.is_shared(owner):
+        program.whole_arrays.share(owner, part)
+    return part
+
+
+def _of_number(name: str, number: Number) -> Number:
+    if name == "conj":
+        is_complex = number.kind.category == "c"
+        return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
+    if number.constant is not None:
+        return literal(getattr(number.constant, name))
+    if number.kind.category == "c":
+        kind = NumberType(np.finfo(number.kind.dtype).dtype, number.kind.weak)
+        return Number(kind, f"{number.code}.{name}")
+    number = cast(number, INT) if number.kind == BOOL else number
+    return number if name == "real" else literal(number.kind.python_type(0))
