@@ -17,8 +17,9 @@ from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
 from ._indexing import number_of
-from ._number_types import BOOL, COMPLEX, FLOAT, INT, NumberType
+from ._number_types import BOOL, COMPLEX, FLOAT, INT
 from ._operators import apply, python_method
+from ._parts import part_of
 from ._program import Program
 from ._values import (
     Aggregate,
@@ -125,10 +126,6 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         number = number_of(program, owner)
         return cast(number, _PYTHON_NUMBER_TYPES[number.kind.category])
 
-    def conjugate(number: Number) -> Number:
-        is_complex = number.kind.category == "c"
-        return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
-
     def is_integer() -> Number:
         x = program.code.materialize(cast(number_of(program, owner), FLOAT)).code
         return Number(BOOL, f"(np::isfinite({x}) && np::trunc({x}) == {x})")
@@ -140,7 +137,7 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         )
 
     if name in ("real", "imag"):
-        return each(partial(_part, name))
+        return part_of(name, program, owner)
     if name == "dtype" and not isinstance(owner, Array):
         return Known((owner.number if isinstance(owner, ComputedArray) else owner).kind.dtype)
     methods: dict[str, Callable[..., Value]] = {
@@ -148,21 +145,11 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         "bit_count": bit_count,
         "bit_length": lambda: program.call_library(_library.bit_length, number_of(program, owner)),
         "clip": lambda *args, **named: program.call(Known(np.clip), [owner, *args], named),
-        "conj": lambda: each(conjugate),
-        "conjugate": lambda: each(conjugate),
+        "conj": partial(part_of, "conj", program, owner),
+        "conjugate": partial(part_of, "conj", program, owner),
         "copy": lambda: each(lambda it: it),
         "is_integer": is_integer,
         "item": item,
         "round": lambda *args, **named: program.call(Known(np.round), [owner, *args], named),
     }
     return Known(Method(methods[name])) if name in methods else None
-
-
-def _part(name: str, number: Number) -> Number:
-    if number.constant is not None:
-        return literal(getattr(number.constant, name))
-    if number.kind.category == "c":
-        kind = NumberType(np.finfo(number.kind.dtype).dtype, number.kind.weak)
-        return Number(kind, f"{number.code}.{name}")
-    number = cast(number, INT) if number.kind == BOOL else number
-    return number if name == "real" else literal(number.kind.python_type(0))
