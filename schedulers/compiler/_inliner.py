@@ -7,8 +7,10 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from senders import CompileError
 from senders._internal import too_few_values_hint
 
+from ._advice import remedy_for_call
 from ._attributes import Method
 from ._builtins import builtin
 from ._conversions import evaluate_now
@@ -19,6 +21,7 @@ from ._operators import python_method
 from ._program import Program
 from ._source import definition_of
 from ._statements import Body
+from ._typed_text import why_no_source
 from ._values import (
     NONE,
     Aggregate,
@@ -26,6 +29,7 @@ from ._values import (
     Closure,
     Keywords,
     Known,
+    Number,
     TypeConflict,
     Value,
     as_list,
@@ -40,28 +44,37 @@ _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 def new_program(roots: Sequence[Any]) -> Program:
     """An empty program. `roots` are the objects from which all of its arguments are reached."""
-    return Program(roots, _call_with_hint)
+    return Program(roots, _call_with_advice)
 
 
 def call_for_effect(program: Program, callee: Value, args: Sequence[Value]) -> None:
     """Compile a call whose result is unused."""
-    _call_with_hint(program, callee, args, {}, discard_result=True)
+    _call_with_advice(program, callee, args, {}, discard_result=True)
 
 
 class _TooFewValues(Exception):
     """A step's own function has parameters that the values do not fill."""
 
 
-def _call_with_hint(
+def _call_with_advice(
     program: Program,
     callee: Value,
     args: Sequence[Value],
     keywords: dict[str, Value],
     discard_result: bool = False,
 ) -> Value:
-    """The hint is added here, where `args` lacks what a method or a partial has bound."""
+    """`call`, with errors in terms of the callee and the values that the user gave."""
+    caller = program.diagnostics.location
     try:
         return call(program, callee, args, keywords, discard_result)
+    except CompileError as error:
+        # The line that fails inside another package says nothing that the user can act on.
+        function = callee.value if isinstance(callee, Captured | Known) else None
+        is_inlined = isinstance(function, types.FunctionType | types.MethodType)
+        if type(error) is not CompileError or not is_inlined or not remedy_for_call(function):
+            raise
+        program.diagnostics.location = caller
+        raise _cannot_call(program, callee) from None
     except _TooFewValues as error:
         hint = too_few_values_hint([_outer_type(program, it) for it in args])
         program.sites.fail(TypeError, Known(f"{error}; {hint}" if hint else str(error)))
@@ -128,7 +141,18 @@ def call(
             return call(program, captures.attribute(callee, "func"), args, keywords, discard_result)
         case Captured() if method := python_method(program, callee, "__call__"):
             return call(program, method, [callee, *args], keywords, discard_result)
-    raise program.diagnostics.error(f"a kernel cannot call {describe(callee)}")
+    raise _cannot_call(program, callee)
+
+
+def _cannot_call(program: Program, callee: Value) -> CompileError:
+    name, remedy = describe(callee), None
+    if isinstance(callee, Captured | Known):
+        name, remedy = getattr(callee.value, "__name__", name), remedy_for_call(callee.value)
+    elif isinstance(callee, Number):
+        remedy = (
+            "leave out the parentheses. An array's extents are a.shape, and a.size is their product"
+        )
+    return program.diagnostics.error(f"a kernel cannot call {name}", remedy or ON_THE_HOST)
 
 
 def _call_builtin(
@@ -177,11 +201,9 @@ def _function(
             raise program.diagnostics.error(
                 f"{code.co_name} is a generator or a coroutine, not a plain function"
             )
+        cause, remedy = why_no_source(code)
         raise program.diagnostics.error(
-            f"the source of {code.co_name} is not in {code.co_filename}; "
-            "it was typed at a prompt or made by exec, or the file has been edited since",
-            "define the function in a file or a notebook, and reload it after an edit",
-            NoSource,
+            f"the source of {code.co_name} is not in {code.co_filename}; {cause}", remedy, NoSource
         )
 
     def default(name: str) -> Value:

@@ -5,12 +5,15 @@ import __future__
 import ast
 import dis
 import functools
+import itertools
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from senders._internal import texts_of
+
+from ._typed_text import typed_texts
 
 _KEPT_FLAGS = __future__.annotations.compiler_flag
 
@@ -25,7 +28,7 @@ class Definition(NamedTuple):
 def definition_of(function: FunctionType) -> Definition | None:
     """`None` if there is no source, or if it has been edited since it was loaded."""
     code = function.__code__
-    for text in texts_of(function):
+    for text in itertools.chain(texts_of(function), typed_texts(code)):
         if found := _find(code, text):
             return found
     return None

@@ -58,7 +58,7 @@ def test_sums_of_python_floats(compiled, fn):
 
 
 def test_a_sum_may_start_from_an_array(compiled):
-    agrees(compiled, sum, (0.5, 2.0), np.array(1.0))
+    agrees(compiled, lambda x, start: sum((x, 2.0), start), 0.5, np.array(1.0))
 
 
 def test_sums_of_python_complex_numbers(compiled):

@@ -1,0 +1,130 @@
+"""Remedies for what users often try in a kernel, guessed from its name."""
+
+import builtins
+import sys
+from typing import Any
+
+import numpy as np
+
+from ._diagnostics import ON_THE_HOST
+from ._values import ComputedArray, Value
+
+_RANDOM = "draw the numbers first, as in noise = np.random.default_rng().random(n), and index that"
+OWN_STEP = "call the array library in a step of its own, with enqueue"
+_BY_PACKAGE = {
+    "cmath": "use NumPy's function of that name",
+    "itertools": "write for loops",
+    "logging": "use print",
+    "random": _RANDOM,
+    "secrets": _RANDOM,
+    "time": "call it in a step before or after, on a host scheduler",
+    "warnings": "use print, or raise",
+}
+_ARRAY_PACKAGES = ("cupy", "cupyx", "numpy", "scipy", "statistics", "torch")
+# What folds a few numbers in one thread, and the operator that folds an array in parallel.
+_FOLDS = {"sum": ("sum", ""), "prod": ("math.prod", "np.multiply")}
+_FOLDS |= {"any": ("any", "np.logical_or"), "all": ("all", "np.logical_and")}
+_FOLDS |= {a + it: (it, f"np.{it}imum") for it in ("min", "max") for a in ("", "a")}
+_TYPES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64"}
+_TYPES |= {"int": "int32", "short": "int16", "char": "int8", "byte": "uint8", "bool": "bool_"}
+_RENAMED = {
+    "clamp": "clip",
+    "neg": "negative",
+    "mul": "multiply",
+    "sub": "subtract",
+    "div": "divide",
+}
+_GROUPS = {
+    "rand randn randint rand_like randn_like randperm bernoulli normal": _RANDOM,
+    "zeros ones empty full zeros_like ones_like empty_like full_like arange linspace eye "
+    "array asarray tensor as_tensor list": (
+        "make the array before the function and pass it in, or keep a few numbers in a tuple"
+    ),
+    "reshape view ravel flatten squeeze unsqueeze transpose permute contiguous T": (
+        "do it before the function, and pass that array in"
+    ),
+    "mean average fmean": "write sum(a) / len(a) for a short row, or add the step reduce()",
+    "dot vdot inner": "add the steps transform(np.multiply) | reduce(), or loop over zip(a, b)",
+    "cumsum": "add the step scan()",
+    "cumprod": "add the step scan(np.multiply)",
+    "append extend insert": "write each item into an array that was made before, as in out[i] = x",
+    "fill fill_ zero_ copy_ copyto": "write a[...] = x",
+    "to type": "write x.astype(np.float32), or another of NumPy's types",
+    "numel": "write a.size",
+    "dim": "write a.ndim",
+    "clone": "write a.copy()",
+    "relu": "write np.maximum(x, 0)",
+    "sigmoid expit": "write 1 / (1 + np.exp(-x))",
+    "rsqrt": "write 1 / np.sqrt(x)",
+    "map filter": "write a comprehension or a for loop",
+    "sorted": f"use min and max for a few numbers, or {OWN_STEP}",
+}
+_BY_NAME = {name: remedy for names, remedy in _GROUPS.items() for name in names.split()}
+_BY_NAME |= {name: f"write x.astype(np.{kind})" for name, kind in _TYPES.items()}
+_BY_NAME |= {
+    name: f"write {own}(a) for a short row, or add the step reduce({op})"
+    for name, (own, op) in _FOLDS.items()
+}
+
+
+_BY_SYNTAX = {
+    "@": OWN_STEP,
+    "@=": OWN_STEP,
+    "a class": "define a NamedTuple before the function",
+    "a dict": "use a NamedTuple for named numbers, or an array for a table",
+    "a set": "use a tuple, as in x in (1, 2)",
+    "del": "leave it out",
+    "match": "write if and elif",
+    "try": "test for the case with if, or handle the error in a later step, with upon_error(fn)",
+}
+
+
+def remedy_for_syntax(name: str) -> str:
+    return _BY_SYNTAX.get(name, ON_THE_HOST)
+
+
+def remedy_for_value(value: Value, otherwise: str = ON_THE_HOST) -> str:
+    """For a value that cannot be indexed, measured or looped over."""
+    if isinstance(value, ComputedArray):
+        return "return it, and go on in another step, such as a then or reduce()"
+    return otherwise
+
+
+def remedy_for_attribute(owner: Value, name: str) -> str:
+    if isinstance(owner, ComputedArray) and name in ("shape", "size", "ndim"):
+        return "ask an array that the function was given"
+    return remedy_for_name(name) or OWN_STEP
+
+
+def remedy_for_call(function: Any) -> str | None:
+    """`None` unless the function is of a kind that is known not to be meant for kernels."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    module = getattr(function, "__globals__", {}).get("__name__") or getattr(
+        function, "__module__", None
+    )
+    packages = str(module or type(owner).__module__).split(".")
+    if packages[0] in _ARRAY_PACKAGES:
+        if "random" in packages:
+            return _RANDOM
+        example = f", as in enqueue(lambda a: np.{name}(a))" * (vars(np).get(name) is function)
+        return remedy_for_name(name) or OWN_STEP + example
+    if isinstance(owner, dict):
+        return "look it up before the function, or keep the table in an array"
+    if vars(builtins).get(name) is function:
+        return _BY_NAME.get(name)
+    if isinstance(function, type) and packages[0] not in sys.stdlib_module_names:
+        return "make it a NamedTuple"
+    return _BY_PACKAGE.get(packages[0])
+
+
+def remedy_for_name(name: str) -> str | None:
+    """For a method of an array or a number, or a function of an array library."""
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    name = _RENAMED.get(name, name)
+    found = vars(np).get(name)
+    if (isinstance(found, np.ufunc) and not found.signature) or name in ("clip", "round", "where"):
+        return f"use np.{name}(...)"
+    if name in ("erf", "erfc", "gamma", "lgamma"):
+        return f"use math.{name} on each element, as in transform(math.{name})"
+    return None
