@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._advice import OWN_STEP, remedy_for_name
 from ._conversions import cast, checked_cast, evaluate_now, sample
 from ._number_types import (
     FLOAT,
@@ -160,7 +161,9 @@ def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
 def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
     name = ufunc.__name__
     if getattr(np, name, None) is not ufunc or ufunc.signature:
-        raise program.diagnostics.error(f"the ufunc {name} is not in the kernel language")
+        raise program.diagnostics.error(
+            f"the ufunc {name} is not in the kernel language", remedy_for_name(name) or OWN_STEP
+        )
     operands = operands if ufunc is np.ldexp else _adopted(operands)
     if all(it.constant is not None for it in operands):
         return constant(evaluate_now(program, ufunc, *(it.constant for it in operands)))

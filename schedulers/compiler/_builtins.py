@@ -1,6 +1,7 @@
 """Built-in functions, which the compiler recognises by identity rather than by source."""
 
 import builtins
+import inspect
 import math
 import operator
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
 from . import _library
+from ._advice import OWN_STEP
 from ._arithmetic import UFUNCS, apply_ufunc
 from ._conversions import cast, checked_cast, evaluate_now, python_float, python_int, sample
 from ._elementwise import elementwise
@@ -162,6 +164,13 @@ def _in_library(function: Any, program: Program, /, *args: Value, **keywords: Va
 
 
 def _numpy_in_library(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError as error:
+        problem = f"a kernel cannot make this call of {function.__name__.replace('numpy_', 'np.')}"
+        refusal = program.diagnostics.error(f"{problem}: {error}", OWN_STEP)
+        program.sites.fail_like(refusal)
+
     def on_numbers(*numbers: Value) -> Value:
         named = dict(zip(keywords, numbers[len(args) :], strict=True))
         return program.call_library(function, *numbers[: len(args)], **named)
@@ -173,7 +182,7 @@ def _ufunc(ufunc: np.ufunc, program: Program, /, *args: Value, **keywords: Value
     if keywords or len(args) != ufunc.nin:
         raise program.diagnostics.error(
             f"in a kernel, np.{ufunc.__name__} takes its {ufunc.nin} operand(s) and nothing else",
-            "assign or cast the result instead",
+            "write out[...] = result for out=, .astype for dtype=, and np.where for where=",
         )
     return elementwise(
         program, lambda *it: apply_ufunc(program, ufunc, *(number_of(program, x) for x in it)), args

@@ -152,6 +152,11 @@ def assign_item(program: Program, owner: Value, key: Value, value: Value) -> Non
         target = program.arguments.resolve(part)
     elif isinstance(array := program.arguments.resolve(owner), Array):
         target = locate(program, array, key)
+    elif isinstance(array, ComputedArray):
+        raise program.diagnostics.error(
+            "a kernel cannot assign into an array that it has computed, or into .real or .imag",
+            "make a new one, as in np.where(mask, x, a), or update all of it, as in a *= 0",
+        )
     else:
         raise program.diagnostics.error(
             "only an array's elements can be assigned in a kernel", "make it an np.array"

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import _library
+from ._advice import remedy_for_syntax
 from ._attributes import attribute
 from ._code import Block
 from ._elementwise import assign_item, sliced_on_host
 from ._frames import Edge, Frame, assigned_names
 from ._indexing import subscript
-from ._iteration import MAX_UNROLLED, unpacked, unpacking_error
+from ._iteration import unpacked, unpacking_error
 from ._joins import join_results
 from ._operators import apply, identical, negation, truth_of
 from ._sites import Unreachable
@@ -58,6 +59,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 }
 _NAMES = {"Dict": "a dict", "DictComp": "a dict", "Set": "a set", "SetComp": "a set", "BinOp": "@"}
 _NAMES |= {"AugAssign": "@=", "Delete": "del", "ClassDef": "a class", "YieldFrom": "yield"}
+_NAMES |= {"Raise": "a bare raise", "FunctionDef": "a decorator on a nested function"}
 
 
 class Expressions:
@@ -67,9 +69,9 @@ class Expressions:
         self._has_walrus = False  # whether the statement has a `:=`
 
     def unsupported(self, node: ast.AST) -> Exception:
-        name = type(node).__name__
+        name = _NAMES.get(name := type(node).__name__, name.lower())
         return self.program.diagnostics.error(
-            f"{_NAMES.get(name, name.lower())} is not in the kernel language"
+            f"{name} is not in the kernel language", remedy_for_syntax(name)
         )
 
     def evaluate(self, node: ast.expr) -> Value:
@@ -218,8 +220,8 @@ class Expressions:
             tests = [self.condition(it).constant for it in clauses[0].ifs]
             if None in tests:
                 raise self.program.diagnostics.error(
-                    f"a comprehension makes a constant number of items, at most {MAX_UNROLLED}",
-                    "write a for loop",
+                    "a comprehension makes a constant number of items, so its if must be constant",
+                    "write (x if condition else 0 for ...), or a for loop",
                 )
             if all(tests):
                 yield from self._comprehend(item, clauses[1:])

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ._advice import remedy_for_value
 from ._conversions import as_index, cast_for_store, evaluate_now
+from ._diagnostics import ON_THE_HOST
 from ._joins import Storage, move, unify
 from ._number_types import INT
 from ._program import Program
@@ -13,6 +15,7 @@ from ._values import (
     Aggregate,
     Array,
     Captured,
+    ComputedArray,
     Known,
     Number,
     TypeConflict,
@@ -42,7 +45,10 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
             return _item(program, owner, key)
     raise program.diagnostics.error(
         f"{describe(owner)} cannot be indexed in a kernel",
-        "keep the numbers in an array, a tuple or a NamedTuple, or read them before the function",
+        remedy_for_value(
+            owner,
+            "keep the numbers in an array or a tuple, or read them before the function",
+        ),
     )
 
 
@@ -140,7 +146,10 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         )
     if not isinstance(part, Number) or not part.kind.is_integer:
         raise program.diagnostics.error(
-            f"an array cannot be indexed by {describe(part)} in a kernel", "index it with integers"
+            f"an array cannot be indexed by {describe(part)} in a kernel",
+            "for a mask use np.where(mask, x, a); for positions, transform(lambda k: a[k])"
+            if isinstance(part, Array | ComputedArray)
+            else "index it with integers",
         )
     part = program.code.materialize(part)
     position = as_index(part)
@@ -194,7 +203,12 @@ def number_of(program: Program, value: Value, wanted: str = "a number") -> Numbe
     if isinstance(value, Array) and not value.ndim:
         return program.code.load(value, address_of(locate(program, value, Known(...))))
     if not isinstance(value, Number):
-        raise program.diagnostics.error(f"{wanted} is needed here, not {describe(value)}")
+        raise program.diagnostics.error(
+            f"{wanted} is needed here, not {describe(value)}",
+            "index one element, use NumPy's function for the whole array, or use transform(fn)"
+            if isinstance(value, Array | ComputedArray)
+            else ON_THE_HOST,
+        )
     return value
 
 

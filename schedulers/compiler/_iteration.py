@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from senders import CompileError
 
+from ._advice import remedy_for_value
 from ._arithmetic import operate
 from ._indexing import integer, number_of, subscript
 from ._number_types import INT
@@ -54,7 +55,9 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
             )
     raise program.diagnostics.error(
         f"a kernel cannot loop over {describe(value)}",
-        "loop over a range, an array, a tuple, or enumerate or zip of these",
+        remedy_for_value(
+            value, "loop over a range, an array, a tuple, or enumerate or zip of these"
+        ),
     )
 
 
@@ -142,8 +145,8 @@ def unpacked(program: Program, value: Value, count: int | None = None) -> list[V
         program.sites.fail_if(f"{length.code} != {count}", unpacking_error, literal(count), length)
     if count is None or count > MAX_UNROLLED:
         raise program.diagnostics.error(
-            f"a tuple's length must be a constant in a kernel, and at most {MAX_UNROLLED}",
-            "write a for loop",
+            f"a tuple or a comprehension needs a constant length, of at most {MAX_UNROLLED}",
+            "write a for loop, or for a whole array add the step transform(fn)",
         )
     items = [item(literal(k)) for k in range(count)]
     at_end()

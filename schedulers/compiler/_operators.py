@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from . import _library
+from ._advice import remedy_for_value
 from ._arithmetic import operate
 from ._conversions import evaluate_now, truth
 from ._elementwise import elementwise, is_whole_array
@@ -114,7 +115,8 @@ def truth_of(program: Program, value: Value) -> Number:
             return literal(True)
     if is_whole_array(value):
         raise program.diagnostics.error(
-            "the truth of a whole array is ambiguous", "use np.where, or transform(fn)"
+            "the truth of a whole array is ambiguous",
+            "use np.where, np.maximum or np.minimum, or transform(fn)",
         )
     return truth(number_of(program, value))
 
@@ -145,4 +147,7 @@ def length(program: Program, value: Value) -> Value:
             return Number(INT, f"range_length({', '.join(codes)})")
         case Known(str(text)):
             return literal(len(text))
-    raise program.diagnostics.error(f"a kernel cannot take the length of {describe(value)}")
+    raise program.diagnostics.error(
+        f"a kernel cannot take the length of {describe(value)}",
+        remedy_for_value(value, "count the items in a for loop"),
+    )

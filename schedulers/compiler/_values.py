@@ -218,6 +218,8 @@ def describe(value: Value) -> str:
         case Aggregate(make, items) if value.is_sequence or make is Values:
             name = {as_tuple: "tuple", as_list: "list"}.get(make, make.__name__)
             return f"a {name} of {len(items)}"
+        case Aggregate(type() as make):
+            return f"a {make.__name__} object"
         case Known(known):
             return getattr(known, "__name__", None) or repr(known)
         case Captured(_, held, label):

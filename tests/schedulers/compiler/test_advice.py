@@ -1,12 +1,18 @@
 """A refusal guesses what was meant, and its remedy works."""
 
+import cmath
+import dataclasses
 import functools
+import math
+import random
 
+import numpy as np
 import pytest
 
-from senders import Values, bulk, repeat_until, then
+from senders import CompileError, Values, bulk, enqueue, repeat_until, then
+from senders.algorithms import reduce, scan, transform
 
-from ...support import one, run
+from ...support import assert_same, one, run
 
 
 def pair(x):
@@ -49,3 +55,72 @@ def test_a_call_inside_a_function_gets_no_hint_about_steps(compiled):
         run(compiled, then(lambda x: add(pair(x))), 1)
     assert "Values" not in str(caught.value)
     assert one(compiled, then(lambda x: Values(*pair(x))) | then(add), 1) == 3
+
+
+A = np.array([3.0, 1.0, 2.0])
+GENERATOR = np.random.default_rng(0)
+
+
+@dataclasses.dataclass
+class Box:
+    x: float
+
+
+@pytest.mark.parametrize(
+    ("fn", "remedy"),
+    [
+        (lambda a: random.random(), "draw the numbers first"),
+        (lambda a: random.randint(0, 3), "draw the numbers first"),
+        (lambda a: np.random.rand(), "draw the numbers first"),
+        (lambda a: GENERATOR.normal(), "draw the numbers first"),
+        (lambda a: a.float(), "x.astype(np.float32)"),
+        (lambda a: a.clamp(0, 1), "np.clip"),
+        (lambda a: a.size(0), "a.shape"),
+        (lambda a: np.sort(a), "enqueue(lambda a: np.sort(a))"),
+        (lambda a: a @ a, "enqueue"),
+        (lambda a: np.where(a > 0), "enqueue"),
+        (lambda a: a.max(), "reduce(np.maximum)"),
+        (lambda a: np.cumsum(a), "scan()"),
+        (lambda a: sum(a * a), "reduce()"),
+        (lambda a: np.ones(3), "make the array before"),
+        (lambda a: math.sqrt(a), "NumPy's function"),
+        (lambda a: cmath.exp(a[0]), "NumPy's function"),
+        (lambda a: a[a > 0], "np.where(mask"),
+        (lambda a: a[0] in {1, 2}, "x in (1, 2)"),
+        (lambda a: Box(a[0]), "NamedTuple"),
+    ],
+)
+def test_a_refusal_guesses_the_intent_at_the_users_line(compiled, fn, remedy):
+    with pytest.raises(CompileError) as caught:
+        run(compiled, then(fn), A)
+    problem, _, advice = str(caught.value).partition("Remedy: ")
+    assert f'"{__file__}", line {fn.__code__.co_firstlineno}' in problem
+    assert remedy in advice
+
+
+def test_torchs_functions_are_answered_with_numpys(native, torch):
+    for fn, remedy in [
+        (lambda t: t.float(), r"astype\(np.float32"),
+        (lambda t: torch.sqrt(t), "np.sqrt"),
+        (lambda t: torch.nn.functional.relu(t), "np.maximum"),
+    ]:
+        with pytest.raises(CompileError, match=remedy):
+            run(native, then(fn), torch.ones(2))
+    floats = one(native, then(lambda t: t.astype(np.float32)), torch.arange(3))
+    assert floats.dtype == torch.float32
+
+
+def test_the_remedies_work(native):
+    noise = GENERATOR.random(3)
+    for step, values, expected in [
+        (transform(lambda k: noise[k]), [np.array([2, 0])], noise[[2, 0]]),
+        (enqueue(lambda a: np.sort(a)), [A], np.sort(A)),
+        (reduce(np.maximum), [A], A.max()),
+        (reduce(np.logical_or), [A > 2], True),
+        (scan(np.multiply), [A], A.cumprod()),
+        (then(lambda a: a * a) | reduce(), [A], A @ A),
+        (transform(np.multiply) | reduce(), [A, A], A @ A),
+        (then(lambda a: sum(a) / len(a)), [A], A.mean()),
+        (transform(math.erf), [np.zeros(2)], np.zeros(2)),
+    ]:
+        assert_same(one(native, step, *values), expected)
