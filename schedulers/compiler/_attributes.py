@@ -12,6 +12,7 @@ import numpy as np
 from senders._internal import view_of
 
 from . import _library
+from ._advice import remedy_for_attribute
 from ._arithmetic import apply_ufunc
 from ._builtins import number_type_named
 from ._conversions import cast
@@ -67,7 +68,7 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
         case Array() | Number() | ComputedArray():
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
-        remedy = "write a loop, use reduce(op), or call it on the host with enqueue(fn)"
+        remedy = remedy_for_attribute(owner, name)
         raise program.diagnostics.error(f"a kernel has no .{name} of {describe(owner)}", remedy)
     return found
 
