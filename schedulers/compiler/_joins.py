@@ -80,7 +80,7 @@ def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray 
                 numbers.append(value)
             case ComputedArray(number, slots):
                 numbers.append(number)
-                program.whole_arrays.may_alias |= program.whole_arrays.is_shared(value)
+                program.whole_arrays.joins_views |= program.whole_arrays.is_shared(value)
                 shapes.append(slots)
             case Array(kind, slots=slots, is_argument=True):
                 numbers.append(Number(kind, ""))

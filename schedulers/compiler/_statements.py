@@ -167,7 +167,7 @@ class Body(Expressions):
         elif isinstance(target, ast.Subscript):
             assign_item(program, owner, key, new)
         elif isinstance(array, ComputedArray):  # An array that is updated in place keeps its type.
-            if program.whole_arrays.may_alias:
+            if program.whole_arrays.may_have_two_names(array):
                 problem = "a kernel cannot update a computed array that may have a second name"
                 raise program.diagnostics.error(problem, "write a = a + b, not a += b")
             assert isinstance(new, ComputedArray)

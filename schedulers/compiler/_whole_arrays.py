@@ -17,6 +17,7 @@ class WholeArrayState:
         self.identities = itertools.count(1)  # numbers the computed arrays
         # Whether a computed array may have two names. If so, `+=` would update only one of them.
         self.may_alias = False
+        self.joins_views = False  # whether an array of unknown identity may be a .real or an .imag
         # Identities of computed arrays, each with those that NumPy would keep in the same memory.
         self._sharing: dict[int, set[int]] = {}
         self._outdated: set[int] = set()  # those that have missed an update of another
@@ -28,6 +29,9 @@ class WholeArrayState:
 
     def is_shared(self, array: ComputedArray) -> bool:
         return array.memory is not None or array.identity in self._sharing
+
+    def may_have_two_names(self, array: ComputedArray) -> bool:
+        return self.may_alias or (self.joins_views and not array.identity)
 
     def note_update(self, array: ComputedArray) -> None:
         self._outdated |= self._sharing.get(array.identity, set()) - {array.identity}

@@ -52,6 +52,12 @@ def copies(z, x):
     return other
 
 
+def only_reads_a_chosen_part(z, x, first=True):
+    total = (z.real if first else z.imag) * x
+    total += 1
+    return total
+
+
 def only_reads_a_computed_array(z, x):
     w = z * 2
     r = w.real
@@ -70,6 +76,7 @@ def only_reads_a_computed_array(z, x):
         read_after_a_write,
         of_a_real_array,
         copies,
+        only_reads_a_chosen_part,
         only_reads_a_computed_array,
     ],
 )
