@@ -1,6 +1,7 @@
 """Arithmetic on whole arrays. Each index of the kernel computes one element."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from senders import CompileError
 from senders._internal import view_of
 
 from ._conversions import cast
+from ._each_case import in_each_case
 from ._indexing import constant_key, locate, number_of, store
 from ._number_types import NumberType
 from ._program import Program
@@ -34,7 +36,8 @@ def elementwise(
     parts = [_load_element(program, it) if is_whole_array(it) else it for it in operands]
     slots = frozenset().union(*(it.slots for it in parts if isinstance(it, ComputedArray)))
     arguments = [it.number if isinstance(it, ComputedArray) else it for it in parts]
-    result = compute(*(number_of(program, it) if isinstance(it, Array) else it for it in arguments))
+    arguments = [number_of(program, it) if isinstance(it, Array) else it for it in arguments]
+    result = in_each_case(program, compute, arguments)
     return _as_computed(program, result, slots) if slots else result
 
 
@@ -45,7 +48,7 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
         )
     number = number_of(program, result)
     return ComputedArray(
-        Number(number.kind._replace(weak=False), number.code),
+        Number(number.kind._replace(weak=False), number.code, python=number.python),
         slots,
         identity=next(program.whole_arrays.identities),
     )
@@ -53,12 +56,12 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
 
 def _load_element(program: Program, value: Value) -> ComputedArray:
     if isinstance(value, ComputedArray):
-        return value
+        return replace(value, number=program.code.load(*value.memory)) if value.memory else value
     assert isinstance(value, Array)
-    return ComputedArray(program.code.load(value, _address(program, value)), value.slots)
+    return ComputedArray(program.code.load(value, element_address(program, value)), value.slots)
 
 
-def _address(program: Program, array: Array) -> str:
+def element_address(program: Program, array: Array) -> str:
     if program.whole_arrays.element_of is None:
         raise program.diagnostics.error(
             "this works on a whole array, which only the function of a then can do",
@@ -80,9 +83,15 @@ def require_castable(program: Program, number: Number, kind: NumberType, casting
         program.sites.fail(TypeError, Known(f"{problem} with casting rule {casting!r}"))
 
 
-def fill(program: Program, target: Array, source: Value, casting: Any = "unsafe") -> None:
+def fill(
+    program: Program,
+    target: Array,
+    source: Value,
+    casting: Any = "unsafe",
+    address: str | None = None,
+) -> None:
     """`target[...] = source`."""
-    address = _address(program, target)
+    address = address or element_address(program, target)
 
     def write(number: Value) -> Value:
         number = number_of(program, number)
@@ -147,6 +156,11 @@ def assign_item(program: Program, owner: Value, key: Value, value: Value) -> Non
         target = program.arguments.resolve(part)
     elif isinstance(array := program.arguments.resolve(owner), Array):
         target = locate(program, array, key)
+    elif isinstance(array, ComputedArray):
+        raise program.diagnostics.error(
+            "a kernel cannot assign into an array that it has computed, or into .real or .imag",
+            "make a new one, as in np.where(mask, x, a), or update all of it, as in a *= 0",
+        )
     else:
         raise program.diagnostics.error(
             "only an array's elements can be assigned in a kernel", "make it an np.array"

@@ -13,8 +13,8 @@ from ._code import Block
 from ._joins import Storage, move, unify
 from ._program import Program
 from ._sites import Unreachable
-from ._source import Definition
-from ._values import Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
+from ._source import Definition, is_library_code
+from ._values import UNNAMED, Aggregate, Captured, ComputedArray, Known, TypeConflict, Value
 
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension)
 
@@ -78,6 +78,8 @@ class Frame:
         if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
             value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
+        if not is_library_code(self.function.value):
+            value = self._with_flags(value)
         if isinstance(value, Captured):
             value = replace(value, label=name)
         self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named
@@ -88,6 +90,15 @@ class Frame:
         )
         values, maybe_unbound = self.variables
         self.variables = Variables({**values, name: held}, maybe_unbound - {name})
+
+    def _with_flags(self, value: Value) -> Value:
+        """Give each iterator that is getting its first name a flag, which its other names share."""
+        if not isinstance(value, Aggregate):
+            return value
+        if (flag := value.is_used) == UNNAMED:
+            flag = self.program.code.variable("bool", "is_used")
+            self.program.code.emit(f"{flag} = false;")
+        return Aggregate(value.make, tuple(map(self._with_flags, value.items)), flag)
 
     def reset_assigned_flags(self) -> None:
         """Clear the flags as a call starts. In a loop, the previous call may have set them."""
@@ -118,6 +129,7 @@ class Frame:
             raise program.diagnostics.error(
                 f"{name} is {value.reason}", "give it one type on every path"
             )
+        program.whole_arrays.require_current(value, program.diagnostics)
         return value
 
     def _lookup_outside(self, name: str) -> Captured:
@@ -162,14 +174,3 @@ class Frame:
             raise Unreachable
         self.variables = self.merged([edge.variables for edge in edges])
         self.convert(edges, self.variables)
-
-
-def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:
-    """Merge the results of several paths into one value. Each block is the end of a path."""
-    if not results:
-        raise Unreachable
-    joined = Storage(program, name).storage_for(unify(program, [value for value, _ in results]))
-    for value, block in results:
-        with program.code.inside(block), contextlib.suppress(Unreachable):
-            move(program, joined, value)
-    return joined

@@ -6,7 +6,9 @@ from typing import Any
 
 from senders._internal import ELEMENT
 
+from ._advice import remedy_for_value
 from ._conversions import as_index, cast, cast_for_store, evaluate_now
+from ._diagnostics import ON_THE_HOST
 from ._joins import Storage, move, unify
 from ._number_types import INT
 from ._program import Program
@@ -15,6 +17,7 @@ from ._values import (
     Aggregate,
     Array,
     Captured,
+    ComputedArray,
     Known,
     Number,
     TypeConflict,
@@ -23,6 +26,7 @@ from ._values import (
     as_tuple,
     describe,
     literal,
+    may_not_fit,
 )
 
 
@@ -43,7 +47,10 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
             return _item(program, owner, key)
     raise program.diagnostics.error(
         f"{describe(owner)} cannot be indexed in a kernel",
-        "keep the numbers in an array, a tuple or a NamedTuple, or read them before the function",
+        remedy_for_value(
+            owner,
+            "keep the numbers in an array or a tuple, or read them before the function",
+        ),
     )
 
 
@@ -149,7 +156,10 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         )
     if not isinstance(part, Number) or not part.kind.is_integer:
         raise program.diagnostics.error(
-            f"an array cannot be indexed by {describe(part)} in a kernel", "index it with integers"
+            f"an array cannot be indexed by {describe(part)} in a kernel",
+            "for a mask use np.where(mask, x, a); for positions, transform(lambda k: a[k])"
+            if isinstance(part, Array | ComputedArray)
+            else "index it with integers",
         )
     part = program.code.materialize(part)
     position = as_index(part)
@@ -160,7 +170,7 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
         if array.is_argument and array.ndim == 1:
             program.facts.prefetched[array.code] = None
     elif (
-        part.kind.category == "i"
+        (part.kind.category == "i" or may_not_fit(part))
         and part.origin != "coordinate"
         and (part.constant is None or part.constant < 0)
     ):
@@ -206,7 +216,12 @@ def number_of(program: Program, value: Value, wanted: str = "a number") -> Numbe
     if isinstance(value, Array) and not value.ndim:
         return program.code.load(value, address_of(locate(program, value, Known(...))))
     if not isinstance(value, Number):
-        raise program.diagnostics.error(f"{wanted} is needed here, not {describe(value)}")
+        raise program.diagnostics.error(
+            f"{wanted} is needed here, not {describe(value)}",
+            "index one element, use NumPy's function for the whole array, or use transform(fn)"
+            if isinstance(value, Array | ComputedArray)
+            else ON_THE_HOST,
+        )
     return value
 
 
