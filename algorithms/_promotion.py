@@ -14,6 +14,8 @@ def promoted(*kinds: DType | type) -> DType:
     """NumPy's promotion of dtypes and of the classes `bool`, `int`, `float` and `complex`."""
     strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
     weak = [kind() for kind in kinds if isinstance(kind, type)]
+    if any(kind.kind == "V" for kind in strong):  # Older ml_dtypes widens bfloat16 for these.
+        weak = [number for number in weak if isinstance(number, complex)]
     try:
         return np.result_type(*strong, *weak)
     except TypeError:  # NumPy cannot promote bfloat16 with every type, though it can add them.

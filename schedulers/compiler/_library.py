@@ -28,13 +28,19 @@ def contains(items: Any, wanted: Any) -> bool:
     return False
 
 
+def _first_of_array(items: Any) -> Any:
+    for item in items:  # `items[0]` would ask a pandas Series for a label.
+        return item
+    raise IndexError("the array is empty")
+
+
 def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
     items = args[0] if len(args) == 1 else args
     if not len(items):
         if default is _MISSING:
             raise ValueError(name + "() iterable argument is empty")
         return default
-    best = items[0]
+    best = _first_of_array(items) if isinstance(items, np.ndarray) else items[0]
     for position, item in enumerate(items):
         if position:
             better = beats(item, best) if key is None else beats(key(item), key(best))

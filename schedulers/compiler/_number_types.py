@@ -81,7 +81,6 @@ def number_type_of(value: object) -> NumberType | None:
 
 
 def promotion(*kinds: NumberType) -> NumberType:
-    kinds = tuple(adopted(it, kinds) for it in kinds)
     return NumberType(promoted(*(it.promotable for it in kinds)), all(it.weak for it in kinds))
 
 

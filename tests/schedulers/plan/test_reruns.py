@@ -373,7 +373,7 @@ def test_a_tensor_with_no_memory_is_refused_after_an_ordinary_one():
     work = transform(lambda it: it + 1)
     with NativeScheduler(1) as native:
         assert one(native, work, torch.zeros(3)).tolist() == [1, 1, 1]
-        with pytest.raises(RuntimeError, match="ZeroTensor"):
+        with pytest.raises(TypeError, match="no memory"):
             one(native, work, torch._efficientzerotensor(3))
 
 
