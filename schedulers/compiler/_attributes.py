@@ -12,14 +12,16 @@ import numpy as np
 from senders._internal import view_of
 
 from . import _library
+from ._advice import remedy_for_attribute
 from ._arithmetic import apply_ufunc
 from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
 from ._getters import GetterMustWait, follows_writes, has_getter, must_wait
 from ._indexing import number_of
-from ._number_types import BOOL, COMPLEX, FLOAT, INT, NumberType, number_type_of
+from ._number_types import BOOL, COMPLEX, FLOAT, INT, number_type_of
 from ._operators import apply, python_method
+from ._parts import part_of
 from ._program import Program
 from ._values import (
     Aggregate,
@@ -70,7 +72,7 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
             program.arguments.subclasses.require(owner, name)
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
-        remedy = "write a loop, use reduce(op), or call it on the host with enqueue(fn)"
+        remedy = remedy_for_attribute(owner, name)
         raise program.diagnostics.error(f"a kernel has no .{name} of {describe(owner)}", remedy)
     return found
 
@@ -149,10 +151,6 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         number = number_of(program, owner)
         return cast(number, _PYTHON_NUMBER_TYPES[number.kind.category])
 
-    def conjugate(number: Number) -> Number:
-        is_complex = number.kind.category == "c"
-        return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
-
     def is_integer() -> Number:
         x = program.code.materialize(cast(number_of(program, owner), FLOAT)).code
         return Number(BOOL, f"(np::isfinite({x}) && np::trunc({x}) == {x})")
@@ -164,7 +162,7 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         )
 
     if name in ("real", "imag"):
-        return each(partial(_part, name))
+        return part_of(name, program, owner)
     if name == "dtype" and not isinstance(owner, Array):
         return Known((owner.number if isinstance(owner, ComputedArray) else owner).kind.dtype)
     methods: dict[str, Callable[..., Value]] = {
@@ -172,21 +170,11 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         "bit_count": bit_count,
         "bit_length": lambda: program.call_library(_library.bit_length, number_of(program, owner)),
         "clip": lambda *args, **named: program.call(Known(np.clip), [owner, *args], named),
-        "conj": lambda: each(conjugate),
-        "conjugate": lambda: each(conjugate),
+        "conj": partial(part_of, "conj", program, owner),
+        "conjugate": partial(part_of, "conj", program, owner),
         "copy": lambda: each(lambda it: it),
         "is_integer": is_integer,
         "item": item,
         "round": lambda *args, **named: program.call(Known(np.round), [owner, *args], named),
     }
     return Known(Method(methods[name])) if name in methods else None
-
-
-def _part(name: str, number: Number) -> Number:
-    if number.constant is not None:
-        return literal(getattr(number.constant, name))
-    if number.kind.category == "c":
-        kind = NumberType(np.finfo(number.kind.dtype).dtype, number.kind.weak)
-        return Number(kind, f"{number.code}.{name}")
-    number = cast(number, INT) if number.kind == BOOL else number
-    return number if name == "real" else literal(number.kind.python_type(0))

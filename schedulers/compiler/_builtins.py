@@ -1,6 +1,7 @@
 """Built-in functions, which the compiler recognises by identity rather than by source."""
 
 import builtins
+import inspect
 import math
 import operator
 import sys
@@ -13,20 +14,24 @@ import numpy as np
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
 from . import _library
+from ._advice import OWN_STEP
 from ._arithmetic import UFUNCS, apply_ufunc
 from ._conversions import cast, checked_cast, evaluate_now, python_float, python_int, sample
-from ._elementwise import elementwise, is_whole_array
+from ._elementwise import elementwise
 from ._indexing import address_of, integer, locate, number_of, prepare_store, subscript
 from ._iteration import unpacked
 from ._math import MATH
 from ._number_types import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
 from ._operators import apply, length, negation, truth_of
+from ._parts import part_of
 from ._program import Program
 from ._values import (
     NONE,
+    UNNAMED,
     Aggregate,
     Array,
     Captured,
+    ComputedArray,
     Known,
     Number,
     Value,
@@ -50,11 +55,11 @@ def _range(program: Program, *args: Value) -> Aggregate:
 
 
 def _enumerate(program: Program, iterable: Value, start: Value = literal(0)) -> Aggregate:  # noqa: B008
-    return Aggregate(enumerate, (iterable, integer(program, start)))
+    return Aggregate(enumerate, (iterable, integer(program, start)), UNNAMED)
 
 
 def _zip(program: Program, *iterables: Value, strict: Value = literal(False)) -> Aggregate:  # noqa: B008
-    return Aggregate(zip, (truth_of(program, strict), *iterables))
+    return Aggregate(zip, (truth_of(program, strict), *iterables), UNNAMED)
 
 
 def _complex(program: Program, real: Value = literal(0), imag: Value | None = None) -> Value:  # noqa: B008
@@ -68,6 +73,8 @@ def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     x = number_of(program, number)
     evaluate_now(program, round, sample(x))
     if program.arguments.resolve(ndigits) == NONE:
+        if x.kind.category == "c":  # Only older NumPy allows this.
+            return apply_ufunc(program, np.rint, x)
         whole = apply_ufunc(program, np.rint, x) if x.kind.category == "f" else x
         return python_int(program, number_of(program, whole))
     digits = integer(program, ndigits)
@@ -114,7 +121,7 @@ def _type(program: Program, value: Value, /) -> Known:
             return Known(type(held))
         case Aggregate(make) if value.is_sequence:
             return Known(make if is_named_tuple(make) else type(make()))
-    if is_whole_array(value):
+    if isinstance(value, Array | ComputedArray):
         return Known(np.ndarray)
     raise program.diagnostics.error(f"a kernel cannot ask for the type of {describe(value)}")
 
@@ -159,6 +166,13 @@ def _in_library(function: Any, program: Program, /, *args: Value, **keywords: Va
 
 
 def _numpy_in_library(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError as error:
+        problem = f"a kernel cannot make this call of {function.__name__.replace('numpy_', 'np.')}"
+        refusal = program.diagnostics.error(f"{problem}: {error}", OWN_STEP)
+        program.sites.fail_like(refusal)
+
     def on_numbers(*numbers: Value) -> Value:
         named = dict(zip(keywords, numbers[len(args) :], strict=True))
         return program.call_library(function, *numbers[: len(args)], **named)
@@ -170,7 +184,7 @@ def _ufunc(ufunc: np.ufunc, program: Program, /, *args: Value, **keywords: Value
     if keywords or len(args) != ufunc.nin:
         raise program.diagnostics.error(
             f"in a kernel, np.{ufunc.__name__} takes its {ufunc.nin} operand(s) and nothing else",
-            "assign or cast the result instead",
+            "write out[...] = result for out=, .astype for dtype=, and np.where for where=",
         )
     return elementwise(
         program, lambda *it: apply_ufunc(program, ufunc, *(number_of(program, x) for x in it)), args
@@ -199,7 +213,7 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     len: length,
     print: _print,
     range: _range,
-    reversed: lambda program, sequence: Aggregate(reversed, (sequence,)),
+    reversed: lambda program, sequence: Aggregate(reversed, (sequence,), UNNAMED),
     round: _round,
     tuple: lambda program, iterable: Aggregate(as_tuple, tuple(unpacked(program, iterable))),
     type: _type,
@@ -208,6 +222,8 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     operator.index: integer,
     operator.not_: lambda program, x: negation(truth_of(program, x)),
     operator.truth: truth_of,
+    np.imag: lambda program, val: part_of("imag", program, val),
+    np.real: lambda program, val: part_of("real", program, val),
     np.result_type: _result_type,
     Values: lambda program, *values: Aggregate(Values, values),
     on_device: lambda program: Number(BOOL, "ON_DEVICE"),

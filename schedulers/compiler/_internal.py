@@ -2,7 +2,7 @@
 
 from ._assembly import assemble, define_method, has_short_code
 from ._captures import Reader, StoredNumber
-from ._conversions import cast, checked_cast, truth
+from ._conversions import cast, checked_cast, fitted, truth
 from ._diagnostics import NoSource
 from ._elementwise import WholeArrays
 from ._getters import GetterMustWait, ask_follows_writes
@@ -24,6 +24,7 @@ from ._values import (
     Known,
     Number,
     Value,
+    as_in_python,
     as_list,
     as_tuple,
     describe,
@@ -53,6 +54,7 @@ __all__ = [
     "Value",
     "WholeArrays",
     "apply",
+    "as_in_python",
     "as_list",
     "as_tuple",
     "ask_follows_writes",
@@ -62,6 +64,7 @@ __all__ = [
     "checked_cast",
     "define_method",
     "describe",
+    "fitted",
     "has_short_code",
     "is_library_code",
     "is_named_tuple",

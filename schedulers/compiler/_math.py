@@ -1,16 +1,20 @@
 """The `math` module: float64 throughout, and an exception where NumPy gives NaN or infinity."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from . import _library
 from ._arithmetic import operate
 from ._conversions import evaluate_now, python_float, python_int, sample
 from ._indexing import integer, number_of
-from ._number_types import BOOL, FLOAT
+from ._iteration import iteration_over
+from ._number_types import BOOL, FLOAT, INT
 from ._program import Program
+from ._sites import Unreachable
 from ._values import Known, Number, Value, literal
 
 _RENAMED = {"pow": "power", "remainder": "ieee_remainder"}
@@ -28,6 +32,7 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         return literal(evaluate_now(program, function, *(it.constant for it in numbers)))
     if function is not math.atanh:  # The sample is 1, where atanh is undefined.
         evaluate_now(program, function, *map(sample, numbers))
+    numbers = [program.code.materialize(it) for it in numbers]
     operands = [program.code.materialize(python_float(program, it)) for it in numbers]
     if function is math.ldexp:
         operands[1] = program.code.materialize(integer(program, numbers[1]))
@@ -39,7 +44,8 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         finite = " && ".join(f"np::isfinite({it.code})" for it in operands)
         defined = " && ".join(f"!np::isnan({it.code})" for it in operands)
         failed = f"np::isnan({result.code}) ? {defined} : np::isinf({result.code}) && {finite}"
-        program.sites.fail_if(failed, _range_error, Known(function), *operands)
+        # The numbers go as they were given, since CPython words some errors by their type.
+        program.sites.fail_if(failed, _range_error, Known(function), *numbers)
     return result
 
 
@@ -71,7 +77,41 @@ def _predicate(name: str, program: Program, x: Value) -> Number:
     return Number(BOOL, f"np::{name}({python_float(program, number_of(program, x)).code})")
 
 
-MATH: dict[Any, Callable[..., Value]] = {math.log: _log}
+def _fsum(program: Program, items: Value, /) -> Number:
+    code, total = program.code, program.names.fresh("sum")
+    result = code.variable("f64", "fsum")
+    length, item, unrolled, at_end = iteration_over(program, items)
+    if unrolled is None:
+        program.facts.has_loops = True
+        k = Number(INT, program.names.fresh("k"))
+        rounds = [(f"for (i64 {k.code} = 0; {k.code} < {length.code}; ++{k.code})", k)]
+    else:
+        rounds = [(f"if ({k} < {length.code})", literal(k)) for k in range(unrolled)]
+    with code.inside(code.open("")):
+        code.emit(f"ExactSum {total};")
+        for header, position in rounds:
+            with code.inside(code.open(header)), contextlib.suppress(Unreachable):
+                x = python_float(program, number_of(program, item(position)))
+                overflow = Known("intermediate overflow in fsum")
+                program.sites.fail_if(f"!{total}.add({x.code})", OverflowError, overflow)
+        at_end()
+        program.sites.fail_if(
+            f"np::isnan({total}.infinities)", ValueError, Known("-inf + inf in fsum")
+        )
+        code.emit(f"{result} = {total}.rounded();")
+    return Number(FLOAT, result)
+
+
+def _product_error(program: Program, a: Value, b: Value) -> Number:
+    x, y = (python_float(program, number_of(program, it)).code for it in (a, b))
+    return Number(FLOAT, f"::fma({x}, {y}, -({x} * {y}))")
+
+
+MATH: dict[Any, Callable[..., Value]] = {
+    math.log: _log,
+    math.fsum: _fsum,
+    _library.product_error: _product_error,
+}
 for _names, _may_fail in ((_MAY_FAIL, True), (_NEVER_FAIL, False)):
     for _function in filter(None, (getattr(math, it, None) for it in _names.split())):
         MATH[_function] = partial(_real_function, _function, _may_fail)
