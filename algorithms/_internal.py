@@ -13,7 +13,13 @@ from ._columns import (
 from ._extents import ForEachInExtents
 from ._fold import Fold, FoldCall
 from ._map import ForEach, ForEachN, Map, MapCall, Transform
-from ._operators import Accumulator, accumulators_for, identity_of, known_operator
+from ._operators import (
+    Accumulator,
+    accumulators_for,
+    identity_of,
+    known_operator,
+    must_run_in_order,
+)
 from ._promotion import kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
@@ -44,6 +50,7 @@ __all__ = [
     "kind_of_number",
     "known_operator",
     "misplaced",
+    "must_run_in_order",
     "numeric_view",
     "out_of_range",
     "promoted",

@@ -1,7 +1,9 @@
 """The operator of a scan or a reduction, and the type in which it gathers."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +13,42 @@ from senders._internal import DType, category_of, name_of
 from ._promotion import promoted
 
 _AS_UFUNC: dict[object, np.ufunc] = {
-    operator.add: np.add,
-    operator.iadd: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.imul: np.multiply,
-    operator.truediv: np.divide,
-    operator.and_: np.bitwise_and,
-    operator.or_: np.bitwise_or,
-    operator.xor: np.bitwise_xor,
-    min: np.minimum,
-    max: np.maximum,
+    op: ufunc
+    for ufunc, *ops in (
+        (np.add, operator.add, operator.iadd),
+        (np.subtract, operator.sub, operator.isub),
+        (np.multiply, operator.mul, operator.imul),
+        (np.divide, operator.truediv, operator.itruediv),
+        (np.floor_divide, operator.floordiv, operator.ifloordiv),
+        (np.remainder, operator.mod, operator.imod),
+        (np.power, operator.pow, operator.ipow),
+        (np.left_shift, operator.lshift, operator.ilshift),
+        (np.right_shift, operator.rshift, operator.irshift),
+        (np.bitwise_and, operator.and_, operator.iand),
+        (np.bitwise_or, operator.or_, operator.ior),
+        (np.bitwise_xor, operator.xor, operator.ixor),
+        (np.equal, operator.eq),
+        (np.not_equal, operator.ne),
+        (np.less, operator.lt),
+        (np.less_equal, operator.le),
+        (np.greater, operator.gt),
+        (np.greater_equal, operator.ge),
+        (np.minimum, min),
+        (np.maximum, max),
+    )
+    for op in ops
+}
+# The kinds of number on which a built-in is associative. `lcm` is on none, since it overflows.
+_ASSOCIATIVE_ON: dict[object, str] = {
+    op: kinds
+    for kinds, *ops in (
+        ("biufc", np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax),
+        ("biufc", np.logical_and, np.logical_or, np.logical_xor),
+        ("biu", np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.gcd, math.gcd),
+        ("f", np.hypot, math.hypot, np.logaddexp, np.logaddexp2, np.copysign, math.copysign),
+        ("b", np.equal, np.not_equal),
+    )
+    for op in ops
 }
 _FLOAT32 = np.dtype(np.float32)
 
@@ -30,7 +57,15 @@ def known_operator(op: Callable[..., Any]) -> np.ufunc | None:
     """The ufunc that `op` stands for, which applies to each column by itself."""
     if isinstance(op, np.ufunc):
         return op
-    return _AS_UFUNC.get(op) if type(op) is type(min) else None
+    return _AS_UFUNC.get(op) if type(op) is BuiltinFunctionType else None
+
+
+def must_run_in_order(op: Callable[..., Any], gathered: Sequence[DType]) -> bool:
+    """Whether `op` is a built-in that is not associative on these types. A user's is trusted."""
+    if not isinstance(op, np.ufunc | BuiltinFunctionType):
+        return False
+    kinds = _ASSOCIATIVE_ON.get(known_operator(op) or op, "")
+    return any(category_of(dtype) not in kinds for dtype in gathered)
 
 
 def identity_of(op: Callable[..., Any], dtype: DType, needed_by: str) -> Any:

@@ -22,6 +22,7 @@ from senders.algorithms._internal import (
     identity_of,
     kind_of_number,
     known_operator,
+    must_run_in_order,
     require_count,
 )
 
@@ -162,6 +163,7 @@ class _Builder:
         self._describe_segments()
 
         sequential = bool(scan and scan.policy is seq)
+        sequential |= must_run_in_order(self._step.op, [kind.dtype for kind in kinds])
         program.struct.define(
             counted=self._call.segments.number is not None,
             gathered=spelling == "begins",

@@ -1,4 +1,4 @@
-// A scan whose operator is not associative: a thread folds each segment from end to end.
+// A fold whose operator is not associative: a thread folds each segment from end to end.
 #pragma once
 #include "prepare.cuh"
 
@@ -20,7 +20,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) serial(const __grid_consta
             do ++end;
             while (end < layout.positions && !layout.is_head(end));
         }
-        if (begin < end) folder.run<true>(layout, k, begin, end);
+        if (begin >= end) continue;
+        const auto total = folder.run<!Program::reduces>(layout, k, begin, end);
+        if constexpr (Program::reduces) folder.write(k, total);
     }
     folder.report();
 }

@@ -1,4 +1,4 @@
-"""Scans with `policy=seq`: one thread folds a whole segment. The CPU's fold does that too."""
+"""Folds that run in order: one thread takes a whole segment. The CPU's fold does that too."""
 
 from .._commands import Launch
 from .._kernels import Kernel
