@@ -23,7 +23,7 @@ from ._operators import (
 from ._promotion import kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
-from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range
+from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range, overlapping
 
 __all__ = [
     "MAX_DIMENSIONS",
@@ -53,6 +53,7 @@ __all__ = [
     "must_run_in_order",
     "numeric_view",
     "out_of_range",
+    "overlapping",
     "promoted",
     "require_count",
     "split_values",

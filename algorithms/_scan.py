@@ -11,7 +11,7 @@ from senders._internal import Policy, frozen_step, pipeable, require_policy
 
 from ._columns import host_array, written_array
 from ._fold import Fold, FoldCall, Folder
-from ._segments import WHOLE, BoundSegments, Positions, misplaced, segments_from
+from ._segments import WHOLE, BoundSegments, Positions, misplaced, overlapping, segments_from
 
 
 @frozen_step
@@ -48,6 +48,8 @@ class Scan(Fold):
             outputs = [written_array(output, self.name) for output in call.outputs]
         begins, ends = call.segments.on_host()
         targets = self._targets(call.segments, begins, ends, len(outputs[0]))
+        if call.segments.may_overlap:
+            self._require_disjoint(targets, ends - begins)
 
         direction = -1 if self.reverse else 1
         for k in np.flatnonzero(ends > begins):
@@ -73,6 +75,14 @@ class Scan(Fold):
         for k in np.flatnonzero((lengths > 0) & ((targets < 0) | (targets > room - lengths)))[:1]:
             raise misplaced(self.name, k, given[k], lengths[k], room)
         return targets
+
+    def _require_disjoint(self, targets: Positions, lengths: Positions) -> None:
+        filled = np.flatnonzero(lengths > 0)
+        order = filled[np.argsort(targets[filled], kind="stable")]
+        begins, ends = targets[order], targets[order] + lengths[order]
+        for k in np.flatnonzero(ends[:-1] > begins[1:])[:1]:
+            is_placed = self.segments.choice.is_placed
+            raise overlapping(self.name, order[k], begins[k], ends[k], is_placed)
 
 
 class SegmentedScan(Scan):

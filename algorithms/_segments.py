@@ -142,6 +142,11 @@ class BoundSegments(NamedTuple):
     number: int | None  # of segments; None for keys and flags, which do not count them
     length: int  # of a segment, where they are equal
 
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two segments of a scan could write the same row."""
+        return "begins" in self.arrays or "out_offsets" in self.arrays
+
     def on_host(self) -> tuple[Positions, Positions]:
         """Where each segment begins and ends."""
         arrays = {name: host_array(view, self.adaptor) for name, view in self.arrays.items()}
@@ -186,4 +191,17 @@ def misplaced(adaptor: str, k: Any, position: Any, length: Any, rows: Any) -> Va
     return ValueError(
         f"{adaptor}: out_offsets[{k}] is {position}, but its {length} row(s) do not fit "
         f"there in an out of {rows}"
+    )
+
+
+def overlapping(adaptor: str, k: Any, begin: Any, end: Any, is_placed: bool) -> ValueError:
+    remedy = (
+        "out_offsets must leave room for each segment's rows"
+        if is_placed
+        else "where begins and ends overlap, give each segment its own place with out_offsets= "
+        "and out="
+    )
+    return ValueError(
+        f"{adaptor}: the results of segment {k}, in rows {begin}:{end}, overlap another "
+        f"segment's; {remedy}"
     )

@@ -23,6 +23,7 @@ from senders.algorithms._internal import (
     kind_of_number,
     known_operator,
     must_run_in_order,
+    overlapping,
     require_count,
 )
 
@@ -63,7 +64,9 @@ from ._readers import Arguments
 from ._script import Script
 from ._steps import argument_of
 from ._symbols import value_of
+from .families._family import Family
 from .families._fold import FOLD
+from .families._overlaps import CheckedForOverlaps
 from .families._serial import SERIAL
 
 
@@ -161,6 +164,9 @@ class _Builder:
         is_short = has_short_code(program)  # The methods that describe segments do not count.
         program.sites.step = len(self._before)
         self._describe_segments()
+        may_overlap = scan is not None and self._call.segments.may_overlap
+        target = (self._outputs or self._columns)[0]
+        self._describe_target(target, may_overlap)
 
         sequential = bool(scan and scan.policy is seq)
         sequential |= must_run_in_order(self._step.op, [kind.dtype for kind in kinds])
@@ -168,6 +174,7 @@ class _Builder:
             counted=self._call.segments.number is not None,
             gathered=spelling == "begins",
             placed="out_offsets" in self._arrays,
+            may_overlap=may_overlap,
             reduces=scan is None,
             reverse=bool(scan and scan.reverse),
             exclusive=bool(scan and scan.exclusive),
@@ -177,7 +184,9 @@ class _Builder:
             may_fail=may_fail,
         )
         row_bytes = np.dtype([("", kind.dtype) for kind in kinds], align=True).itemsize
-        family = SERIAL if sequential else FOLD
+        family: Family = SERIAL if sequential else FOLD
+        if may_overlap:
+            family = CheckedForOverlaps(family, *target.slots)
         return Kernel(
             family, program, details, row_bytes=row_bytes, is_short=is_short, sequential=sequential
         )
@@ -292,6 +301,17 @@ class _Builder:
             program.code.emit(f"return {self._breaks(spelling).code};")
         with define_method(program, "bool check(const i64 k, Fault& fault)"):
             self._check(spelling)
+
+    def _describe_target(self, target: Array, may_overlap: bool) -> None:
+        """The methods of `include/overlaps.h`."""
+        program = self._program
+        room = f"{target.code}.shape[0]" if may_overlap else "0"
+        program.struct.declare(f"INLINE i64 room() const {{ return {room}; }}")
+        with define_method(program, "bool refuse_overlap(i64 k, i64 begin, i64 end, Fault& fault)"):
+            if may_overlap:
+                where = (Number(INT, it) for it in ("k", "begin", "end"))
+                is_placed = Known("out_offsets" in self._arrays)
+                program.sites.fail(overlapping, Known(self._step.name), *where, is_placed)
 
     def _breaks(self, spelling: str) -> Number:
         if spelling == "keys":

@@ -14,7 +14,7 @@ struct Scratch {
     INLINE Scratch(const Launch& launch, const Layout& layout) {
         blocks = greatest(1LL, ceil_div(launch.size, TILE));
         tiles_each = Program::gathered ? greatest(1LL, ceil_div(layout.positions, blocks * TILE)) : 1;
-        first_boundaries = (i64*)launch.scratch;
+        first_boundaries = (i64*)scratch_of(layout.program);
         look_back.tiles = (State*)(first_boundaries + blocks + 1);
         look_back.groups = look_back.tiles + blocks;
     }

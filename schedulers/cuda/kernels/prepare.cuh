@@ -24,3 +24,18 @@ INLINE void prepare_segments(const Program& program, const Layout& layout) {
     }
     folder.report();
 }
+
+template <bool Marks> INLINE void check_overlaps(const Program& program) {
+    if (!Program::may_overlap || program.launch.is_skipped()) return;
+    Folder folder{program};
+    for (i64 k = grid_thread(); k < program.count(); k += grid_threads()) check_overlap<Marks>(folder, k);
+    folder.report();
+}
+
+extern "C" __global__ void __launch_bounds__(256) mark_starts(const __grid_constant__ Program program) {
+    check_overlaps<true>(program);
+}
+
+extern "C" __global__ void __launch_bounds__(256) find_overlaps(const __grid_constant__ Program program) {
+    check_overlaps<false>(program);
+}

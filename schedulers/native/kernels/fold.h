@@ -18,7 +18,7 @@ struct Chunks {
     const Program program;  // No store can change a copy, so its fields stay in registers.
     const Layout layout{program};
     Folder folder{program};
-    Chunk* const chunks = (Chunk*)program.launch.scratch;
+    Chunk* const chunks = (Chunk*)scratch_of(program);
     const i64 span = greatest(CHUNK, ceil_div(layout.positions, count(program.launch)));
 
     static INLINE i64 count(const Launch& launch) { return greatest(1LL, ceil_div(launch.size, CHUNK)); }
@@ -43,6 +43,10 @@ struct Chunks {
             if (!is_plain_segment(program, k)) prepare_segment(folder, k);
         for (i64 k = task * outside; k < least((task + 1) * outside, count_outside(layout)); ++k)
             prepare_outside(folder, layout, k);
+    }
+
+    template <bool Marks> INLINE void check_overlaps(i64 task) {
+        for (i64 k = task * CHUNK; k < least((task + 1) * CHUNK, layout.count); ++k) check_overlap<Marks>(folder, k);
     }
 
     INLINE void first_pass(i64 number) {
@@ -90,6 +94,11 @@ static void work(Member member) {
     if constexpr (Program::counted) {
         const i64 tasks = ceil_div(greatest(program.rows() / 8, program.count()) + 1, CHUNK);
         member.phase(tasks, [&](i64 task) { Chunks{program}.prepare(task, tasks); });
+    }
+    if constexpr (Program::may_overlap) {
+        const i64 tasks = ceil_div(program.count(), CHUNK);
+        member.phase(tasks, [&](i64 task) { Chunks{program}.check_overlaps<true>(task); });
+        member.phase(tasks, [&](i64 task) { Chunks{program}.check_overlaps<false>(task); });
     }
     member.phase(chunks, [&](i64 number) { Chunks{program}.first_pass(number); });
     if constexpr (!Program::sequential) {

@@ -25,9 +25,9 @@ class Family(ABC):
     `least` and `greatest` where no decision is needed.
     """
 
-    cpu_header: ClassVar[str]  # in `native/kernels/`
-    cuda_header: ClassVar[str]  # in `cuda/kernels/`
-    cuda_entries: ClassVar[tuple[str, ...]]
+    cpu_header: str  # in `native/kernels/`
+    cuda_header: str  # in `cuda/kernels/`
+    cuda_entries: tuple[str, ...]
     # A kernel that waits for its turn by itself may be started early, and can end a loop's round.
     waits_for_turn: ClassVar[bool] = False
     runs_when_empty: ClassVar[bool] = False

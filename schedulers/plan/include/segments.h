@@ -4,6 +4,7 @@
 // scan is reversed, and through the segment's own beginning where segments are gathered.
 // Position 0 always begins a segment.
 #pragma once
+#include "overlaps.h"
 
 using Row = Program::Row;
 
@@ -121,11 +122,24 @@ struct Folder {
 INLINE void prepare_segment(Folder& folder, i64 k) {
     const Program& program = folder.program;
     if (folder.ok) folder.note(program.check(k, folder.fault), k);
+    if constexpr (Program::may_overlap) Starts(program, k).clear();
     if constexpr (Program::reduces) {
         if (k < program.count() && program.offset(k) == program.offset(k + 1))
             folder.write(k, folder.initial(k));
     }
 }
+
+// Item `k` of each of the two passes that follow, where segments could write the same rows.
+template <bool Marks> INLINE void check_overlap(Folder& folder, i64 k) {
+    if constexpr (Program::may_overlap) {
+        const Starts starts(folder.program, k);
+        if (folder.ok && (Marks ? starts.mark() : starts.holds_another()))
+            folder.note(folder.program.refuse_overlap(k, starts.begin, starts.end, folder.fault), k);
+    }
+}
+
+// The launch's scratch, after what those passes use.
+INLINE char* scratch_of(const Program& program) { return program.launch.scratch + Starts::bytes(program); }
 
 // Whether `prepare_segment` has nothing to do. This has no branch, so that its loads overlap.
 INLINE bool is_plain_segment(const Program& program, i64 k) {
