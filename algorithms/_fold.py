@@ -41,7 +41,7 @@ from ._columns import (
     split_values,
     substituted,
 )
-from ._operators import Accumulator, accumulators_for, identity_of, known_operator
+from ._operators import Accumulator, accumulators_for, carried_type, identity_of, known_operator
 from ._promotion import kind_of_number
 from ._segments import BoundSegments, Segments
 from ._slowness import warn_if_slow
@@ -95,6 +95,11 @@ class Fold(Step):
     @property
     def result_name(self) -> str:
         return f"{self.name}: the result of {name_of(self.op)}"
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether the caller asked for a plain left fold."""
+        return False
 
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         raise NotImplementedError
@@ -249,7 +254,7 @@ class Folder:
         """The fold of each prefix of `first` and the segment."""
         gathered = self._gathered(first, segment)
         if self._ufunc is not None and all(map(self._keeps_type, gathered)):
-            return [self._ufunc.accumulate(column, dtype=column.dtype) for column in gathered]
+            return [self._accumulated(self._ufunc, column) for column in gathered]
         rows: Iterator[Row] = zip(*gathered, strict=True)
         total = next(rows)
         for position, row in enumerate(rows, 1):
@@ -257,6 +262,10 @@ class Folder:
             for column, item in zip(gathered, total, strict=True):
                 column[position] = item
         return gathered
+
+    def _accumulated(self, ufunc: np.ufunc, column: NDArray[Any]) -> NDArray[Any]:
+        carried = column.dtype if self._step.is_sequential else carried_type(ufunc, column.dtype)
+        return ufunc.accumulate(column, dtype=carried).astype(column.dtype, copy=False)
 
     def _keeps_type(self, column: NDArray[Any]) -> bool:
         assert self._ufunc is not None

@@ -16,6 +16,7 @@ from ._map import ForEach, ForEachN, Map, MapCall, Transform
 from ._operators import (
     Accumulator,
     accumulators_for,
+    carried_type,
     identity_of,
     known_operator,
     must_run_in_order,
@@ -44,6 +45,7 @@ __all__ = [
     "Transform",
     "accumulators_for",
     "argument_form",
+    "carried_type",
     "decreasing",
     "host_array",
     "identity_of",

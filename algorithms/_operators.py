@@ -50,7 +50,12 @@ _ASSOCIATIVE_ON: dict[object, str] = {
     )
     for op in ops
 }
+_ROUNDING = np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2  # of those above
 _FLOAT32 = np.dtype(np.float32)
+_DOUBLED: dict[DType, DType] = {
+    _FLOAT32: np.dtype(np.float64),
+    np.dtype(np.complex64): np.dtype(np.complex128),
+}
 
 
 def known_operator(op: Callable[..., Any]) -> np.ufunc | None:
@@ -66,6 +71,14 @@ def must_run_in_order(op: Callable[..., Any], gathered: Sequence[DType]) -> bool
         return False
     kinds = _ASSOCIATIVE_ON.get(known_operator(op) or op, "")
     return any(category_of(dtype) not in kinds for dtype in gathered)
+
+
+def carried_type(op: Callable[..., Any], gathered: DType) -> DType:
+    """The type of a running total on the CPU, where a long run of roundings would add up.
+
+    A user's operator could tell a wider type from its own, so only built-ins get one.
+    """
+    return _DOUBLED.get(gathered, gathered) if known_operator(op) in _ROUNDING else gathered
 
 
 def identity_of(op: Callable[..., Any], dtype: DType, needed_by: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from senders import par
+from senders import par, seq
 from senders._internal import Policy, frozen_step, pipeable, require_policy
 
 from ._columns import host_array, written_array
@@ -27,6 +27,10 @@ class Scan(Fold):
             require_policy(self.policy, self.name)
         if self.segments.choice.is_placed and self.out is None:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.policy is seq
 
     def _options(self) -> Hashable:
         return not self.exclusive, not self.reverse, self.policy is par

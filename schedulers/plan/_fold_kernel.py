@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders import seq
 from senders._internal import View, function_form, name_of
 from senders.algorithms._internal import (
     Accumulator,
@@ -19,6 +18,7 @@ from senders.algorithms._internal import (
     Scan,
     SegmentedReduce,
     accumulators_for,
+    carried_type,
     identity_of,
     kind_of_number,
     known_operator,
@@ -162,14 +162,16 @@ class _Builder:
         may_fail |= program.sites.may_fail and has_init
         details = self._write()
         is_short = has_short_code(program)  # The methods that describe segments do not count.
+        sequential = self._step.is_sequential or must_run_in_order(
+            self._step.op, [kind.dtype for kind in kinds]
+        )
+        self._describe_totals(sequential)
         program.sites.step = len(self._before)
         self._describe_segments()
         may_overlap = scan is not None and self._call.segments.may_overlap
         target = (self._outputs or self._columns)[0]
         self._describe_target(target, may_overlap)
 
-        sequential = bool(scan and scan.policy is seq)
-        sequential |= must_run_in_order(self._step.op, [kind.dtype for kind in kinds])
         program.struct.define(
             counted=self._call.segments.number is not None,
             gathered=spelling == "begins",
@@ -273,6 +275,34 @@ class _Builder:
             is_pure = not program.facts.has_effects
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
         return details or never_stored(program, row, outputs)
+
+    def _describe_totals(self, sequential: bool) -> None:
+        """How the CPU keeps a long fold accurate. A GPU's order of folding does that by itself."""
+        program, op, kinds = self._program, self._step.op, self._number_types
+        wide = kinds if sequential else [NumberType(carried_type(op, it.dtype)) for it in kinds]
+        is_coarse = any(
+            it.is_half or (it.category, it.dtype.itemsize) in (("f", 4), ("c", 8)) for it in wide
+        )
+        program.struct.define(pairwise=is_coarse and not sequential and not known_operator(op))
+
+        def give(row: Sequence[Number], to: Sequence[NumberType]) -> str:
+            codes = (cast(number, kind).code for number, kind in zip(row, to, strict=True))
+            return f"{{{', '.join(codes)}}}"
+
+        if wide == kinds:
+            program.struct.declare("using Total = Row;")
+        else:
+            declare_row(program, "Total", wide)
+            with define_method(
+                program,
+                "bool combine(const Total& left, const Total& right, Total& result, Fault& fault)",
+            ):
+                program.code.emit(f"result = {give(self._combined(wide), wide)};")
+        for signature, result in (
+            ("Total total_of(const Row& row)", give(row_in("row", kinds), wide)),
+            ("Row rounded(const Total& total)", give(row_in("total", wide), kinds)),
+        ):
+            program.struct.declare(f"static INLINE {signature} {{ return {result}; }}")
 
     def _at(self, array: Array, position: str) -> Number:
         return self._program.code.load(array, f"row_of({array.code}, {position})")

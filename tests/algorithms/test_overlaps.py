@@ -72,3 +72,10 @@ def test_one_overlap_among_many_shuffled_segments(compiled):
     ends[begins == 150_000] += 1
     with pytest.raises(ValueError, match="in rows 150000:150004"):
         run(compiled, segmented_scan(begins=begins, ends=ends), x)
+
+
+def test_an_overlap_across_many_empty_segments(place):
+    begins, ends = np.zeros((2, 50_000), int)
+    begins[-1], ends[0], ends[-1] = 2, 3, 4
+    with pytest.raises(ValueError, match="segment 0, in rows 0:3"):
+        run(place, segmented_scan(begins=begins, ends=ends), np.ones(4, int))

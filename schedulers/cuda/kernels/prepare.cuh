@@ -19,6 +19,8 @@ INLINE void prepare_segments(const Program& program, const Layout& layout) {
             for (; pending; pending &= pending - 1)
                 prepare_segment(folder, first + (__ffs(pending) - 1) * grid_threads());
         }
+        if constexpr (Program::may_overlap)
+            for (i64 k = grid_thread(); k < layout.count; k += grid_threads()) Starts(program, k).clear();
         for (i64 k = grid_thread(); k < count_outside(layout); k += grid_threads())
             prepare_outside(folder, layout, k);
     }

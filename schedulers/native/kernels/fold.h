@@ -3,16 +3,21 @@
 //
 // A chunk finishes at once all that follows its first head. What comes before that is its *lead*,
 // which needs the carry from the chunks before, and is finished in a second pass.
+//
+// Along a long segment, the roundings of 32-bit floats would add up. So a built-in operator carries
+// a `Total` of doubles, and a user's is applied pairwise where `Program::pairwise` says so.
 #pragma once
-#include "segments.h"
+#include "disjoint.h"
+#include "pairwise.h"
 #include "team.h"
 
 struct Chunk {
-    Row tail;   // the fold from the last head, or of the whole chunk if it has none
-    Row carry;  // the fold of the lead's segment up to this chunk
+    Total tail;   // the fold from the last head, or of the whole chunk if it has none
+    Total carry;  // the fold of the lead's segment up to this chunk
     i64 segment, lead_end;
+    bool tail_is_long, lead_is_long;  // whether those segments are folded pairwise
 };
-static_assert(sizeof(Chunk) <= 2 * sizeof(Row) + 32, "the host reserves this much");
+static_assert(sizeof(Chunk) <= 4 * sizeof(Row) + 40, "the host reserves this much");
 
 struct Chunks {
     const Program program;  // No store can change a copy, so its fields stay in registers.
@@ -33,8 +38,21 @@ struct Chunks {
         return position;
     }
 
-    INLINE void finish(i64 k, i64 end, const Row& total) {
-        if (Program::reduces && layout.boundary(k + 1) == end) folder.write(k, total);
+    INLINE void finish(i64 k, i64 end, const Total& total) {
+        if (Program::reduces && layout.boundary(k + 1) == end) folder.write(k, Program::rounded(total));
+    }
+
+    // A shorter segment is scanned exactly as a loop would.
+    INLINE bool is_long(i64 k, i64 head, i64 stop) const {
+        const i64 limit = head + 2 * span + 1;
+        return limit <= layout.positions && end_of(k, stop, limit) == limit;
+    }
+
+    template <bool Writes> INLINE Total extend(i64 k, i64 begin, i64 end, const Total& total, bool is_long) {
+        // Leaves overlap in time, which also pays for widening where nothing is written.
+        if constexpr (Program::pairwise || (!Writes && !is_same<Total, Row>))
+            if (is_long) return extend_pairwise<Writes>(program, folder, k, begin, end, total);
+        return folder.extend<Writes>(layout, k, begin, end, total);
     }
 
     INLINE void prepare(i64 task, i64 tasks) {
@@ -43,10 +61,6 @@ struct Chunks {
             if (!is_plain_segment(program, k)) prepare_segment(folder, k);
         for (i64 k = task * outside; k < least((task + 1) * outside, count_outside(layout)); ++k)
             prepare_outside(folder, layout, k);
-    }
-
-    template <bool Marks> INLINE void check_overlaps(i64 task) {
-        for (i64 k = task * CHUNK; k < least((task + 1) * CHUNK, layout.count); ++k) check_overlap<Marks>(folder, k);
     }
 
     INLINE void first_pass(i64 number) {
@@ -58,25 +72,52 @@ struct Chunks {
         chunk.segment = k;
         chunk.lead_end = end_of(k, begin, end);
         if (chunk.lead_end == end && !Program::sequential)
-            chunk.tail = folder.extend<false>(layout, k, begin + 1, end, folder.read(layout.source(begin, k)));
+            chunk.tail = extend<false>(k, begin + 1, end, folder.take(layout.source(begin, k)), true);
 
-        for (i64 head = chunk.lead_end; head < end && folder.ok;) {
+        i64 head = chunk.lead_end;
+        chunk.tail_is_long = false;
+        while (head < end && folder.ok) {
             const i64 stop = end_of(++k, head + 1, Program::sequential ? layout.positions : end);
             if (stop == head) continue;
+            if (Program::pairwise && stop == end && is_long(k, head, stop)) break;
             chunk.tail = folder.run<!Program::reduces>(layout, k, head, stop);
             finish(k, stop, chunk.tail);
             head = stop;
         }
+        if (Program::pairwise && head < end && folder.ok) {
+            const Total first = folder.start<!Program::reduces>(layout, k, head);
+            chunk.tail = extend<!Program::reduces>(k, head, end, first, chunk.tail_is_long = true);
+        }
     }
 
+    INLINE bool has_lead_only(i64 number) const {
+        return begin_of(number) < layout.positions && chunks[number].lead_end == begin_of(number + 1);
+    }
+
+    // Gives each of the chunks [first, last) its carry, and returns the fold of their tails.
+    Total carry_across(i64 first, i64 last, const Total& carry) {
+        if (last - first == 1) {
+            chunks[first].carry = carry;
+            return chunks[first].tail;
+        }
+        const i64 middle = first + (last - first) / 2, near = layout.forwards(begin_of(middle));
+        const Total left = carry_across(first, middle, carry);
+        const Total right = carry_across(middle, last, folder.combine(carry, left, near));
+        return folder.combine(left, right, near);
+    }
+
+    // Takes each chunk that has a head with the run of those after it that have none.
     INLINE void find_carries() {
-        Row carry = {};
-        for (i64 number = 0; begin_of(number) < layout.positions; ++number) {
-            Chunk& chunk = chunks[number];
-            chunk.carry = carry;
-            const bool has_head = chunk.lead_end < begin_of(number + 1);
-            carry = has_head ? chunk.tail : folder.combine(carry, chunk.tail, layout.forwards(begin_of(number)));
-            if (!has_head) finish(chunk.segment, chunk.lead_end, carry);
+        for (i64 head = 0, next; begin_of(head) < layout.positions; head = next) {
+            Total carry = chunks[head].tail;
+            for (next = head + 1; has_lead_only(next);) ++next;
+            if (next > head + 1) {
+                carry = folder.combine(carry, carry_across(head + 1, next, carry), layout.forwards(begin_of(head + 1)));
+                finish(chunks[next - 1].segment, begin_of(next), carry);
+            }
+            if (begin_of(next) < layout.positions) chunks[next].carry = carry;
+            for (i64 later = head + 1; later <= next && begin_of(later) < layout.positions; ++later)
+                chunks[later].lead_is_long = chunks[head].tail_is_long;
         }
     }
 
@@ -84,7 +125,7 @@ struct Chunks {
         const Chunk& chunk = chunks[number];
         const i64 begin = begin_of(number), end = chunk.lead_end;
         if (begin == end || (Program::reduces && end == begin_of(number + 1))) return;
-        finish(chunk.segment, end, folder.extend<!Program::reduces>(layout, chunk.segment, begin, end, chunk.carry));
+        finish(chunk.segment, end, extend<!Program::reduces>(chunk.segment, begin, end, chunk.carry, chunk.lead_is_long));
     }
 };
 
@@ -95,11 +136,7 @@ static void work(Member member) {
         const i64 tasks = ceil_div(greatest(program.rows() / 8, program.count()) + 1, CHUNK);
         member.phase(tasks, [&](i64 task) { Chunks{program}.prepare(task, tasks); });
     }
-    if constexpr (Program::may_overlap) {
-        const i64 tasks = ceil_div(program.count(), CHUNK);
-        member.phase(tasks, [&](i64 task) { Chunks{program}.check_overlaps<true>(task); });
-        member.phase(tasks, [&](i64 task) { Chunks{program}.check_overlaps<false>(task); });
-    }
+    if constexpr (Program::may_overlap) check_overlaps(member);
     member.phase(chunks, [&](i64 number) { Chunks{program}.first_pass(number); });
     if constexpr (!Program::sequential) {
         member.phase(1, [&](i64) { Chunks{program}.find_carries(); });

@@ -43,7 +43,7 @@ class FoldFamily(Family):
         return size // CHUNK + 1
 
     def cpu_scratch(self, launch: Launch) -> int:
-        return (launch.size // CHUNK + 1) * (2 * launch.kernel.row_bytes + 32)
+        return (launch.size // CHUNK + 1) * (4 * launch.kernel.row_bytes + 40)
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         threads, items, words = _tiling_of(kernel)

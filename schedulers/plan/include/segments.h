@@ -7,6 +7,7 @@
 #include "overlaps.h"
 
 using Row = Program::Row;
+using Total = Program::Total;  // what one thread carries along: a row, perhaps of wider floats
 
 struct Layout {
     const Program& program;
@@ -83,8 +84,8 @@ struct Folder {
         return made;
     }
     INLINE Row read(i64 row) { return read(row, program.fetch(row)); }
-    INLINE Row combine(const Row& left, const Row& right, i64 near) {
-        Row made = right;
+    template <class T> INLINE T combine(const T& left, const T& right, i64 near) {
+        T made = right;
         if (ok) note(program.combine(left, right, made, fault), near);
         return made;
     }
@@ -97,20 +98,29 @@ struct Folder {
         if (ok) note(program.write(row, total, fault), row);
     }
 
-    // Folds the positions [begin, end) with which segment k starts.
-    template <bool Writes> INLINE Row run(const Layout& layout, i64 k, i64 begin, i64 end) {
-        if (Program::has_init) return extend<Writes>(layout, k, begin, end, initial(layout.segment(k)));
+    INLINE Total take(i64 row) { return Program::total_of(read(row)); }
+
+    // The total with which segment k starts. If that is its first row, `begin` moves past it.
+    template <bool Writes> INLINE Total start(const Layout& layout, i64 k, i64& begin) {
+        if (Program::has_init) return Program::total_of(initial(layout.segment(k)));
         const Row first = read(layout.source(begin, k));
         if (Writes) write(layout.target(begin, k), first);
-        return extend<Writes>(layout, k, begin + 1, end, first);
+        ++begin;
+        return Program::total_of(first);
+    }
+
+    // Folds the positions [begin, end) with which segment k starts.
+    template <bool Writes> INLINE Total run(const Layout& layout, i64 k, i64 begin, i64 end) {
+        const Total first = start<Writes>(layout, k, begin);
+        return extend<Writes>(layout, k, begin, end, first);
     }
 
     // Folds later positions of segment k on to `total`.
-    template <bool Writes> INLINE Row extend(const Layout& layout, i64 k, i64 begin, i64 end, Row total) {
+    template <bool Writes> INLINE Total extend(const Layout& layout, i64 k, i64 begin, i64 end, Total total) {
         for (i64 position = begin; position < end && ok; ++position) {
             const i64 row = layout.source(position, k);
-            const Row next = combine(total, read(row), row);
-            if (Writes) write(layout.target(position, k), Program::exclusive ? total : next);
+            const Total next = combine(total, take(row), row);
+            if (Writes) write(layout.target(position, k), Program::rounded(Program::exclusive ? total : next));
             total = next;
         }
         return total;
@@ -122,14 +132,13 @@ struct Folder {
 INLINE void prepare_segment(Folder& folder, i64 k) {
     const Program& program = folder.program;
     if (folder.ok) folder.note(program.check(k, folder.fault), k);
-    if constexpr (Program::may_overlap) Starts(program, k).clear();
     if constexpr (Program::reduces) {
         if (k < program.count() && program.offset(k) == program.offset(k + 1))
             folder.write(k, folder.initial(k));
     }
 }
 
-// Item `k` of each of the two passes that follow, where segments could write the same rows.
+// Item `k` of each of the two passes that follow `Starts::clear`, where segments could write the same rows.
 template <bool Marks> INLINE void check_overlap(Folder& folder, i64 k) {
     if constexpr (Program::may_overlap) {
         const Starts starts(folder.program, k);
