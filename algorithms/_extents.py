@@ -15,11 +15,11 @@ from senders._internal import (
     frozen_step,
     function_form,
     interruptible,
-    pipeable,
     spell,
 )
 
 from ._columns import MAX_DIMENSIONS
+from ._mistakes import algorithm
 from ._slowness import warn_if_slow
 
 
@@ -54,7 +54,7 @@ class ForEachInExtents(Bulk):
         return f"{self.name}({self.extents}, {spell(self.fn)}{order})"
 
 
-@pipeable
+@algorithm
 def for_each_in_extents(
     extents: Iterable[SupportsIndex], fn: Callable[..., object], *, order: Literal["C", "F"] = "C"
 ) -> Bulk:

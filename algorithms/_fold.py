@@ -1,6 +1,8 @@
 """What scans and reductions share: their arguments, and folding rows in plain Python."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,6 +43,7 @@ from ._columns import (
     split_values,
     substituted,
 )
+from ._mistakes import is_ambiguous, mistaken_operator, warn_of_ambiguity
 from ._operators import Accumulator, accumulators_for, carried_type, identity_of, known_operator
 from ._promotion import kind_of_number
 from ._segments import BoundSegments, Segments
@@ -77,8 +80,11 @@ class Fold(Step):
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        if not callable(self.op):
-            require_callable(self.op, f"{self.name}(op)")
+        if self.op is not operator.add and type(self.op) is not FunctionType:
+            if not callable(self.op):
+                require_callable(self.op, f"{self.name}(op)")
+            if error := mistaken_operator(self.name, self.op):
+                raise error
 
     def _form(self) -> Form:
         choice, taken = self.segments.choice, None
@@ -165,13 +171,15 @@ class Fold(Step):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         call = self.bind(completion.values)
         folder = Folder(self, call)
+        if is_ambiguous(self.op, len(call.columns)):
+            warn_of_ambiguity(self)
         if known_operator(self.op) is None:  # NumPy runs the others.
             warn_if_slow(self, call.columns[0].size, completion.place, env)
         while True:
             try:
                 with np.errstate(all="ignore"):  # Kernels do not warn either.
                     return Completion(VALUE, self._run(call, folder), completion.place)
-            except _Widened:
+            except Widened:
                 pass  # Nothing of the caller's is written yet: `out` fixes the type.
 
     def _run(self, call: FoldCall, folder: "Folder") -> tuple[Any, ...]:
@@ -186,7 +194,7 @@ class Fold(Step):
         return before._replace(values=values, samples=None).may_raise()
 
 
-class _Widened(Exception):
+class Widened(Exception):
     """The operator returned a wider type, so the fold must start again in that type."""
 
 
@@ -227,6 +235,9 @@ class Folder:
         row = self._inits and [init[segment] if np.ndim(init) else init for init in self._inits]
         return None if row is None else self._converted(row)
 
+    def row(self, index: int) -> Row:
+        return self._converted([column[index] for column in self.columns])
+
     def _converted(self, row: Sequence[Any]) -> Row:
         return tuple(
             it.gathered.type(item) for it, item in zip(self.accumulators, row, strict=True)
@@ -258,7 +269,7 @@ class Folder:
         rows: Iterator[Row] = zip(*gathered, strict=True)
         total = next(rows)
         for position, row in enumerate(rows, 1):
-            total = self._combine(total, row)
+            total = self.combine(total, row)
             for column, item in zip(gathered, total, strict=True):
                 column[position] = item
         return gathered
@@ -272,7 +283,7 @@ class Folder:
         return set(self._ufunc.resolve_dtypes((column.dtype, column.dtype, None))) == {column.dtype}
 
     @interruptible
-    def _combine(self, left: Row, right: Row) -> Row:
+    def combine(self, left: Row, right: Row) -> Row:
         if self._ufunc is not None:
             result = tuple(map(self._ufunc, left, right))
         else:
@@ -287,5 +298,5 @@ class Folder:
         admitted = [it.admitting(kind) for it, kind in zip(self.accumulators, kinds, strict=True)]
         if admitted != list(self.accumulators):
             self.accumulators = admitted
-            raise _Widened
+            raise Widened
         return self._converted(result)

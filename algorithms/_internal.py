@@ -1,5 +1,6 @@
 """What the other packages may use of this one. None of it is public."""
 
+from ._associativity import counterexample
 from ._columns import (
     MAX_DIMENSIONS,
     Arg,
@@ -13,6 +14,7 @@ from ._columns import (
 from ._extents import ForEachInExtents
 from ._fold import Fold, FoldCall
 from ._map import ForEach, ForEachN, Map, MapCall, Transform
+from ._mistakes import is_ambiguous, warn_of_ambiguity
 from ._operators import (
     Accumulator,
     accumulators_for,
@@ -46,9 +48,11 @@ __all__ = [
     "accumulators_for",
     "argument_form",
     "carried_type",
+    "counterexample",
     "decreasing",
     "host_array",
     "identity_of",
+    "is_ambiguous",
     "kind_of_number",
     "known_operator",
     "misplaced",
@@ -60,4 +64,5 @@ __all__ = [
     "require_count",
     "split_values",
     "substituted",
+    "warn_of_ambiguity",
 ]

@@ -25,7 +25,6 @@ from senders._internal import (
     function_form,
     interruptible,
     name_of,
-    pipeable,
     require_accepts,
     require_callable,
     spell,
@@ -43,6 +42,7 @@ from ._columns import (
     substituted,
     written_array,
 )
+from ._mistakes import algorithm
 from ._promotion import kind_of_number, type_of_results
 from ._slowness import warn_if_slow
 
@@ -199,7 +199,7 @@ class Transform(Map):
         return before._replace(values=ANY_VALUES, counted=False, samples=None).may_raise()
 
 
-@pipeable
+@algorithm
 def for_each(fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
     """Call `fn(*row)` on each row of the columns, and send the same arrays on.
 
@@ -212,13 +212,13 @@ def for_each(fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
     return ForEach(fn, inplace)
 
 
-@pipeable
+@algorithm
 def for_each_n(n: SupportsIndex, fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
     """A `for_each` of the first `n` rows, in C order."""
     return ForEachN(fn, inplace, as_count(n, "for_each_n: n"))
 
 
-@pipeable
+@algorithm
 def transform(fn: Callable[..., Any], *, out: Any = None) -> Transform:
     """Send new columns that hold `fn(*row)` for each row; a tuple makes several.
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._internal import pipeable
-
 from ._columns import written_array
 from ._fold import Fold, FoldCall, Folder
+from ._mistakes import algorithm
 from ._segments import WHOLE, BoundSegments, segments_from
 
 
@@ -58,7 +57,7 @@ class Reduce(SegmentedReduce):
         return tuple(output[0] for output in self._totals(call, folder))
 
 
-@pipeable
+@algorithm
 def reduce(op: Callable[..., Any] = operator.add, *, init: Any = None, dtype: Any = None) -> Reduce:
     """Send a number for each column: the fold of all rows, in order, under `op(left, right)`.
 
@@ -69,7 +68,7 @@ def reduce(op: Callable[..., Any] = operator.add, *, init: Any = None, dtype: An
     return Reduce(op, WHOLE, init, None, dtype)
 
 
-@pipeable
+@algorithm
 def segmented_reduce(
     op: Callable[..., Any] = operator.add,
     *,

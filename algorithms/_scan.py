@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from senders import par, seq
-from senders._internal import Policy, frozen_step, pipeable, require_policy
+from senders._internal import Policy, frozen_step, require_policy
 
 from ._columns import host_array, written_array
 from ._fold import Fold, FoldCall, Folder
+from ._mistakes import algorithm
 from ._segments import WHOLE, BoundSegments, Positions, misplaced, overlapping, segments_from
 
 
@@ -22,8 +23,9 @@ class Scan(Fold):
     policy: Policy = par
 
     def __post_init__(self) -> None:
-        if not callable(self.op) or self.policy is not par:
+        if self.op is not operator.add:
             super().__post_init__()
+        if self.policy is not par:
             require_policy(self.policy, self.name)
         if self.segments.choice.is_placed and self.out is None:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
@@ -93,7 +95,7 @@ class SegmentedScan(Scan):
     name = "segmented_scan"
 
 
-@pipeable
+@algorithm
 def scan(
     op: Callable[..., Any] = operator.add,
     *,
@@ -116,7 +118,7 @@ def scan(
     return Scan(op, WHOLE, init, out, dtype, exclusive, reverse, policy)
 
 
-@pipeable
+@algorithm
 def segmented_scan(
     op: Callable[..., Any] = operator.add,
     *,

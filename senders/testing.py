@@ -1,8 +1,8 @@
-"""A kit for testing senders, adaptors and schedulers."""
+"""A kit for testing senders, adaptors, schedulers and operators."""
 
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ._adaptors import (
@@ -42,12 +42,14 @@ from ._core import (
     require_scheduler,
     require_sender,
 )
+from .algorithms._internal import counterexample
 
 __all__ = [
     "CheckingReceiver",
     "FailingScheduler",
     "SteppingScheduler",
     "StoppingScheduler",
+    "check_associative",
     "check_scheduler",
 ]
 
@@ -217,6 +219,27 @@ class StoppingScheduler:
 
     def __repr__(self) -> str:
         return "StoppingScheduler()"
+
+
+def check_associative(op: Callable[..., Any], *columns: Any) -> None:
+    """Raise `AssertionError`, showing three rows, if `op` is not associative beyond rounding.
+
+    `op` is called as `scan` and `reduce` call it, on a sample of the columns' rows and of their
+    totals. The sample is always the same, and passing on it is no proof.
+
+    >>> check_associative(max, [3, 1, 4])
+    >>> check_associative(lambda a, b: (a + b) / 2, [0, 4, 8])
+    Traceback (most recent call last):
+    AssertionError: <lambda> is not associative. With
+      a = 0.0  (row 0)
+      b = 4.0  (row 1)
+      c = 8.0  (row 2)
+    op(op(a, b), c) is 5.0, but op(a, op(b, c)) is 3.0
+    """
+    if not columns:
+        raise TypeError("check_associative needs rows to try; write check_associative(op, x)")
+    if complaint := counterexample(op, columns):
+        raise AssertionError(complaint)
 
 
 def check_scheduler(scheduler: Scheduler, *, timeout: float = 60) -> None:

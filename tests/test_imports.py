@@ -22,6 +22,7 @@ LAYERS = [
     "senders.schedulers.native",
     "senders.schedulers.cuda",
     "senders.schedulers",
+    "senders.testing",
 ]
 
 
@@ -39,7 +40,7 @@ FILES = {
 
 
 def package_of(module):
-    return max((it for it in LAYERS if module.startswith(it + ".")), key=len)
+    return max((it for it in LAYERS if f"{module}.".startswith(it + ".")), key=len)
 
 
 def statements_that_run(node):
@@ -82,8 +83,9 @@ def test_a_package_is_imported_only_through_its_interface():
 
 def test_the_folders_of_the_model_are_hidden_behind_it():
     inside = LAYERS[: LAYERS.index("senders") + 1]
+    allowed = [*inside, "senders.testing"]  # It stands beside those folders.
     assert [
-        (a, b) for a, b in ACROSS if package_of(a) not in inside and package_of(b) in inside[:-1]
+        (a, b) for a, b in ACROSS if package_of(a) not in allowed and package_of(b) in inside[:-1]
     ] == []
 
 

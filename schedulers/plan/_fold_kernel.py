@@ -20,11 +20,13 @@ from senders.algorithms._internal import (
     accumulators_for,
     carried_type,
     identity_of,
+    is_ambiguous,
     kind_of_number,
     known_operator,
     must_run_in_order,
     overlapping,
     require_count,
+    warn_of_ambiguity,
 )
 
 from ..compiler._internal import (
@@ -62,7 +64,7 @@ from ._map_kernel import (
 )
 from ._readers import Arguments
 from ._script import Script
-from ._steps import argument_of
+from ._steps import argument_of, origin_of
 from ._symbols import value_of
 from .families._family import Family
 from .families._fold import FOLD
@@ -91,6 +93,8 @@ def fold_kernel(
     """`running_lengths` is the scan of the segments' lengths, where they are gathered."""
     step, call = chain.fold, chain.call
     assert step is not None and call is not None
+    if is_ambiguous(step.op, len(call.columns)):  # Other lines of the user's may share the plan.
+        script.follow("{}({})", warn_of_ambiguity, origin_of(step), is_required=True)
     segments = call.segments
     arrays = (
         segments.arrays

@@ -37,8 +37,13 @@ class Pipeable(Protocol[P, A_co]):
     def __call__(self, sender: AnySender, /, *args: P.args, **kwargs: P.kwargs) -> AnySender: ...
 
 
-def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
-    """Let a function that makes an adaptor also take the sender, as its first argument."""
+def pipeable(
+    make: Callable[P, A_co], diagnose: Callable[..., TypeError | None] | None = None
+) -> Pipeable[P, A_co]:
+    """Let a function that makes an adaptor also take the sender, as its first argument.
+
+    `diagnose(make, args, kwargs, has_sender)` may give a better error for a call that failed.
+    """
     signature = inspect.signature(make)
     parameters = list(signature.parameters.values())
     takes_sender = bool(parameters) and parameters[0].annotation in (AnySender, "AnySender")
@@ -55,6 +60,9 @@ def pipeable(make: Callable[P, A_co]) -> Pipeable[P, A_co]:
         try:
             made = make(*args[1:], **kwargs) if has_sender else make(*args, **kwargs)
         except TypeError:
+            own = args[1:] if has_sender else args
+            if diagnose and (error := diagnose(make, own, kwargs, bool(has_sender))):
+                raise error from None
             if (
                 args
                 and not has_sender

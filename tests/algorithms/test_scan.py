@@ -298,7 +298,7 @@ def test_bfloat16_gathers_in_float32(place):
 @pytest.mark.parametrize("columns", [3, 5, 9, 15, 16, 17, 32])
 def test_rows_of_every_width_fit_a_tile(compiled, columns):
     x = np.arange(5000, dtype=np.int32)
-    for result in run(compiled, scan(max), *[x] * columns):
+    for result in run(compiled, scan(np.maximum), *[x] * columns):
         assert_same(result, x)
 
 
