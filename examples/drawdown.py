@@ -10,18 +10,27 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from senders import continues_on, fork_join, just, sync_wait
 from senders.algorithms import segmented_scan, transform
 from senders.schedulers import default_scheduler
 
 COLUMNS = ["symbol", "date", "price"]
+WEEKDAY = r"^[A-Za-z]+[,. ]+"  # in a date that does not name its month
+TIME = r"\d\d?:[\d:.]+"
+CLEAR_DATE = (
+    "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"  # The month has a name,
+    r"|^\D*\d{4}(?:\D{1,2}(?:0?[1-9]|1[0-2])(?!\d)|(?:0[1-9]|1[0-2])\d\d)"  # or follows the year,
+    r"|^Q?\d\d?\D+\d{4}$"  # or there is no day.
+)
 
 
 def peak_and_last(left: Any, right: Any) -> Any:
@@ -47,6 +56,8 @@ def statistics(offsets: Any, span: float) -> Any:
 
 
 def analysed(table: pd.DataFrame, span: float, scheduler: Any) -> pd.DataFrame:
+    if table.empty:
+        return table.assign(peak=[], drawdown=[], mean=[])
     table = table.sort_values(["symbol", "date"], kind="stable", ignore_index=True)
     offsets = np.cumsum([0, *table.groupby("symbol").size()])
     prices = just(table["price"]) | continues_on(scheduler)
@@ -88,12 +99,41 @@ def require(is_good: pd.Series, texts: pd.Series, problem: str) -> None:
         raise ValueError(f"line {line}: the {texts.name} {texts[line]!r} {problem}")
 
 
+def parsed(texts: pd.Series, form: str) -> pd.Series:
+    return pd.to_datetime(texts, format=form, errors="coerce", utc=True).dt.tz_localize(None)
+
+
+def read_dates(texts: pd.Series, date_format: str | None) -> pd.Series:
+    """Dates such as 05/02/2024 are read only if the file as a whole fits one order."""
+
+    dates = parsed(texts, date_format or "mixed")
+    require(dates.notna(), texts, "is not understood; pass --date-format, such as %Y-%m-%d")
+    if date_format:
+        return dates
+    days = texts.str.replace(TIME, "", regex=True)
+    has_year = (dates.dt.year > 1) & days.str.contains(r"\d")
+    require(has_year, texts, "has no certain year; pass --date-format, such as %b-%y for Nov-24")
+    is_clear = days.str.contains(CLEAR_DATE, case=False)
+    if is_clear.all():
+        return dates
+    bare = texts.str.replace(WEEKDAY, "", regex=True)
+    guess = guess_datetime_format(bare[is_clear.idxmin()]) or ""
+    orders = (re.sub("%[dm](.+)%[dm](?=.*%Y)", it, guess) for it in (r"%d\1%m", r"%m\1%d"))
+    readings = [it for form in orders if form and (it := parsed(bare, form)).notna().all()]
+    if len(readings) != 1:
+        require(
+            is_clear, texts, "can be read in several ways; pass --date-format, such as %d/%m/%Y"
+        )
+    return readings[0]
+
+
 def read_prices(
     path: Path, *, encoding: str = "utf-8-sig", decimal: str = ".", date_format: str | None = None
 ) -> pd.DataFrame:
-    rows = read_rows(path.read_text(encoding))
+    rows = read_rows(unicodedata.normalize("NFC", path.read_text(encoding)))
     require(rows["symbol"] != "", rows["symbol"], "is empty")
     spelled = rows["symbol"].str.normalize("NFKC").str.casefold().str.strip(".")
+    spelled = spelled.map(lambda it: "".join(filter(str.isprintable, it)))
     usual = rows["symbol"].groupby(spelled).transform("first")
     require(rows["symbol"] == usual, rows["symbol"], "is spelled differently on an earlier line")
 
@@ -104,20 +144,9 @@ def read_prices(
         rows["price"],
         f"is not a positive number such as 1234{decimal}5 (see --decimal)",
     )
-
-    if date_format is None:
-        is_ambiguous = rows["date"].str.match(r"\d\d?[-./]\d\d?[-./]|\d{1,7}$")
-        require(
-            ~is_ambiguous,
-            rows["date"],
-            "can be read in several ways; pass --date-format, such as %d/%m/%Y",
-        )
-    with warnings.catch_warnings(action="ignore"):
-        date = pd.to_datetime(
-            rows["date"], format=date_format or "mixed", errors="coerce", utc=True
-        )
-    require(date.notna(), rows["date"], "is not understood; pass --date-format, such as %Y-%m-%d")
-    return rows.assign(date=date.dt.tz_localize(None), price=price.astype(float))
+    with warnings.catch_warnings(action="ignore"):  # pandas warns of the guesses that we check.
+        date = read_dates(rows["date"], date_format)
+    return rows.assign(date=date, price=price.astype(float))
 
 
 def main() -> None:

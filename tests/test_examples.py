@@ -50,6 +50,15 @@ def test_drawdown_reads_a_spreadsheets_export(tmp_path):
     ("row", "words"),
     [
         ("A,01/02/2024,1", "line 2: the date '01/02/2024' can be read in several ways"),
+        ('A,"Mon, 05/02/2024",1', "line 2: the date 'Mon, 05/02/2024' can be read in several"),
+        ("A,13/02/2024,1\nA,02/14/2024,1", "line 2: the date '13/02/2024' can be read in several"),
+        ("A,2024-05-02,1\nA,2024-13-02,1", "line 3: the date '2024-13-02'"),
+        ("A,20112012,1", "line 2: the date '20112012'"),
+        ("A,05 02 24,1", "line 2: the date '05 02 24' can be read in several"),
+        ("A,Nov-24,1", "line 2: the date 'Nov-24' .*--date-format"),
+        ("A,10:30,1", "line 2: the date '10:30' has no certain year"),
+        ("A,today,1", "line 2: the date 'today'"),
+        ("A,2024-01-02,1\nA\u200b,2024-01-03,1", "line 3: the symbol .* is spelled differently"),
         ("A,soon,1", "line 2: the date 'soon'"),
         ("A,2024-01-02,", "line 2: the price ''"),
         ("A,2024-01-02,1,234.5", "line 2 has more fields"),
@@ -58,9 +67,41 @@ def test_drawdown_reads_a_spreadsheets_export(tmp_path):
     ],
 )
 def test_drawdown_names_the_line_that_it_cannot_read(tmp_path, row, words):
-    (path := tmp_path / "prices.csv").write_text(f"symbol,date,price\n{row}\n")
+    (path := tmp_path / "prices.csv").write_text(f"symbol,date,price\n{row}\n", "utf-8")
     with pytest.raises(ValueError, match=words):
         drawdown.read_prices(path)
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ["%a, %d/%m/%Y"],
+        ["%m/%d/%Y"],
+        ["%d.%m.%Y %H:%M"],
+        ["%Y%m%d"],
+        ["%d-%b-%y"],
+        ["%a %Y/%m/%d"],
+        ["%Y-%m-%dT%H:%M:%SZ", "%B %d, %Y"],
+    ],
+    ids=str,
+)
+def test_drawdown_reads_dates_that_have_one_meaning(tmp_path, forms):
+    dates = [pd.Timestamp(2024, 2, 5), pd.Timestamp(2024, 2, 13)]
+    rows = [f'A,"{date:{form}}",1' for date, form in zip(dates, forms * 2, strict=False)]
+    (path := tmp_path / "prices.csv").write_text("\n".join(["symbol,date,price", *rows]))
+    assert drawdown.read_prices(path)["date"].tolist() == dates
+
+
+def test_drawdown_takes_an_accent_however_it_is_composed(place, tmp_path):
+    rows = "symbol,date,price\nNestl\u00e9,2024-01-02,4\nNestle\u0301,2024-01-03,3\n"
+    (path := tmp_path / "prices.csv").write_text(rows, "utf-8")
+    table = drawdown.analysed(drawdown.read_prices(path), 5, place)
+    assert (set(table["symbol"]), table["drawdown"].tolist()) == ({"Nestl\u00e9"}, [0, -0.25])
+
+
+def test_drawdown_of_no_prices_is_empty(place, tmp_path):
+    (path := tmp_path / "prices.csv").write_text("symbol,date,price\n")
+    assert drawdown.analysed(drawdown.read_prices(path), 5, place).shape == (0, 6)
 
 
 def test_maxwell_gives_the_published_values(compiled):
