@@ -88,9 +88,9 @@ def _complaint(folder: Folder, triple: Triple) -> str | None:
                 continue  # An overflow is rounding too.
             size = max((abs(it) for it in (*given, *made) if np.isfinite(it)), default=0)
             slack = size * _roundoff(one)
-            # Cancellation can magnify what was rounded in another column.
-            slack += sum(abs(op(it, c)[k] - one) for it in _nudged(ab, a, b))
-            slack += sum(abs(op(a, it)[k] - other) for it in _nudged(bc, b, c))
+            if abs(one - other) > slack:  # Cancellation can magnify another column's rounding.
+                slack += sum(abs(op(it, c)[k] - one) for it in _nudged(ab, a, b))
+                slack += sum(abs(op(a, it)[k] - other) for it in _nudged(bc, b, c))
             if abs(one - other) <= slack:
                 continue
         lines = [

@@ -73,7 +73,7 @@ def mistaken_operator(adaptor: str, op: Any) -> TypeError | None:
         takes, call = "one", "transform({2}) | {0}(np.add{1})"
     else:
         return None
-    name, rest = _written(op, "op"), ", ..." * adaptor.startswith("segmented")
+    name, rest = _written(op, "op"), ", ..." * (adaptor not in ("scan", "reduce"))
     return TypeError(
         f"{adaptor} needs an operator that combines two values, but {name} takes {takes}; "
         f"write {call.format(adaptor, rest, name)}"
