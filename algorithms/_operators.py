@@ -44,7 +44,8 @@ _ASSOCIATIVE_ON: dict[object, str] = {
     for kinds, *ops in (
         ("biufc", np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax),
         ("biufc", np.logical_and, np.logical_or, np.logical_xor),
-        ("biu", np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.gcd, math.gcd),
+        ("biu", np.bitwise_and, np.bitwise_or, np.bitwise_xor),
+        ("iu", np.gcd, math.gcd),
         ("f", np.hypot, math.hypot, np.logaddexp, np.logaddexp2, np.copysign, math.copysign),
         ("b", np.equal, np.not_equal),
     )

@@ -1,6 +1,7 @@
 """Built-in operators give what a loop gives, whether or not they are associative."""
 
 import functools
+import itertools
 import math
 import operator
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from senders.algorithms import reduce, scan, segmented_reduce, segmented_scan, transform
+from senders.algorithms._internal import must_run_in_order
 
 from ..support import assert_same, one, ranges_of, run, serial_reduce, serial_scan
 
@@ -76,3 +78,18 @@ def test_an_empty_difference_gives_init(place):
 
 def test_every_operator_takes_each_column_by_itself(place):
     assert run(place, reduce(operator.floordiv), [100, 5, 2], [81, 3, 3]) == (10, 9)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "float32", "complex64"])
+def test_every_ufunc_that_kernels_regroup_is_associative(dtype):
+    values = np.array([0, 1, 2, 1, -1, 0, 127, -128, 6, 3]).astype(dtype)
+    tried = set()
+    for ufunc in {it for it in vars(np).values() if isinstance(it, np.ufunc)}:
+        if must_run_in_order(ufunc, [values.dtype]):
+            continue
+        for a, b, c in itertools.product(values, repeat=3):
+            left = ufunc(ufunc(a, b).astype(dtype), c).astype(dtype)
+            right = ufunc(a, ufunc(b, c).astype(dtype)).astype(dtype)
+            assert left == right or np.isclose(left, right, atol=1e-6), (ufunc, a, b, c)
+        tried.add(ufunc)
+    assert {np.add, np.maximum} <= tried
