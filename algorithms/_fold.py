@@ -44,7 +44,14 @@ from ._columns import (
     substituted,
 )
 from ._mistakes import is_ambiguous, mistaken_operator, warn_of_ambiguity
-from ._operators import Accumulator, accumulators_for, carried_type, identity_of, known_operator
+from ._operators import (
+    SHORT_RUN,
+    Accumulator,
+    accumulators_for,
+    carried_type,
+    identity_of,
+    known_operator,
+)
 from ._promotion import kind_of_number
 from ._segments import BoundSegments, Segments
 from ._slowness import warn_if_slow
@@ -275,7 +282,9 @@ class Folder:
         return gathered
 
     def _accumulated(self, ufunc: np.ufunc, column: NDArray[Any]) -> NDArray[Any]:
-        carried = column.dtype if self._step.is_sequential else carried_type(ufunc, column.dtype)
+        if len(column) <= SHORT_RUN or self._step.is_sequential:
+            return ufunc.accumulate(column, dtype=column.dtype)
+        carried = carried_type(ufunc, column.dtype)
         return ufunc.accumulate(column, dtype=carried).astype(column.dtype, copy=False)
 
     def _keeps_type(self, column: NDArray[Any]) -> bool:

@@ -16,6 +16,7 @@ from ._fold import Fold, FoldCall
 from ._map import ForEach, ForEachN, Map, MapCall, Transform
 from ._mistakes import is_ambiguous, warn_of_ambiguity
 from ._operators import (
+    SHORT_RUN,
     Accumulator,
     accumulators_for,
     carried_type,
@@ -30,6 +31,7 @@ from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range, ove
 
 __all__ = [
     "MAX_DIMENSIONS",
+    "SHORT_RUN",
     "WHOLE",
     "Accumulator",
     "Arg",

@@ -52,6 +52,7 @@ _ASSOCIATIVE_ON: dict[object, str] = {
     for op in ops
 }
 _ROUNDING = np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2  # of those above
+SHORT_RUN = 100  # So few roundings do no harm, and are not worth the time to avoid.
 _FLOAT32 = np.dtype(np.float32)
 _DOUBLED: dict[DType, DType] = {
     _FLOAT32: np.dtype(np.float64),
@@ -75,7 +76,7 @@ def must_run_in_order(op: Callable[..., Any], gathered: Sequence[DType]) -> bool
 
 
 def carried_type(op: Callable[..., Any], gathered: DType) -> DType:
-    """The type of a running total on the CPU, where a long run of roundings would add up.
+    """The type of a running total on the CPU, in a run of more than `SHORT_RUN` rows.
 
     A user's operator could tell a wider type from its own, so only built-ins get one.
     """

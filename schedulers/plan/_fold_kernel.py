@@ -11,6 +11,7 @@ import numpy as np
 
 from senders._internal import View, function_form, name_of
 from senders.algorithms._internal import (
+    SHORT_RUN,
     Accumulator,
     Fold,
     FoldCall,
@@ -287,7 +288,9 @@ class _Builder:
         is_coarse = any(
             it.is_half or (it.category, it.dtype.itemsize) in (("f", 4), ("c", 8)) for it in wide
         )
-        program.struct.define(pairwise=is_coarse and not sequential and not known_operator(op))
+        program.struct.define(
+            pairwise=is_coarse and not sequential and not known_operator(op), short_run=SHORT_RUN
+        )
 
         def give(row: Sequence[Number], to: Sequence[NumberType]) -> str:
             codes = (cast(number, kind).code for number, kind in zip(row, to, strict=True))

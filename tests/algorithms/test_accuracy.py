@@ -37,7 +37,7 @@ def test_long_running_sums(place, dtype):
 
 
 def test_sums_of_segments_of_every_length(place):
-    offsets = np.cumsum([0, 3, 500, 16_000, 20_000, 1_000_000, 7])
+    offsets = np.cumsum([0, 3, 80, 100, 101, 500, 16_000, 20_000, 1_000_000, 7])
     x, lengths = np.full(offsets[-1], TENTH), np.diff(offsets)
     assert_close(place, one(place, segmented_reduce(offsets=offsets), x), lengths * float(TENTH))
     backwards = one(place, segmented_scan(offsets=offsets, reverse=True, exclusive=True), x)

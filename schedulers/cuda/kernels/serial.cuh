@@ -21,8 +21,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) serial(const __grid_consta
             while (end < layout.positions && !layout.is_head(end));
         }
         if (begin >= end) continue;
-        const Total total = folder.run<!Program::reduces>(layout, k, begin, end);
-        if constexpr (Program::reduces) folder.write(k, Program::rounded(total));
+        const Row total = folder.run<!Program::reduces>(layout, k, begin, end);
+        if constexpr (Program::reduces) folder.write(k, total);
     }
     folder.report();
 }

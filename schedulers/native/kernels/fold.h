@@ -39,7 +39,7 @@ struct Chunks {
     }
 
     INLINE void finish(i64 k, i64 end, const Total& total) {
-        if (Program::reduces && layout.boundary(k + 1) == end) folder.write(k, Program::rounded(total));
+        if (Program::reduces && layout.boundary(k + 1) == end) folder.write(k, carried_as<Row>(total));
     }
 
     // A shorter segment is scanned exactly as a loop would.
@@ -72,7 +72,7 @@ struct Chunks {
         chunk.segment = k;
         chunk.lead_end = end_of(k, begin, end);
         if (chunk.lead_end == end && !Program::sequential)
-            chunk.tail = extend<false>(k, begin + 1, end, folder.take(layout.source(begin, k)), true);
+            chunk.tail = extend<false>(k, begin + 1, end, carried_as<Total>(folder.read(layout.source(begin, k))), true);
 
         i64 head = chunk.lead_end;
         chunk.tail_is_long = false;
@@ -80,12 +80,14 @@ struct Chunks {
             const i64 stop = end_of(++k, head + 1, Program::sequential ? layout.positions : end);
             if (stop == head) continue;
             if (Program::pairwise && stop == end && is_long(k, head, stop)) break;
-            chunk.tail = folder.run<!Program::reduces>(layout, k, head, stop);
+            if (!is_same<Total, Row> && stop - head <= Program::short_run)
+                chunk.tail = carried_as<Total>(folder.run<!Program::reduces>(layout, k, head, stop));
+            else chunk.tail = folder.run<!Program::reduces, Total>(layout, k, head, stop);
             finish(k, stop, chunk.tail);
             head = stop;
         }
         if (Program::pairwise && head < end && folder.ok) {
-            const Total first = folder.start<!Program::reduces>(layout, k, head);
+            const Total first = carried_as<Total>(folder.start<!Program::reduces>(layout, k, head));
             chunk.tail = extend<!Program::reduces>(k, head, end, first, chunk.tail_is_long = true);
         }
     }

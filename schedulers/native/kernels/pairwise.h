@@ -23,10 +23,11 @@ struct Pairwise {
         Total own = {}, running = before;
         for (i64 position = begin; position < end && folder.ok; ++position) {
             const i64 row = layout.source(position, k);
-            own = position == begin ? folder.take(row) : folder.combine(own, folder.take(row), row);
+            const Total item = carried_as<Total>(folder.read(row));
+            own = position == begin ? item : folder.combine(own, item, row);
             if constexpr (Writes) {
                 const Total next = folder.combine(before, own, row);
-                folder.write(layout.target(position, k), Program::rounded(Program::exclusive ? running : next));
+                folder.write(layout.target(position, k), carried_as<Row>(Program::exclusive ? running : next));
                 running = next;
             }
         }

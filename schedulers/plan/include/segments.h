@@ -9,6 +9,13 @@
 using Row = Program::Row;
 using Total = Program::Total;  // what one thread carries along: a row, perhaps of wider floats
 
+// A row as a total, or a total as a row.
+template <class To, class From> INLINE To carried_as(const From& from) {
+    if constexpr (is_same<To, From>) return from;
+    else if constexpr (is_same<To, Row>) return Program::rounded(from);
+    else return Program::total_of(from);
+}
+
 struct Layout {
     const Program& program;
     i64 first = 0, positions, count;
@@ -98,29 +105,27 @@ struct Folder {
         if (ok) note(program.write(row, total, fault), row);
     }
 
-    INLINE Total take(i64 row) { return Program::total_of(read(row)); }
-
-    // The total with which segment k starts. If that is its first row, `begin` moves past it.
-    template <bool Writes> INLINE Total start(const Layout& layout, i64 k, i64& begin) {
-        if (Program::has_init) return Program::total_of(initial(layout.segment(k)));
+    // The row with which segment k starts: `init`, or else its first, which `begin` moves past.
+    template <bool Writes> INLINE Row start(const Layout& layout, i64 k, i64& begin) {
+        if (Program::has_init) return initial(layout.segment(k));
         const Row first = read(layout.source(begin, k));
         if (Writes) write(layout.target(begin, k), first);
         ++begin;
-        return Program::total_of(first);
+        return first;
     }
 
-    // Folds the positions [begin, end) with which segment k starts.
-    template <bool Writes> INLINE Total run(const Layout& layout, i64 k, i64 begin, i64 end) {
-        const Total first = start<Writes>(layout, k, begin);
+    // Folds the positions [begin, end) with which segment k starts, in a `Row` or a `Total`.
+    template <bool Writes, class T = Row> INLINE T run(const Layout& layout, i64 k, i64 begin, i64 end) {
+        const T first = carried_as<T>(start<Writes>(layout, k, begin));
         return extend<Writes>(layout, k, begin, end, first);
     }
 
     // Folds later positions of segment k on to `total`.
-    template <bool Writes> INLINE Total extend(const Layout& layout, i64 k, i64 begin, i64 end, Total total) {
+    template <bool Writes, class T> INLINE T extend(const Layout& layout, i64 k, i64 begin, i64 end, T total) {
         for (i64 position = begin; position < end && ok; ++position) {
             const i64 row = layout.source(position, k);
-            const Total next = combine(total, take(row), row);
-            if (Writes) write(layout.target(position, k), Program::rounded(Program::exclusive ? total : next));
+            const T next = combine(total, carried_as<T>(read(row)), row);
+            if (Writes) write(layout.target(position, k), carried_as<Row>(Program::exclusive ? total : next));
             total = next;
         }
         return total;
