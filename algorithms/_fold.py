@@ -1,6 +1,8 @@
 """What scans and reductions share: their arguments, and folding rows in plain Python."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,7 +43,15 @@ from ._columns import (
     split_values,
     substituted,
 )
-from ._operators import Accumulator, accumulators_for, identity_of, known_operator
+from ._mistakes import is_ambiguous, mistaken_operator, warn_of_ambiguity
+from ._operators import (
+    SHORT_RUN,
+    Accumulator,
+    accumulators_for,
+    carried_type,
+    identity_of,
+    known_operator,
+)
 from ._promotion import kind_of_number
 from ._segments import BoundSegments, Segments
 from ._slowness import warn_if_slow
@@ -77,8 +87,11 @@ class Fold(Step):
     dtype: Any = None
 
     def __post_init__(self) -> None:
-        if not callable(self.op):
-            require_callable(self.op, f"{self.name}(op)")
+        if self.op is not operator.add and type(self.op) is not FunctionType:
+            if not callable(self.op):
+                require_callable(self.op, f"{self.name}(op)")
+            if error := mistaken_operator(self.name, self.op):
+                raise error
 
     def _form(self) -> Form:
         choice, taken = self.segments.choice, None
@@ -95,6 +108,11 @@ class Fold(Step):
     @property
     def result_name(self) -> str:
         return f"{self.name}: the result of {name_of(self.op)}"
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether the caller asked for a plain left fold."""
+        return False
 
     def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
         raise NotImplementedError
@@ -160,13 +178,15 @@ class Fold(Step):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         call = self.bind(completion.values)
         folder = Folder(self, call)
+        if is_ambiguous(self.op, len(call.columns)):
+            warn_of_ambiguity(self)
         if known_operator(self.op) is None:  # NumPy runs the others.
             warn_if_slow(self, call.columns[0].size, completion.place, env)
         while True:
             try:
                 with np.errstate(all="ignore"):  # Kernels do not warn either.
                     return Completion(VALUE, self._run(call, folder), completion.place)
-            except _Widened:
+            except Widened:
                 pass  # Nothing of the caller's is written yet: `out` fixes the type.
 
     def _run(self, call: FoldCall, folder: "Folder") -> tuple[Any, ...]:
@@ -181,7 +201,7 @@ class Fold(Step):
         return before._replace(values=values, samples=None).may_raise()
 
 
-class _Widened(Exception):
+class Widened(Exception):
     """The operator returned a wider type, so the fold must start again in that type."""
 
 
@@ -222,6 +242,9 @@ class Folder:
         row = self._inits and [init[segment] if np.ndim(init) else init for init in self._inits]
         return None if row is None else self._converted(row)
 
+    def row(self, index: int) -> Row:
+        return self._converted([column[index] for column in self.columns])
+
     def _converted(self, row: Sequence[Any]) -> Row:
         return tuple(
             it.gathered.type(item) for it, item in zip(self.accumulators, row, strict=True)
@@ -249,21 +272,27 @@ class Folder:
         """The fold of each prefix of `first` and the segment."""
         gathered = self._gathered(first, segment)
         if self._ufunc is not None and all(map(self._keeps_type, gathered)):
-            return [self._ufunc.accumulate(column, dtype=column.dtype) for column in gathered]
+            return [self._accumulated(self._ufunc, column) for column in gathered]
         rows: Iterator[Row] = zip(*gathered, strict=True)
         total = next(rows)
         for position, row in enumerate(rows, 1):
-            total = self._combine(total, row)
+            total = self.combine(total, row)
             for column, item in zip(gathered, total, strict=True):
                 column[position] = item
         return gathered
+
+    def _accumulated(self, ufunc: np.ufunc, column: NDArray[Any]) -> NDArray[Any]:
+        if len(column) <= SHORT_RUN or self._step.is_sequential:
+            return ufunc.accumulate(column, dtype=column.dtype)
+        carried = carried_type(ufunc, column.dtype)
+        return ufunc.accumulate(column, dtype=carried).astype(column.dtype, copy=False)
 
     def _keeps_type(self, column: NDArray[Any]) -> bool:
         assert self._ufunc is not None
         return set(self._ufunc.resolve_dtypes((column.dtype, column.dtype, None))) == {column.dtype}
 
     @interruptible
-    def _combine(self, left: Row, right: Row) -> Row:
+    def combine(self, left: Row, right: Row) -> Row:
         if self._ufunc is not None:
             result = tuple(map(self._ufunc, left, right))
         else:
@@ -278,5 +307,5 @@ class Folder:
         admitted = [it.admitting(kind) for it, kind in zip(self.accumulators, kinds, strict=True)]
         if admitted != list(self.accumulators):
             self.accumulators = admitted
-            raise _Widened
+            raise Widened
         return self._converted(result)

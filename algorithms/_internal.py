@@ -1,5 +1,6 @@
 """What the other packages may use of this one. None of it is public."""
 
+from ._associativity import counterexample
 from ._columns import (
     MAX_DIMENSIONS,
     Arg,
@@ -13,14 +14,24 @@ from ._columns import (
 from ._extents import ForEachInExtents
 from ._fold import Fold, FoldCall
 from ._map import ForEach, ForEachN, Map, MapCall, Transform
-from ._operators import Accumulator, accumulators_for, identity_of, known_operator
+from ._mistakes import is_ambiguous, warn_of_ambiguity
+from ._operators import (
+    SHORT_RUN,
+    Accumulator,
+    accumulators_for,
+    carried_type,
+    identity_of,
+    known_operator,
+    must_run_in_order,
+)
 from ._promotion import kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
-from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range
+from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range, overlapping
 
 __all__ = [
     "MAX_DIMENSIONS",
+    "SHORT_RUN",
     "WHOLE",
     "Accumulator",
     "Arg",
@@ -38,16 +49,22 @@ __all__ = [
     "Transform",
     "accumulators_for",
     "argument_form",
+    "carried_type",
+    "counterexample",
     "decreasing",
     "host_array",
     "identity_of",
+    "is_ambiguous",
     "kind_of_number",
     "known_operator",
     "misplaced",
+    "must_run_in_order",
     "numeric_view",
     "out_of_range",
+    "overlapping",
     "promoted",
     "require_count",
     "split_values",
     "substituted",
+    "warn_of_ambiguity",
 ]

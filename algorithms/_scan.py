@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from senders import par
-from senders._internal import Policy, frozen_step, pipeable, require_policy
+from senders import par, seq
+from senders._internal import Policy, frozen_step, require_policy
 
 from ._columns import host_array, written_array
 from ._fold import Fold, FoldCall, Folder
-from ._segments import WHOLE, BoundSegments, Positions, misplaced, segments_from
+from ._mistakes import algorithm
+from ._segments import WHOLE, BoundSegments, Positions, misplaced, overlapping, segments_from
 
 
 @frozen_step
@@ -22,11 +23,16 @@ class Scan(Fold):
     policy: Policy = par
 
     def __post_init__(self) -> None:
-        if not callable(self.op) or self.policy is not par:
+        if self.op is not operator.add:
             super().__post_init__()
+        if self.policy is not par:
             require_policy(self.policy, self.name)
         if self.segments.choice.is_placed and self.out is None:
             raise ValueError(f"{self.name}: out_offsets needs an out=, apart from the input")
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.policy is seq
 
     def _options(self) -> Hashable:
         return not self.exclusive, not self.reverse, self.policy is par
@@ -48,6 +54,8 @@ class Scan(Fold):
             outputs = [written_array(output, self.name) for output in call.outputs]
         begins, ends = call.segments.on_host()
         targets = self._targets(call.segments, begins, ends, len(outputs[0]))
+        if call.segments.may_overlap:
+            self._require_disjoint(targets, ends - begins)
 
         direction = -1 if self.reverse else 1
         for k in np.flatnonzero(ends > begins):
@@ -74,12 +82,20 @@ class Scan(Fold):
             raise misplaced(self.name, k, given[k], lengths[k], room)
         return targets
 
+    def _require_disjoint(self, targets: Positions, lengths: Positions) -> None:
+        filled = np.flatnonzero(lengths > 0)
+        order = filled[np.argsort(targets[filled], kind="stable")]
+        begins, ends = targets[order], targets[order] + lengths[order]
+        for k in np.flatnonzero(ends[:-1] > begins[1:])[:1]:
+            is_placed = self.segments.choice.is_placed
+            raise overlapping(self.name, order[k], begins[k], ends[k], is_placed)
+
 
 class SegmentedScan(Scan):
     name = "segmented_scan"
 
 
-@pipeable
+@algorithm
 def scan(
     op: Callable[..., Any] = operator.add,
     *,
@@ -102,7 +118,7 @@ def scan(
     return Scan(op, WHOLE, init, out, dtype, exclusive, reverse, policy)
 
 
-@pipeable
+@algorithm
 def segmented_scan(
     op: Callable[..., Any] = operator.add,
     *,

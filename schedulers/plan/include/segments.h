@@ -4,8 +4,17 @@
 // scan is reversed, and through the segment's own beginning where segments are gathered.
 // Position 0 always begins a segment.
 #pragma once
+#include "overlaps.h"
 
 using Row = Program::Row;
+using Total = Program::Total;  // what one thread carries along: a row, perhaps of wider floats
+
+// A row as a total, or a total as a row.
+template <class To, class From> INLINE To carried_as(const From& from) {
+    if constexpr (is_same<To, From>) return from;
+    else if constexpr (is_same<To, Row>) return Program::rounded(from);
+    else return Program::total_of(from);
+}
 
 struct Layout {
     const Program& program;
@@ -82,8 +91,8 @@ struct Folder {
         return made;
     }
     INLINE Row read(i64 row) { return read(row, program.fetch(row)); }
-    INLINE Row combine(const Row& left, const Row& right, i64 near) {
-        Row made = right;
+    template <class T> INLINE T combine(const T& left, const T& right, i64 near) {
+        T made = right;
         if (ok) note(program.combine(left, right, made, fault), near);
         return made;
     }
@@ -96,20 +105,27 @@ struct Folder {
         if (ok) note(program.write(row, total, fault), row);
     }
 
-    // Folds the positions [begin, end) with which segment k starts.
-    template <bool Writes> INLINE Row run(const Layout& layout, i64 k, i64 begin, i64 end) {
-        if (Program::has_init) return extend<Writes>(layout, k, begin, end, initial(layout.segment(k)));
+    // The row with which segment k starts: `init`, or else its first, which `begin` moves past.
+    template <bool Writes> INLINE Row start(const Layout& layout, i64 k, i64& begin) {
+        if (Program::has_init) return initial(layout.segment(k));
         const Row first = read(layout.source(begin, k));
         if (Writes) write(layout.target(begin, k), first);
-        return extend<Writes>(layout, k, begin + 1, end, first);
+        ++begin;
+        return first;
+    }
+
+    // Folds the positions [begin, end) with which segment k starts, in a `Row` or a `Total`.
+    template <bool Writes, class T = Row> INLINE T run(const Layout& layout, i64 k, i64 begin, i64 end) {
+        const T first = carried_as<T>(start<Writes>(layout, k, begin));
+        return extend<Writes>(layout, k, begin, end, first);
     }
 
     // Folds later positions of segment k on to `total`.
-    template <bool Writes> INLINE Row extend(const Layout& layout, i64 k, i64 begin, i64 end, Row total) {
+    template <bool Writes, class T> INLINE T extend(const Layout& layout, i64 k, i64 begin, i64 end, T total) {
         for (i64 position = begin; position < end && ok; ++position) {
             const i64 row = layout.source(position, k);
-            const Row next = combine(total, read(row), row);
-            if (Writes) write(layout.target(position, k), Program::exclusive ? total : next);
+            const T next = combine(total, carried_as<T>(read(row)), row);
+            if (Writes) write(layout.target(position, k), carried_as<Row>(Program::exclusive ? total : next));
             total = next;
         }
         return total;
@@ -126,6 +142,18 @@ INLINE void prepare_segment(Folder& folder, i64 k) {
             folder.write(k, folder.initial(k));
     }
 }
+
+// Item `k` of each of the two passes that follow `Starts::clear`, where segments could write the same rows.
+template <bool Marks> INLINE void check_overlap(Folder& folder, i64 k) {
+    if constexpr (Program::may_overlap) {
+        const Starts starts(folder.program, k);
+        if (folder.ok && (Marks ? starts.mark() : starts.holds_another()))
+            folder.note(folder.program.refuse_overlap(k, starts.begin, starts.end, folder.fault), k);
+    }
+}
+
+// The launch's scratch, after what those passes use.
+INLINE char* scratch_of(const Program& program) { return program.launch.scratch + Starts::bytes(program); }
 
 // Whether `prepare_segment` has nothing to do. This has no branch, so that its loads overlap.
 INLINE bool is_plain_segment(const Program& program, i64 k) {
