@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders import seq
 from senders._internal import View, function_form, name_of
 from senders.algorithms._internal import (
+    SHORT_RUN,
     Accumulator,
     Fold,
     FoldCall,
@@ -19,10 +19,15 @@ from senders.algorithms._internal import (
     Scan,
     SegmentedReduce,
     accumulators_for,
+    carried_type,
     identity_of,
+    is_ambiguous,
     kind_of_number,
     known_operator,
+    must_run_in_order,
+    overlapping,
     require_count,
+    warn_of_ambiguity,
 )
 
 from ..compiler._internal import (
@@ -60,9 +65,11 @@ from ._map_kernel import (
 )
 from ._readers import Arguments
 from ._script import Script
-from ._steps import argument_of
+from ._steps import argument_of, origin_of
 from ._symbols import value_of
+from .families._family import Family
 from .families._fold import FOLD
+from .families._overlaps import CheckedForOverlaps
 from .families._serial import SERIAL
 
 
@@ -87,6 +94,8 @@ def fold_kernel(
     """`running_lengths` is the scan of the segments' lengths, where they are gathered."""
     step, call = chain.fold, chain.call
     assert step is not None and call is not None
+    if is_ambiguous(step.op, len(call.columns)):  # Other lines of the user's may share the plan.
+        script.follow("{}({})", warn_of_ambiguity, origin_of(step), is_required=True)
     segments = call.segments
     arrays = (
         segments.arrays
@@ -158,14 +167,21 @@ class _Builder:
         may_fail |= program.sites.may_fail and has_init
         details = self._write()
         is_short = has_short_code(program)  # The methods that describe segments do not count.
+        sequential = self._step.is_sequential or must_run_in_order(
+            self._step.op, [kind.dtype for kind in kinds]
+        )
+        self._describe_totals(sequential)
         program.sites.step = len(self._before)
         self._describe_segments()
+        may_overlap = scan is not None and self._call.segments.may_overlap
+        target = (self._outputs or self._columns)[0]
+        self._describe_target(target, may_overlap)
 
-        sequential = bool(scan and scan.policy is seq)
         program.struct.define(
             counted=self._call.segments.number is not None,
             gathered=spelling == "begins",
             placed="out_offsets" in self._arrays,
+            may_overlap=may_overlap,
             reduces=scan is None,
             reverse=bool(scan and scan.reverse),
             exclusive=bool(scan and scan.exclusive),
@@ -175,7 +191,9 @@ class _Builder:
             may_fail=may_fail,
         )
         row_bytes = np.dtype([("", kind.dtype) for kind in kinds], align=True).itemsize
-        family = SERIAL if sequential else FOLD
+        family: Family = SERIAL if sequential else FOLD
+        if may_overlap:
+            family = CheckedForOverlaps(family, *target.slots)
         return Kernel(
             family, program, details, row_bytes=row_bytes, is_short=is_short, sequential=sequential
         )
@@ -263,6 +281,36 @@ class _Builder:
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
         return details or never_stored(program, row, outputs)
 
+    def _describe_totals(self, sequential: bool) -> None:
+        """How the CPU keeps a long fold accurate. A GPU's order of folding does that by itself."""
+        program, op, kinds = self._program, self._step.op, self._number_types
+        wide = kinds if sequential else [NumberType(carried_type(op, it.dtype)) for it in kinds]
+        is_coarse = any(
+            it.is_half or (it.category, it.dtype.itemsize) in (("f", 4), ("c", 8)) for it in wide
+        )
+        program.struct.define(
+            pairwise=is_coarse and not sequential and not known_operator(op), short_run=SHORT_RUN
+        )
+
+        def give(row: Sequence[Number], to: Sequence[NumberType]) -> str:
+            codes = (cast(number, kind).code for number, kind in zip(row, to, strict=True))
+            return f"{{{', '.join(codes)}}}"
+
+        if wide == kinds:
+            program.struct.declare("using Total = Row;")
+        else:
+            declare_row(program, "Total", wide)
+            with define_method(
+                program,
+                "bool combine(const Total& left, const Total& right, Total& result, Fault& fault)",
+            ):
+                program.code.emit(f"result = {give(self._combined(wide), wide)};")
+        for signature, result in (
+            ("Total total_of(const Row& row)", give(row_in("row", kinds), wide)),
+            ("Row rounded(const Total& total)", give(row_in("total", wide), kinds)),
+        ):
+            program.struct.declare(f"static INLINE {signature} {{ return {result}; }}")
+
     def _at(self, array: Array, position: str) -> Number:
         return self._program.code.load(array, f"row_of({array.code}, {position})")
 
@@ -290,6 +338,17 @@ class _Builder:
             program.code.emit(f"return {self._breaks(spelling).code};")
         with define_method(program, "bool check(const i64 k, Fault& fault)"):
             self._check(spelling)
+
+    def _describe_target(self, target: Array, may_overlap: bool) -> None:
+        """The methods of `include/overlaps.h`."""
+        program = self._program
+        room = f"{target.code}.shape[0]" if may_overlap else "0"
+        program.struct.declare(f"INLINE i64 room() const {{ return {room}; }}")
+        with define_method(program, "bool refuse_overlap(i64 k, i64 begin, i64 end, Fault& fault)"):
+            if may_overlap:
+                where = (Number(INT, it) for it in ("k", "begin", "end"))
+                is_placed = Known("out_offsets" in self._arrays)
+                program.sites.fail(overlapping, Known(self._step.name), *where, is_placed)
 
     def _breaks(self, spelling: str) -> Number:
         if spelling == "keys":
