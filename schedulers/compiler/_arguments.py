@@ -13,9 +13,15 @@ from senders import Values
 from senders._internal import View, view_of
 from senders.algorithms._internal import MAX_DIMENSIONS, numeric_view
 
+from . import _ir as ir
+from ._build import (
+    address_of,
+    computed,
+    loaded,
+)
 from ._captures import Captures, StoredNumber, layout_of, table_of
-from ._code import Names
 from ._diagnostics import ON_THE_HOST, Diagnostics
+from ._names import Names
 from ._number_types import FLOAT32, INT, NumberType, is_supported, number_type_of
 from ._subclasses import Subclasses
 from ._values import (
@@ -75,7 +81,7 @@ class KernelArguments:
             captures.guard(f"isinstance({captured.variable}, StoredNumber)")
             captures.guard_value(captures.attribute(captured, "kind"))
             box = self._array_argument(captured, value.kind, 0)
-            return Number(value.kind, f"load<{value.kind.cpp}>({box.code}.data)")
+            return Number(value.kind, loaded(box, address_of(box)))
         if kind := number_type_of(value):
             return self._number_argument(captured, kind)
         if isinstance(value, _BY_VALUE):
@@ -115,8 +121,9 @@ class KernelArguments:
             )
         else:
             code, text = _STRUCT_CODES[passed.cpp], [variable]
+        field = ir.Variable(name, passed)
         self.numbers.append(NumberArgument(f"alignas(8) {passed.cpp} {name};", code, text))
-        return Number(kind, f"cast<{kind.cpp}>({name})" if kind.is_half else name)
+        return computed("cast", kind, field) if kind.is_half else Number(kind, field)
 
     def _array(self, captured: Captured) -> Array:
         described = self._captures.follow(f"view_of({captured.variable})", captured.label)
@@ -139,7 +146,8 @@ class KernelArguments:
 
     def _array_argument(self, view: Captured, element: NumberType, ndim: int) -> Array:
         slots = frozenset({len(self.arrays)})
-        array = Array(element, ndim, self._names.fresh(view.label), slots, is_argument=True)
+        field = ir.Variable(self._names.fresh(view.label), ir.ArrayType(ndim))
+        array = Array(element, ndim, field, slots, is_argument=True)
         self.arrays.append(ArrayArgument(array, view.variable))
         return array
 

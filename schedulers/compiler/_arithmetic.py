@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from ._advice import OWN_STEP, remedy_for_name
-from ._conversions import cast, checked_cast, evaluate_now, sample
+from ._build import (
+    all_of,
+    any_of,
+    computed,
+    holds,
+    operation,
+    opposite,
+)
+from ._conversions import cast, checked_cast, evaluate_now, sample, truth
 from ._number_types import (
     FLOAT,
     FLOAT32,
@@ -18,6 +26,7 @@ from ._number_types import (
     number_type_of,
     promotion,
 )
+from ._printer import expression_text
 from ._program import Program
 from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal, may_not_fit
 
@@ -46,15 +55,7 @@ UFUNCS: dict[Any, np.ufunc] = {
     operator.ge: np.greater_equal,
     divmod: np.divmod,
 }
-_COMPARISONS = {
-    "equal": "==",
-    "not_equal": "!=",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
-_FLOAT_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_COMPARISONS = "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"
 _TWO_RESULTS = {
     "divmod": ("floor_divide", "remainder"),
     "modf": ("fraction", "trunc"),
@@ -64,6 +65,7 @@ _TWO_RESULTS = {
 _WRAPPING = operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor
 _LARGEST_FOLDED_SHIFT = 1024
 _LONGEST_EXPRESSION = 80
+_INT32 = NumberType(np.dtype(np.int32))
 
 
 def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Value:
@@ -99,8 +101,8 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     ):
         assert isinstance(result, Number)
         result = program.code.materialize(result)
-        finite = " && ".join(f"np::isfinite({it.code})" for it in converted)
-        program.sites.fail_if(f"np::isinf({result.code}) && {finite}", _overflow, Known(op), *given)
+        finite = (holds("isfinite", it) for it in converted)
+        program.sites.fail_if(all_of(holds("isinf", result), *finite), _overflow, Known(op), *given)
     return result
 
 
@@ -131,26 +133,27 @@ def _check_operands(
     """Emit checks for the operands on which Python's own arithmetic raises."""
     left, right = converted[0], converted[-1]
     could_be_negative = right.constant is None or right.constant.real < 0
+    fail_if = program.sites.fail_if
     if op in (operator.truediv, operator.floordiv, operator.mod, divmod) and not right.constant:
-        program.sites.fail_if(f"!cast<bool>({right.code})", op, *given)
+        fail_if(opposite(truth(right)), op, *given)
     elif op in (operator.lshift, operator.rshift) and could_be_negative:
-        program.sites.fail_if(f"{right.code} < 0", op, *given)
+        fail_if(holds("less", right, 0), op, *given)
     elif op is operator.pow and left.kind.category == "c":
-        undefined = f"{right.code}.real < 0 || {right.code}.imag != 0"
-        program.sites.fail_if(f"!cast<bool>({left.code}) && ({undefined})", op, *given)
+        real, imag = (operation(it, FLOAT, right) for it in ("real", "imag"))
+        undefined = any_of(holds("less", real, 0), holds("not_equal", imag, 0))
+        fail_if(all_of(opposite(truth(left)), undefined), op, *given)
     elif op is operator.pow:
         if could_be_negative:
-            program.sites.fail_if(
-                f"{left.code} == 0 && {right.code} < 0 && np::isfinite({right.code})", op, *given
-            )
+            is_zero = holds("equal", left, 0)
+            fail_if(all_of(is_zero, holds("less", right, 0), holds("isfinite", right)), op, *given)
         if left.kind == INT and could_be_negative:
             message = "in a kernel, an int cannot be raised to a negative power; make it a float"
-            program.sites.fail_if(f"{right.code} < 0", ValueError, Known(message))
+            fail_if(holds("less", right, 0), ValueError, Known(message))
         elif given[1].kind.category == "f":
             message = "in a kernel, a negative number cannot be raised to a fractional power"
-            fractional = f"np::fabs(np::fraction({right.code})) > 0"
-            negative = f"{left.code} < 0 && np::isfinite({left.code})"
-            program.sites.fail_if(f"{negative} && {fractional}", ValueError, Known(message))
+            fraction = operation("fabs", FLOAT, operation("fraction", FLOAT, right))
+            negative = holds("less", left, 0), holds("isfinite", left)
+            fail_if(all_of(*negative, holds("greater", fraction, 0)), ValueError, Known(message))
 
 
 def _overflow(op: Callable[..., Any], *operands: Any) -> OverflowError:
@@ -185,7 +188,7 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
         return _compared(name, converted, converted[0].kind, kinds[0])
     if name == "power" and loop[0].category == "i" and (converted[1].constant or -1) < 0:
         converted = [program.code.materialize(it) for it in converted]
-        program.sites.fail_if(f"{converted[1].code} < 0", np.power, *converted)
+        program.sites.fail_if(holds("less", converted[1], 0), np.power, *converted)
     return _call(program, name, converted, kinds)
 
 
@@ -216,14 +219,11 @@ def _call(
         )
     if name == "power" and operands[1].constant == 2:
         name, operands = "square", operands[:1]
-    codes = [it.code for it in operands]
-    if name in _FLOAT_SIGNS and operands[0].kind.category == "f":
-        code = f"({codes[0]} {_FLOAT_SIGNS[name]} {codes[1]})"
-    else:
-        code = f"np::{name}({', '.join(codes)})"
     (kind,) = kinds
-    result = Number(kind, f"cast<{kind.cpp}>({code})" if kind.is_half else code)
-    return program.code.materialize(result) if len(code) > _LONGEST_EXPRESSION else result
+    result = computed(name, FLOAT32 if kind.is_half else kind, *operands)
+    is_long = len(expression_text(result.node)) > _LONGEST_EXPRESSION
+    result = cast(result, kind)
+    return program.code.materialize(result) if is_long else result
 
 
 def _compared(
@@ -231,17 +231,17 @@ def _compared(
 ) -> Number:
     """Integers are compared exactly, whatever their types."""
     if common.category == "c":
-        codes = ", ".join(cast(it, common).code for it in operands)
-        return Number(result, f"np::{name}({codes})")
+        return computed(name, result, *(cast(it, common) for it in operands))
     left, right = operands
     left, right = _comparable(left, right.kind), _comparable(right, left.kind)
     if left.kind.dtype != right.kind.dtype:
         left, right = _widest(left), _widest(right)
     if left.kind.dtype == right.kind.dtype:
-        return Number(result, f"({left.code} {_COMPARISONS[name]} {right.code})")
+        return computed(name, result, left, right)
     if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # A huge constant, made a float.
         return _compared(name, [cast(left, FLOAT), cast(right, FLOAT)], FLOAT, result)
-    return Number(result, f"(order({left.code}, {right.code}) {_COMPARISONS[name]} 0)")
+    sign = FLOAT if "f" in (left.kind.category, right.kind.category) else _INT32
+    return Number(result, holds(name, operation("order", sign, left, right), 0))
 
 
 def _comparable(number: Number, other: NumberType) -> Number:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from senders._internal import context_manager
 
+from . import _ir as ir
 from ._captures import Reader
-from ._code import Block
 from ._hoisting import Barriers, with_barriers
+from ._printer import expression_text, method_lines
 from ._program import Program
 from ._sites import Site, Unreachable
 
@@ -29,22 +30,40 @@ class Compiled(NamedTuple):
 
 @context_manager
 def define_method(
-    program: Program, signature: str | None, result: str = "true", barriers: Barriers | None = None
+    program: Program,
+    signature: str | None,
+    result: ir.Expression | None = ir.TRUE,
+    barriers: Barriers | None = None,
 ) -> Iterator[None]:
     """Write a method. With no signature, compile the code only to learn its types.
 
     If the code always raises, the rest of the `with` block is skipped.
     """
-    whole, body = Block(f"INLINE {signature} const"), Block()
     program.diagnostics.location, program.sites.may_fail = None, False
-    whole.lines.append(program.code.begin_method())
+    declarations, body = program.code.begin_method(), ir.Block()
     with program.code.inside(body), contextlib.suppress(Unreachable):
         yield
-        if result:
-            program.code.emit(f"return {result};")
-    whole.lines += with_barriers(body, barriers) if barriers else [body]
+        if result is not None:
+            program.code.emit(ir.Return(result))
     if signature:
-        program.struct.members += ["", *whole.render()]
+        _drop_unused_labels(body)
+        body = with_barriers(body, barriers) if barriers else body
+        program.struct.members.append(ir.Method(signature, ir.Block([declarations, body])))
+
+
+def _drop_unused_labels(body: ir.Block) -> None:
+    statements = list(ir.statements_in(body))
+    used = {it.label for it in statements if isinstance(it, ir.Goto)}
+    for block in (block for it in statements for block in ir.blocks_of(it)):
+        block.statements[:] = [
+            it for it in block.statements if not isinstance(it, ir.Label) or it in used
+        ]
+
+
+def _length_of(statement: ir.Statement) -> int:
+    if not (blocks := ir.blocks_of(statement)):
+        return not isinstance(statement, ir.Line)
+    return sum(_length_of(it) for block in blocks if not block.is_rare for it in block.statements)
 
 
 def has_short_code(program: Program) -> bool:
@@ -52,38 +71,38 @@ def has_short_code(program: Program) -> bool:
 
     Unrolling speeds up short code, but makes long code much slower to compile.
     """
-    statements = sum(line.endswith(";") for line in program.struct.members)
+    members = program.struct.members
+    statements = sum(_length_of(it.body) if isinstance(it, ir.Method) else 1 for it in members)
     return not program.facts.has_loops and statements <= _SHORT_STATEMENTS
 
 
-def _declare_packed(program: Program) -> None:
-    """Write `packed()`, which returns a copy whose arrays are known to be contiguous.
+def _packed_lines(program: Program) -> Iterator[str]:
+    """`packed()` returns a copy whose arrays are known to be contiguous.
 
     The C++ compiler can then share index arithmetic between arrays, and do it in 32 bits.
     """
+    yield from ("", "INLINE Program packed() const {", "    Program self = *this;")
     first_of_rank: dict[int, str] = {}
-    with define_method(program, "Program packed()", "self"):
-        program.code.emit("Program self = *this;")
-        for array, _ in program.arguments.arrays:
-            if array.ndim:
-                like = (
-                    first_of_rank.setdefault(array.ndim, array.code)
-                    if array.ndim > 1
-                    else array.code
-                )
-                program.code.emit(f"pack<{array.element.cpp}>(self.{array.code}, {like});")
-        for size in program.struct.sizes:
-            program.code.emit(f"self.{size} = u32({size});")
+    for array, _ in program.arguments.arrays:
+        if array.ndim:
+            name = expression_text(array.node)
+            like = first_of_rank.setdefault(array.ndim, name) if array.ndim > 1 else name
+            yield f"    pack<{array.element.cpp}>(self.{name}, {like});"
+    for size in program.struct.sizes:
+        yield f"    self.{size.name} = u32({size.name});"
+    yield from ("    return self;", "}")
 
 
 def assemble(program: Program) -> Compiled:
-    _declare_packed(program)
     numbers, arrays = program.arguments.numbers, program.arguments.arrays
     fields = ["Launch launch;", *(it.declaration for it in numbers)]
-    fields += [f"Array<{array.ndim}> {array.code};" for array, _ in arrays]
-    fields += [f"char* {name};" for name in program.struct.outputs]
+    fields += [f"Array<{array.ndim}> {expression_text(array.node)};" for array, _ in arrays]
+    fields += [f"char* {it.name};" for it in program.struct.outputs]
     words = max([1, *(sum(kind.words for kind in site.kinds) for site in program.sites.entries)])
-    lines = [*fields, "", f"using Fault = FaultOf<{words}>;", *program.struct.members]
+    lines = [*fields, "", f"using Fault = FaultOf<{words}>;"]
+    for member in program.struct.members:
+        lines += ["", *method_lines(member)] if isinstance(member, ir.Method) else [member]
+    lines += _packed_lines(program)
     body = "\n".join(it if it[:1] in "#" else f"    {it}" for it in lines)
     # Most programs have no complex number, and compile sooner without that header.
     headers = ["launch.h", "arrays.h", *["complex.h"] * ("c64" in body or "c128" in body)]

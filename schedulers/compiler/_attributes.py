@@ -14,6 +14,12 @@ from senders._internal import view_of
 from . import _library
 from ._advice import remedy_for_attribute
 from ._arithmetic import apply_ufunc
+from ._build import (
+    all_of,
+    extent_of,
+    holds,
+    operation,
+)
 from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
@@ -130,7 +136,7 @@ def _of_named_tuple(program: Program, owner: Aggregate, name: str) -> Value:
 def _of_array(program: Program, owner: Value, name: str) -> Value | None:
     if not isinstance(owner, Array):
         return None
-    shape: list[Value] = [Number(INT, f"{owner.code}.shape[{k}]") for k in range(owner.ndim)]
+    shape: list[Value] = [extent_of(owner, k) for k in range(owner.ndim)]
     match name:
         case "shape":
             return Aggregate(as_tuple, tuple(shape))
@@ -152,8 +158,9 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         return cast(number, _PYTHON_NUMBER_TYPES[number.kind.category])
 
     def is_integer() -> Number:
-        x = program.code.materialize(cast(number_of(program, owner), FLOAT)).code
-        return Number(BOOL, f"(np::isfinite({x}) && np::trunc({x}) == {x})")
+        x = program.code.materialize(cast(number_of(program, owner), FLOAT))
+        is_whole = holds("equal", operation("trunc", FLOAT, x), x)
+        return Number(BOOL, all_of(holds("isfinite", x), is_whole))
 
     def bit_count() -> Number:
         return cast(

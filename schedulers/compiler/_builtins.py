@@ -13,12 +13,19 @@ import numpy as np
 
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
+from . import _ir as ir
 from . import _library
 from ._advice import OWN_STEP
 from ._arithmetic import UFUNCS, apply_ufunc
+from ._build import (
+    address_of,
+    computed,
+    holds,
+    operation,
+)
 from ._conversions import cast, checked_cast, evaluate_now, python_float, python_int, sample
 from ._elementwise import elementwise
-from ._indexing import address_of, integer, locate, number_of, prepare_store, subscript
+from ._indexing import integer, locate, number_of, prepare_store, subscript
 from ._iteration import unpacked
 from ._math import MATH
 from ._number_types import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promotion
@@ -50,7 +57,7 @@ def _range(program: Program, *args: Value) -> Aggregate:
         [literal(0), *bounds, literal(1)] if len(args) == 1 else [*bounds, literal(1)][:3]
     )
     if not step.constant:
-        program.sites.fail_if(f"{step.code} == 0", range, start, stop, step)
+        program.sites.fail_if(holds("equal", step, 0), range, start, stop, step)
     return Aggregate(range, (start, stop, step))
 
 
@@ -65,8 +72,8 @@ def _zip(program: Program, *iterables: Value, strict: Value = literal(False)) ->
 def _complex(program: Program, real: Value = literal(0), imag: Value | None = None) -> Value:  # noqa: B008
     if imag is None:
         return cast(number_of(program, real), COMPLEX)
-    parts = (python_float(program, number_of(program, it)).code for it in (real, imag))
-    return Number(COMPLEX, f"c128{{{', '.join(parts)}}}")
+    parts = (python_float(program, number_of(program, it)) for it in (real, imag))
+    return computed("complex", COMPLEX, *parts)
 
 
 def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
@@ -81,7 +88,7 @@ def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     if not x.kind.weak:
         return program.call_library(_library.numpy_round, x, digits)
     if x.kind == FLOAT:
-        return Number(FLOAT, f"py::round({x.code}, {digits.code})")
+        return computed("round_to_digits", FLOAT, x, digits)
     return program.call_library(_library.round_integer, python_int(program, x), digits)
 
 
@@ -109,8 +116,8 @@ def _atomic(name: str, program: Program, array: Value, index: Value, value: Valu
             "index every axis, and keep the parts of complex numbers in arrays of their own",
         )
     operand = prepare_store(program, element, number_of(program, value))
-    code = f"{name}<{element.element.cpp}>({address_of(element)}, {operand.code})"
-    return program.code.temporary(element.element, code)
+    kind = element.element
+    return program.code.temporary(kind, operation(name, kind, address_of(element), operand))
 
 
 def _type(program: Program, value: Value, /) -> Known:
@@ -226,7 +233,7 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     np.real: lambda program, val: part_of("real", program, val),
     np.result_type: _result_type,
     Values: lambda program, *values: Aggregate(Values, values),
-    on_device: lambda program: Number(BOOL, "ON_DEVICE"),
+    on_device: lambda program: Number(BOOL, ir.Variable("ON_DEVICE", BOOL)),
     **MATH,
     **{it: partial(_atomic, it.__name__) for it in (atomic_add, atomic_min, atomic_max)},
     **{it: partial(_on_the_host, it) for it in (str, repr, format, ascii, hex, bin, oct, chr)},

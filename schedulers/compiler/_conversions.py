@@ -10,6 +10,16 @@ import numpy as np
 
 from senders._internal import DType, add_note, context_manager
 
+from . import _ir as ir
+from ._build import (
+    all_of,
+    any_of,
+    computed,
+    holds,
+    operation,
+    opposite,
+    select,
+)
 from ._number_types import BOOL, FLOAT, INT, NumberType
 from ._program import Program
 from ._sites import Unreachable
@@ -43,8 +53,7 @@ def cast(number: Number, kind: NumberType) -> Number:
         return number.narrowed
     if number.python and may_not_fit(number):
         when, exact, _ = number.python
-        codes = cast(exact, kind).code, cast(number.narrowed, kind).code
-        return Number(kind, f"({when} ? {codes[0]} : {codes[1]})")
+        return Number(kind, select(when, cast(exact, kind), cast(number.narrowed, kind)))
     if number.constant is not None and not (kind.is_integer and number.kind.category in "fc"):
         value = number.constant
         if number.kind == INT and kind.is_integer:
@@ -55,8 +64,8 @@ def cast(number: Number, kind: NumberType) -> Number:
             converted = np.asarray(value).astype(kind.dtype)[()]
         return literal(converted.item() if kind.weak else converted)
     if number.kind.dtype == kind.dtype:
-        return Number(kind, number.code, origin=number.origin)
-    return Number(kind, f"cast<{kind.cpp}>({number.code})")
+        return Number(kind, number.node, origin=number.origin)
+    return computed("cast", kind, number)
 
 
 def truth(number: Number) -> Number:
@@ -89,10 +98,10 @@ def _by_path(
 ) -> Number:
     assert number.python
     code, (when, exact, _) = program.code, number.python
-    result = code.variable(kind.cpp, "converted")
-    for header, it in ((f"if ({when})", exact), ("else", number.narrowed)):
-        with code.inside(code.open(header)), contextlib.suppress(Unreachable):
-            code.emit(f"{result} = {convert(it).code};")
+    result = code.variable(kind, "converted")
+    for block, it in zip(code.branch(when), (exact, number.narrowed), strict=True):
+        with code.inside(block), contextlib.suppress(Unreachable):
+            code.assign(result, convert(it))
     return Number(kind, result)
 
 
@@ -101,7 +110,7 @@ def fitted(program: Program, number: Number) -> Number:
     if number.python and may_not_fit(number):
         when, exact, _ = number.python
         if number.kind.is_integer and exact.constant is None:
-            when = f"{when} && ({_out_of_range(exact, number.kind)})"
+            when = all_of(when, _out_of_range(exact, number.kind))
         program.sites.fail_if(when, _does_not_fit, exact, Known(number.kind.dtype))
     return number.narrowed
 
@@ -137,17 +146,14 @@ def _checked(
     return cast(number, kind)
 
 
-def _out_of_range(number: Number, kind: NumberType) -> str:
+def _out_of_range(number: Number, kind: NumberType) -> ir.Expression:
     low, high = int(np.iinfo(kind.dtype).min), int(np.iinfo(kind.dtype).max)
     if number.kind.category == "f":
-        whole = f"np::trunc({cast(number, FLOAT).code})"
-        return f"!({whole} >= {float(low)!r} && {whole} < {float(high + 1)!r})"
+        whole = operation("trunc", FLOAT, cast(number, FLOAT))
+        return opposite(all_of(holds("greater_equal", whole, low), holds("less", whole, high + 1)))
     own = np.iinfo(number.kind.dtype)
-    tests = [("<", low)] * (low > own.min) + [(">", high)] * (high < own.max)
-    return " || ".join(
-        f"{number.code} {sign} {literal(number.kind.python_type(limit)).code}"
-        for sign, limit in tests
-    )
+    tests = [("less", low)] * (low > own.min) + [("greater", high)] * (high < own.max)
+    return any_of(*(holds(name, number, limit) for name, limit in tests))
 
 
 def python_int(program: Program, number: Number) -> Number:
@@ -158,8 +164,8 @@ def python_int(program: Program, number: Number) -> Number:
     if number.kind.category not in "fc":
         return cast(number, INT)
     real = program.code.materialize(cast(number, FLOAT))
-    program.sites.fail_if(f"!np::isfinite({real.code})", int, real)
-    return Number(INT, f"py::wrapped({real.code})")
+    program.sites.fail_if(opposite(holds("isfinite", real)), int, real)
+    return computed("wrapped", INT, real)
 
 
 def python_float(program: Program, number: Number) -> Number:
@@ -173,5 +179,5 @@ def as_index(number: Number) -> Number:
     if number.constant is not None:
         return literal(max(-(2**63), min(int(number.constant), 2**63 - 1)))
     if number.kind.cpp == "u64":
-        return Number(INT, f"saturated({number.code})")
+        return computed("saturated", INT, number)
     return cast(number, INT)

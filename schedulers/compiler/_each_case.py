@@ -3,8 +3,12 @@
 import contextlib
 from collections.abc import Callable, Sequence
 
-from ._code import Block
+from ._build import (
+    all_of,
+    opposite,
+)
 from ._conversions import cast
+from ._ir import Block
 from ._joins import join_results
 from ._program import Program
 from ._sites import Unreachable
@@ -32,11 +36,11 @@ def in_each_case(
 
     code = program.code
     results: list[tuple[Value, Block]] = []
-    usual = code.open(f"if (!({' && '.join(conditions)}))")
+    usual, rare = code.branch(opposite(all_of(*conditions)))
     with code.inside(usual), contextlib.suppress(Unreachable):
         results.append((compute(*operands), code.open()))
     with code.for_python_case():
-        with code.inside(code.open("else")), contextlib.suppress(Unreachable):
+        with code.inside(rare), contextlib.suppress(Unreachable):
             result = compute(*in_python)
             results.append((_beside(results[0][0], result) if results else result, code.open()))
         return join_results(program, results, "either")

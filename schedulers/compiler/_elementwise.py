@@ -9,6 +9,7 @@ import numpy as np
 from senders import CompileError
 from senders._internal import view_of
 
+from . import _ir as ir
 from ._conversions import cast
 from ._each_case import in_each_case
 from ._indexing import constant_key, locate, number_of, store
@@ -48,7 +49,7 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
         )
     number = number_of(program, result)
     return ComputedArray(
-        Number(number.kind._replace(weak=False), number.code, python=number.python),
+        Number(number.kind._replace(weak=False), number.node, python=number.python),
         slots,
         identity=next(program.whole_arrays.identities),
     )
@@ -61,7 +62,7 @@ def _load_element(program: Program, value: Value) -> ComputedArray:
     return ComputedArray(program.code.load(value, element_address(program, value)), value.slots)
 
 
-def element_address(program: Program, array: Array) -> str:
+def element_address(program: Program, array: Array) -> ir.Expression:
     if program.whole_arrays.element_of is None:
         raise program.diagnostics.error(
             "this works on a whole array, which only the function of a then can do",
@@ -88,7 +89,7 @@ def fill(
     target: Array,
     source: Value,
     casting: Any = "unsafe",
-    address: str | None = None,
+    address: ir.Expression | None = None,
 ) -> None:
     """`target[...] = source`."""
     address = address or element_address(program, target)

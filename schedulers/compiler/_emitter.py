@@ -1,47 +1,81 @@
-"""Writes the C++ statements of one method."""
+"""Writes the statements of one method."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from senders._internal import context_manager
 
-from ._code import Block, CodeLine, Label, Names
-from ._number_types import BOOL, NumberType
+from . import _ir as ir
+from ._build import Operand, holds, loaded, node_of, opposite
+from ._names import Names
+from ._number_types import BOOL, INT, NumberType
 from ._values import Aggregate, Array, ComputedArray, Number, Value, literal
-
-
-def loaded(array: Array, address: str) -> str:
-    return f"{'load' if array.aligned else 'load_unaligned'}<{array.element.cpp}>({address})"
 
 
 class Emitter:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._block = self._declarations = Block()
-        # A C++ expression: whether the method runs on the copy that `packed()` returns.
-        self.is_packed = "false"
-        self._remark = ""
+        self._block = self._declarations = ir.Block()
+        # Whether the method runs on the copy that `packed()` returns.
+        self.is_packed: ir.Expression = ir.FALSE
+        self._is_rare = False
 
-    def begin_method(self) -> Block:
+    def begin_method(self) -> ir.Block:
         """Return the block that will declare the method's variables.
 
         They go first, because a C++ `goto` cannot jump past a declaration.
         """
-        self._declarations = Block()
+        self._declarations = ir.Block()
         return self._declarations
 
-    def emit(self, line: CodeLine) -> None:
-        self._block.lines.append(
-            line + self._remark if isinstance(line, str) and line.endswith(";") else line
-        )
+    def emit(self, statement: ir.Statement) -> None:
+        self._append(self._block, statement)
 
-    def open(self, header: str | None = None) -> Block:
+    def _append(self, block: ir.Block, statement: ir.Statement) -> None:
+        is_marked = self._is_rare and not ir.blocks_of(statement)
+        block.statements.append(ir.Block([statement], is_rare=True) if is_marked else statement)
+
+    def assign(self, target: ir.Expression, value: Operand) -> None:
+        assert isinstance(target, ir.Variable)
+        self.emit(ir.Assign(target, node_of(value)))
+
+    def open(self) -> ir.Block:
         """Append an empty block, which can be filled later with `inside`."""
-        self.emit(block := Block(header))
+        self.emit(block := ir.Block())
         return block
 
+    def scope(self) -> ir.Block:
+        """As `open`, for a block whose temporaries end with it."""
+        self.emit(block := ir.Block(is_scope=True))
+        return block
+
+    def branch(self, condition: Operand) -> tuple[ir.Block, ir.Block]:
+        """The blocks for when it holds, and for when it does not."""
+        self.emit(statement := ir.If(node_of(condition), ir.Block(), ir.Block()))
+        return statement.then, statement.otherwise
+
+    def when(self, condition: Operand) -> ir.Block:
+        return self.branch(condition)[0]
+
+    def loop(self, count: Number | None = None) -> ir.Loop:
+        """Its body has to leave it, at `count` if there is one."""
+        counter = None if count is None else ir.Variable(self._names.fresh("k"), INT)
+        self.emit(loop := ir.Loop(ir.Block(), counter, None if count is None else count.node))
+        return loop
+
     @context_manager
-    def inside(self, block: Block) -> Iterator[None]:
+    def each(self, count: Number) -> Iterator[Number]:
+        """A loop over the positions below `count`, for a body that changes no variable's type."""
+        loop, end = self.loop(count), self.label("end")
+        assert loop.counter is not None
+        self.emit(end)
+        with self.inside(loop.body):
+            with self.inside(self.when(opposite(holds("less", loop.counter, count)))):
+                self.emit(ir.Goto(end))
+            yield Number(INT, loop.counter)
+
+    @context_manager
+    def inside(self, block: ir.Block) -> Iterator[None]:
         outer, self._block = self._block, block
         try:
             yield
@@ -50,37 +84,40 @@ class Emitter:
 
     @context_manager
     def for_python_case(self) -> Iterator[None]:
-        """Mark statements that serve a `PythonCase`. `has_short_code` does not count them, since
-        the C++ compiler drops nearly all.
-        """
-        outer, self._remark = self._remark, "  // if it is a Python number"
+        """Mark statements that serve a `PythonCase`, nearly all of which the C++ compiler drops."""
+        outer, self._is_rare = self._is_rare, True
         try:
             yield
         finally:
-            self._remark = outer
+            self._is_rare = outer
 
-    def label(self, name: str) -> Label:
-        return Label(self._names.fresh(name))
+    def label(self, name: str) -> ir.Label:
+        return ir.Label(self._names.fresh(name))
 
-    def variable(self, cpp_type: str, name: str) -> str:
-        name = self._names.fresh(name)
-        self._declarations.lines.append(f"{cpp_type} {name}{{}};{self._remark}")
-        return name
+    def variable(self, kind: ir.Type, name: str) -> ir.Variable:
+        variable = ir.Variable(self._names.fresh(name), kind)
+        self._append(self._declarations, ir.Declare(variable))
+        return variable
 
-    def temporary(self, kind: NumberType, code: str) -> Number:
-        """Evaluate `code` here, into a new constant."""
-        name = self._names.fresh("t")
-        self.emit(f"const {kind.cpp} {name} = {code};")
-        return Number(kind, name)
+    def define(self, value: Operand, name: str = "t") -> ir.Variable:
+        """Evaluate `value` here, into a new constant."""
+        value = node_of(value)
+        self.emit(ir.Define(variable := ir.Variable(self._names.fresh(name), value.type), value))
+        return variable
 
-    def load(self, array: Array, address: str) -> Number:
+    def temporary(self, kind: NumberType, value: Operand) -> Number:
+        variable = self.define(value)
+        assert variable.type == NumberType(kind.dtype), value
+        return Number(kind, variable)
+
+    def load(self, array: Array, address: ir.Expression) -> Number:
         return self.temporary(array.element, loaded(array, address))
 
     def materialize(self, number: Number) -> Number:
         """`number` as a name or a literal, so that using it twice does not compute it twice."""
-        if number.constant is not None or number.code.isidentifier():
+        if number.constant is not None or isinstance(number.node, ir.Variable):
             return number
-        return self.temporary(number.kind, number.code)
+        return self.temporary(number.kind, number)
 
     def snapshot(self, value: Value) -> Value:
         """Copy `value` into temporaries, so that later assignments do not change it."""
@@ -90,9 +127,7 @@ class Emitter:
             case ComputedArray(number, memory=None):
                 return replace(value, number=self._copy(number))
             case Array(is_argument=False):
-                name = self._names.fresh("view")
-                self.emit(f"const Array<{value.ndim}> {name} = {value.code};")
-                return replace(value, code=name)
+                return replace(value, node=self.define(value, "view"))
             case Aggregate(_, items):
                 return replace(value, items=tuple(map(self.snapshot, items)))
         return value
@@ -102,6 +137,6 @@ class Emitter:
             return literal(number.constant)
         if case := number.python:
             with self.for_python_case():
-                when = self.temporary(BOOL, case.when).code
+                when = self.temporary(BOOL, case.when).node
                 case = case._replace(when=when, number=self._copy(case.number))
-        return replace(number, code=self.temporary(number.kind, number.code).code, python=case)
+        return replace(number, node=self.temporary(number.kind, number).node, python=case)

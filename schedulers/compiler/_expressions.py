@@ -9,10 +9,10 @@ from typing import Any
 from . import _library
 from ._advice import remedy_for_syntax
 from ._attributes import attribute
-from ._code import Block
 from ._elementwise import assign_item, sliced_on_host
 from ._frames import Edge, Frame, assigned_names
 from ._indexing import subscript
+from ._ir import Block
 from ._iteration import unpacked, unpacking_error
 from ._joins import join_results
 from ._operators import apply, identical, negation, truth_of
@@ -150,9 +150,9 @@ class Expressions:
         program, before = self.program, self.frame.variables
         edges: list[Edge] = []
         results: list[tuple[Value, Block]] = []
-        for header, arm in ((f"if ({condition.code})", chosen), ("else", otherwise)):
+        for block, arm in zip(program.code.branch(condition), (chosen, otherwise), strict=True):
             self.frame.variables = before
-            with program.code.inside(program.code.open(header)), contextlib.suppress(Unreachable):
+            with program.code.inside(block), contextlib.suppress(Unreachable):
                 results.append((arm(), program.code.open()))
                 edges.append(self.frame.edge())
         self.frame.join(edges)

@@ -9,8 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ._code import Block
+from . import _ir as ir
+from ._build import (
+    opposite,
+)
+from ._ir import Block
 from ._joins import Storage, move, unify
+from ._number_types import BOOL
 from ._program import Program
 from ._sites import Unreachable
 from ._source import Definition, is_library_code
@@ -61,7 +66,10 @@ class Frame:
         self._names = names
         self._parent = parent
         self._storage: dict[str, Storage] = {}
-        self._flags: dict[str, str] = {}  # a C++ "is assigned" flag for each maybe-unbound name
+        self._flags: dict[str, ir.Variable] = {}  # "is assigned", for each maybe-unbound name
+        # Where each name is assigned, and where the call starts. A flag may come later than these.
+        self._assignments: dict[str, list[Block]] = {}
+        self._start = Block()
 
     def nested(self, names: set[str]) -> Frame:
         return Frame(self.program, self.function, self.definition, names, self)
@@ -85,9 +93,10 @@ class Frame:
         self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named
         held = self._storage_of(name).storage_for(value)
         move(self.program, held, value)
-        self.program.code.emit(
-            lambda: f"{self._flags[name]} = true;" if name in self._flags else ""
-        )
+        if name in self._flags:
+            self.program.code.assign(self._flags[name], ir.TRUE)
+        else:
+            self._assignments.setdefault(name, []).append(self.program.code.open())
         values, maybe_unbound = self.variables
         self.variables = Variables({**values, name: held}, maybe_unbound - {name})
 
@@ -96,15 +105,21 @@ class Frame:
         if not isinstance(value, Aggregate):
             return value
         if (flag := value.is_used) == UNNAMED:
-            flag = self.program.code.variable("bool", "is_used")
-            self.program.code.emit(f"{flag} = false;")
+            flag = self.program.code.variable(BOOL, "is_used")
+            self.program.code.assign(flag, ir.FALSE)
         return Aggregate(value.make, tuple(map(self._with_flags, value.items)), flag)
 
     def reset_assigned_flags(self) -> None:
         """Clear the flags as a call starts. In a loop, the previous call may have set them."""
-        self.program.code.emit(
-            lambda: " ".join(f"{flag} = false;" for flag in self._flags.values())
-        )
+        self._start = self.program.code.open()
+
+    def _flag_of(self, name: str) -> ir.Variable:
+        if name not in self._flags:
+            flag = self._flags[name] = self.program.code.variable(BOOL, f"{name}_assigned")
+            self._start.statements.append(ir.Assign(flag, ir.FALSE))
+            for block in self._assignments.pop(name, ()):
+                block.statements.append(ir.Assign(flag, ir.TRUE))
+        return self._flags[name]
 
     def _storage_of(self, name: str) -> Storage:
         return self._storage.setdefault(name, Storage(self.program, name))
@@ -121,9 +136,7 @@ class Frame:
         if name not in self.variables.values:
             program.sites.fail(UnboundLocalError, Known(unbound))
         if name in self.variables.maybe_unbound:
-            if name not in self._flags:
-                self._flags[name] = program.code.variable("bool", f"{name}_assigned")
-            program.sites.fail_if(f"!{self._flags[name]}", UnboundLocalError, Known(unbound))
+            program.sites.fail_if(opposite(self._flag_of(name)), UnboundLocalError, Known(unbound))
         value = self.variables.values[name]
         if isinstance(value, TypeConflict):
             raise program.diagnostics.error(

@@ -6,7 +6,19 @@ from typing import Any
 
 from senders._internal import ELEMENT
 
+from . import _ir as ir
 from ._advice import remedy_for_value
+from ._build import (
+    Operand,
+    address_of,
+    computed,
+    extent_of,
+    holds,
+    operation,
+    select,
+    stride_of,
+    view,
+)
 from ._conversions import as_index, cast, cast_for_store, evaluate_now
 from ._diagnostics import ON_THE_HOST
 from ._joins import Storage, move, unify
@@ -54,7 +66,7 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
     )
 
 
-def read(program: Program, element: Array, address: str, use: str) -> Number:
+def read(program: Program, element: Array, address: ir.Expression, use: str) -> Number:
     """The element, as the type that its container would give for this use."""
     kind = program.arguments.subclasses.type_read(element, use)
     return cast(program.code.load(element, address), kind)
@@ -71,18 +83,18 @@ def _item(program: Program, group: Aggregate, key: Value) -> Value:
         raise program.diagnostics.error("a tuple's slice needs constant bounds", "use an array")
     evaluate_now(program, (0, 0).__getitem__, key.kind.python_type(1))
     count = len(group.items)
-    position = program.code.temporary(INT, f"from_end({as_index(key).code}, {count})")
+    position = program.code.temporary(INT, operation("from_end", INT, as_index(key), count))
     message = Known(f"{'list' if group.make is as_list else 'tuple'} index out of range")
     if not count:
         program.sites.fail(IndexError, message)
-    program.sites.fail_if(f"outside({position.code}, {count})", IndexError, message)
+    program.sites.fail_if(holds("outside", position, count), IndexError, message)
     item = Storage(program, "item").storage_for(unify(program, group.items))
     if isinstance(item, TypeConflict):
         raise program.diagnostics.error(
             f"this item is {item.reason}", "index the tuple with a constant"
         )
     for candidate, value in enumerate(group.items):
-        with program.code.inside(program.code.open(f"if ({position.code} == {candidate})")):
+        with program.code.inside(program.code.when(holds("equal", position, candidate))):
             move(program, item, value)
     return item
 
@@ -108,25 +120,22 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
     slices = sum(isinstance(it, Aggregate) and it.make is slice for it in parts)
     program.arguments.subclasses.require_indexing(array, slices, len(parts) - slices)
-    address, positions, shape, strides = [f"{array.code}.data"], [], [], []
+    address: ir.Expression = operation("data", ir.ADDRESS, array)
+    positions, shape, strides = [], [], []
     for axis, part in enumerate(parts):
-        extent, stride = f"{array.code}.shape[{axis}]", f"{array.code}.strides[{axis}]"
+        extent, stride = extent_of(array, axis), stride_of(array, axis)
         if isinstance(part, Aggregate) and part.make is slice:
             position, length, step = _slice(program, part.items, extent)
             shape.append(length)
-            strides.append(f"{stride} * {step}")
+            strides.append(computed("times", INT, stride, step))
         else:
             position = _position(program, array, part, axis, extent)
-        address.append(f"{position} * {stride}")
-        positions.append(position)
-    fields = [" + ".join(address)]
-    if shape:
-        fields += [f"{{{', '.join(shape)}}}", f"{{{', '.join(strides)}}}"]
-    elif array.is_argument and array.ndim > 1:
-        arguments = ", ".join([array.code, program.code.is_packed, *positions])
-        fields = [f"element_at<{array.element.cpp}>({arguments})"]
-    code = f"Array<{len(shape)}>{{{', '.join(fields)}}}"
-    return replace(array, ndim=len(shape), code=code, is_argument=False)
+        address = operation("plus", ir.ADDRESS, address, operation("times", INT, position, stride))
+        positions.append(position.node)
+    if not shape and array.is_argument and array.ndim > 1:
+        operands = array.node, program.code.is_packed, *positions
+        address = ir.Operation("element_at", ir.ADDRESS, operands, array.element)
+    return replace(array, ndim=len(shape), node=view(address, shape, strides), is_argument=False)
 
 
 def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value]:
@@ -149,7 +158,7 @@ def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value
     return parts
 
 
-def _position(program: Program, array: Array, part: Value, axis: int, extent: str) -> str:
+def _position(program: Program, array: Array, part: Value, axis: int, extent: Number) -> Number:
     if isinstance(part, Number) and part.kind.category in "fc":
         program.sites.fail(
             IndexError, Known(f"an index must be an integer, not {part.kind.python_type.__name__}")
@@ -164,42 +173,46 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: st
     part = program.code.materialize(part)
     position = as_index(part)
     if program.arguments.subclasses.is_by_label(array):
-        program.sites.fail_if(f"outside({position.code}, {extent})", KeyError, part)
-        return position.code
+        program.sites.fail_if(holds("outside", position, extent), KeyError, part)
+        return position
     if part.origin == "index":
         if array.is_argument and array.ndim == 1:
-            program.facts.prefetched[array.code] = None
+            program.facts.prefetched[array.node] = None
     elif (
         (part.kind.category == "i" or may_not_fit(part))
         and part.origin != "coordinate"
         and (part.constant is None or part.constant < 0)
     ):
-        position = program.code.temporary(INT, f"from_end({position.code}, {extent})")
-    details = part, literal(axis), Number(INT, extent)
-    program.sites.fail_if(f"outside({position.code}, {extent})", _out_of_bounds, *details)
-    return position.code
+        position = program.code.temporary(INT, operation("from_end", INT, position, extent))
+    details = part, literal(axis), extent
+    program.sites.fail_if(holds("outside", position, extent), _out_of_bounds, *details)
+    return position
 
 
 def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
     return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
-def _slice(program: Program, items: Sequence[Value], extent: str) -> tuple[str, str, str]:
+def _slice(
+    program: Program, items: Sequence[Value], extent: Number
+) -> tuple[Number, Number, Number]:
     """Its first position, its length and its step."""
     start, stop, given_step = (
         None if program.arguments.resolve(it) == NONE else integer(program, it) for it in items
     )
     step = program.code.materialize(given_step or literal(1))
     if not step.constant:
-        program.sites.fail_if(f"{step.code} == 0", ValueError, Known("slice step cannot be zero"))
+        program.sites.fail_if(
+            holds("equal", step, 0), ValueError, Known("slice step cannot be zero")
+        )
 
-    def bound(given: Number | None, backwards: str, forwards: str) -> str:
-        default = f"{step.code} < 0 ? {backwards} : {forwards}"
-        code = f"slice_bound({given.code}, {extent}, {step.code})" if given else default
-        return program.code.temporary(INT, code).code
+    def bound(given: Number | None, backwards: Operand, forwards: Operand) -> Number:
+        if given is None:
+            return program.code.temporary(INT, select(holds("less", step, 0), backwards, forwards))
+        return program.code.temporary(INT, operation("slice_bound", INT, given, extent, step))
 
-    first = bound(start, f"{extent} - 1", "0")
-    return first, f"range_length({first}, {bound(stop, '-1', extent)}, {step.code})", step.code
+    first = bound(start, operation("minus", INT, extent, 1), 0)
+    return first, computed("range_length", INT, first, bound(stop, -1, extent), step), step
 
 
 def integer(program: Program, value: Value) -> Number:
@@ -225,15 +238,11 @@ def number_of(program: Program, value: Value, wanted: str = "a number") -> Numbe
     return value
 
 
-def address_of(element: Array) -> str:
-    code = element.code
-    return code[len("Array<0>{") : -1] if code.startswith("Array<0>{") else f"{code}.data"
-
-
-def store(program: Program, array: Array, number: Number, address: str | None = None) -> None:
-    code = prepare_store(program, array, number).code
-    function = "store" if array.aligned else "store_unaligned"
-    program.code.emit(f"{function}<{array.element.cpp}>({address or address_of(array)}, {code});")
+def store(
+    program: Program, array: Array, number: Number, address: ir.Expression | None = None
+) -> None:
+    value = prepare_store(program, array, number).node
+    program.code.emit(ir.Store(address or address_of(array), value, array.aligned))
 
 
 def prepare_store(program: Program, array: Array, number: Number) -> Number:

@@ -1,6 +1,8 @@
 """What the other packages may use of this one. None of it is public."""
 
+from . import _ir as ir
 from ._assembly import assemble, define_method, has_short_code
+from ._build import all_of, computed, extent_of, holds, operation, opposite, row_of, select
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, fitted, truth
 from ._diagnostics import NoSource
@@ -53,6 +55,7 @@ __all__ = [
     "StoredNumber",
     "Value",
     "WholeArrays",
+    "all_of",
     "apply",
     "as_in_python",
     "as_list",
@@ -62,16 +65,24 @@ __all__ = [
     "call_for_effect",
     "cast",
     "checked_cast",
+    "computed",
     "define_method",
     "describe",
+    "extent_of",
     "fitted",
     "has_short_code",
+    "holds",
+    "ir",
     "is_library_code",
     "is_named_tuple",
     "literal",
     "new_program",
     "number_of",
     "number_type_of",
+    "operation",
+    "opposite",
+    "row_of",
+    "select",
     "store",
     "truth",
 ]

@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 from senders import CompileError
 
+from . import _ir as ir
 from ._advice import remedy_for_value
 from ._arithmetic import operate
+from ._build import (
+    all_of,
+    extent_of,
+    holds,
+    operation,
+    row_of,
+)
 from ._indexing import integer, number_of, read, subscript
 from ._number_types import INT
 from ._program import Program
@@ -30,7 +38,7 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         program.arguments.subclasses.require(value, "__iter__")
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
-        return Iteration(Number(INT, f"{array.code}.shape[0]"), lambda k: _row(program, array, k))
+        return Iteration(extent_of(array, 0), lambda k: _row(program, array, k))
     if isinstance(value, Aggregate):
         _use_up(program, value)
         if value.is_sequence:
@@ -64,13 +72,13 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
 
 def _use_up(program: Program, iterator: Aggregate) -> None:
     """A second loop would begin again, where Python's goes on. Only the run knows if one comes."""
-    if iterator.is_used not in (None, UNNAMED):
+    if iterator.is_used is not None and iterator.is_used != UNNAMED:
         message = (
             "this iterator has been looped over before, and a kernel cannot resume it.\n"
             "Remedy: write the zip, enumerate or reversed again, or keep the items in [...]."
         )
         program.sites.fail_if(iterator.is_used, CompileError, Known(message))
-        program.code.emit(f"{iterator.is_used} = true;")
+        program.code.assign(iterator.is_used, ir.TRUE)
 
 
 def _saved_integer(program: Program, value: Value) -> Number:
@@ -89,18 +97,14 @@ def _row(program: Program, array: Array, position: Number) -> Value:
     if array.ndim > 1:
         return subscript(program, array, position)
     program.facts.indexed |= array.slots
-    return read(
-        program, replace(array, ndim=0), f"row_of({array.code}, {position.code})", "__iter__"
-    )
+    return read(program, replace(array, ndim=0), row_of(array, position), "__iter__")
 
 
 def _range(program: Program, start: Number, stop: Number, step: Number) -> Iteration:
     if None not in (bounds := (start.constant, stop.constant, step.constant)) and step.constant:
         length = literal(min(max(0, -((bounds[0] - bounds[1]) // bounds[2])), 2**63 - 1))
     else:
-        length = program.code.temporary(
-            INT, f"range_length({start.code}, {stop.code}, {step.code})"
-        )
+        length = program.code.temporary(INT, operation("range_length", INT, start, stop, step))
 
     def item(k: Number) -> Number:
         return _sum(
@@ -117,14 +121,14 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
         if shortest.constant is not None and length.constant is not None:
             shortest = literal(min(shortest.constant, length.constant))
         else:
-            shortest = program.code.temporary(INT, f"least({shortest.code}, {length.code})")
+            shortest = program.code.temporary(INT, operation("least", INT, shortest, length))
 
     def require_equal() -> None:
         for k, length in enumerate(lengths[1:] if strict.constant is not False else (), 2):
-            for sign, word in (("<", "shorter"), (">", "longer")):
+            for sign, word in (("less", "shorter"), ("greater", "longer")):
                 others = "argument 1" if k == 2 else f"arguments 1-{k - 1}"
                 message = Known(f"zip() argument {k} is {word} than {others}")
-                unequal = f"{strict.code} && {length.code} {sign} {lengths[0].code}"
+                unequal = all_of(strict, holds(sign, length, lengths[0]))
                 program.sites.fail_if(unequal, ValueError, message)
 
     unrolled = min((part.unrolled for part in parts if part.unrolled is not None), default=None)
@@ -145,7 +149,9 @@ def unpacked(program: Program, value: Value, count: int | None = None) -> list[V
     if length.constant is not None:
         count = length.constant
     elif count is not None:
-        program.sites.fail_if(f"{length.code} != {count}", unpacking_error, literal(count), length)
+        program.sites.fail_if(
+            holds("not_equal", length, count), unpacking_error, literal(count), length
+        )
     if count is None or count > MAX_UNROLLED:
         raise program.diagnostics.error(
             f"a tuple or a comprehension needs a constant length, of at most {MAX_UNROLLED}",

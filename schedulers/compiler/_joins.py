@@ -1,16 +1,18 @@
-"""The C++ variables that hold values, and the merging of values where paths join."""
+"""The variables that hold values, and the merging of values where paths join."""
 
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ._code import Block
+from . import _ir as ir
 from ._conversions import cast, checked_cast
-from ._number_types import INT, NumberType, promotion
+from ._ir import Block
+from ._number_types import BOOL, INT, NumberType, promotion
 from ._program import Program
 from ._python_numbers import case_of, joint_case
 from ._sites import Unreachable
 from ._values import (
+    UNSET,
     Aggregate,
     Array,
     ComputedArray,
@@ -45,14 +47,14 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
         if [(it.element, it.ndim) for it in arrays] == [(first.element, first.ndim)] * len(values):
             slots = frozenset().union(*(it.slots for it in arrays))
             aligned, readonly = all(it.aligned for it in arrays), any(it.readonly for it in arrays)
-            return Array(first.element, first.ndim, "", slots, aligned, readonly)
+            return Array(first.element, first.ndim, UNSET, slots, aligned, readonly)
     if isinstance(first, Aggregate):
         groups = [it for it in values if isinstance(it, Aggregate) and it.make == first.make]
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
             columns = zip(*(it.items for it in groups), strict=True)
             items = tuple(unify(program, column, widen=widen) for column in columns)
             flags = {it.is_used for it in groups}
-            is_used = None if None in flags else first.is_used if len(flags) == 1 else ""
+            is_used = None if None in flags else first.is_used if len(flags) == 1 else UNSET
             conflicts = [it for it in items if isinstance(it, TypeConflict)]
             return conflicts[0] if conflicts else Aggregate(first.make, items, is_used)
     if conflicts := [it for it in values if isinstance(it, TypeConflict)]:
@@ -68,7 +70,7 @@ def _unify_numbers(
     fixed = [it.constant for it in numbers if it.kind == INT and it.constant is not None]
     if widen and kind.is_integer and not all(map(kind.holds, fixed)):
         kind = NumberType(INT.dtype, kind.weak)
-    return Number(kind, "", python=joint_case(program, numbers, given, kind))
+    return Number(kind, UNSET, python=joint_case(program, numbers, given, kind))
 
 
 def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray | None:
@@ -83,7 +85,7 @@ def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray 
                 program.whole_arrays.joins_views |= program.whole_arrays.is_shared(value)
                 shapes.append(slots)
             case Array(kind, slots=slots, is_argument=True):
-                numbers.append(Number(kind, ""))
+                numbers.append(Number(kind, UNSET))
                 shapes.append(slots)
                 program.whole_arrays.may_alias = True
             case _:
@@ -99,25 +101,25 @@ def _same(one: Value, other: Value) -> bool:
 
 
 class Storage:
-    """The C++ variables behind one Python variable: one for each type that it ever has."""
+    """The variables behind one Python variable: one for each type that it ever has."""
 
     def __init__(self, program: Program, name: str) -> None:
         self._program = program
         self._name = name
-        self._variables: dict[tuple[str, str], str] = {}
+        self._variables: dict[tuple[ir.Type, str], ir.Variable] = {}
 
     def storage_for(self, value: Value, path: str = "") -> Value:
-        """The C++ variables to move `value` into. Constants and array arguments need none."""
+        """The variables to move `value` into. Constants and array arguments need none."""
         match value:
             case Number():
                 return self._number(value, path)
             case Array(is_argument=False):
-                return replace(value, code=self._variable(f"Array<{value.ndim}>", path))
+                return replace(value, node=self._variable(ir.ArrayType(value.ndim), path))
             case ComputedArray(number, memory=None):
                 return replace(value, number=self._number(number, path), is_named=True)
             case Aggregate(make, items, is_used):
-                if is_used == "":
-                    is_used = self._variable("bool", f"{path}_is_used")
+                if is_used == UNSET:
+                    is_used = self._variable(BOOL, f"{path}_is_used")
                 parts = (self.storage_for(it, f"{path}_{k}") for k, it in enumerate(items))
                 return Aggregate(make, tuple(parts), is_used)
         return value
@@ -128,17 +130,17 @@ class Storage:
         if case := number.python:
             with self._program.code.for_python_case():
                 case = case._replace(
-                    when=self._variable("bool", f"{path}_is_python"),
+                    when=self._variable(BOOL, f"{path}_is_python"),
                     number=self._number(case.number, f"{path}_python"),
                 )
-        return replace(number, code=self._variable(number.kind.cpp, path), python=case)
+        return replace(
+            number, node=self._variable(NumberType(number.kind.dtype), path), python=case
+        )
 
-    def _variable(self, cpp_type: str, path: str) -> str:
-        if (cpp_type, path) not in self._variables:
-            self._variables[cpp_type, path] = self._program.code.variable(
-                cpp_type, self._name + path
-            )
-        return self._variables[cpp_type, path]
+    def _variable(self, kind: ir.Type, path: str) -> ir.Variable:
+        if (kind, path) not in self._variables:
+            self._variables[kind, path] = self._program.code.variable(kind, self._name + path)
+        return self._variables[kind, path]
 
 
 def move(program: Program, target: Value, source: Value) -> None:
@@ -148,8 +150,8 @@ def move(program: Program, target: Value, source: Value) -> None:
     match target, program.arguments.resolve(source):
         case Number(), Number() as number:
             _move_number(program, target, number)
-        case Array(), Array(code=code) if code != target.code:
-            program.code.emit(f"{target.code} = {code};")
+        case Array(), Array(node=node) if node != target.node:
+            program.code.assign(target.node, node)
         case ComputedArray(), ComputedArray(number) | (Number() as number):
             move(program, target.number, number)
         case ComputedArray(), Array() as array if program.whole_arrays.element_of:
@@ -159,8 +161,8 @@ def move(program: Program, target: Value, source: Value) -> None:
                 program.code.load(array, program.whole_arrays.element_of(array)),
             )
         case Aggregate(), Aggregate(_, items, is_used):
-            if target.is_used not in (None, is_used):
-                program.code.emit(f"{target.is_used} = {is_used};")
+            if target.is_used and is_used and target.is_used != is_used:
+                program.code.assign(target.is_used, is_used)
             for part, item in zip(target.items, items, strict=True):
                 move(program, part, item)
 
@@ -169,23 +171,25 @@ def _move_number(program: Program, target: Number, source: Number) -> None:
     code, kind = program.code, target.kind
     if target.python and source.python and source.kind != kind:
         when, exact, _ = source.python
-        for header, it in ((f"if ({when})", exact), ("else", source.narrowed)):
-            with code.inside(code.open(header)):
+        for block, it in zip(code.branch(when), (exact, source.narrowed), strict=True):
+            with code.inside(block):
                 _move_number(program, target, it)
         return
     if target.python and source.kind.weak:
         case = case_of(program, source, kind)
-        source = Number(kind, cast(case.number if case else source, kind).code, python=case)
+        source = Number(kind, cast(case.number if case else source, kind).node, python=case)
     if not target.python:
-        moves = {target.code: checked_cast(program, source, kind).code}
+        moves = {target.node: checked_cast(program, source, kind).node}
     elif not source.python:
-        moves = {target.code: cast(source, kind).code, target.python.when: "false"}
+        moves = {target.node: cast(source, kind).node, target.python.when: ir.FALSE}
     else:
-        moves = {target.code: source.code, target.python.when: source.python.when}
+        moves = {target.node: source.node, target.python.when: source.python.when}
         if (held := target.python.number).constant is None:
-            moves[held.code] = cast(source.python.number, held.kind).code
-    if line := " ".join(f"{name} = {it};" for name, it in moves.items() if name != it):
-        code.emit(line)
+            moves[held.node] = cast(source.python.number, held.kind).node
+    for variable, value in moves.items():
+        if variable != value:
+            with contextlib.nullcontext() if variable == target.node else code.for_python_case():
+                code.assign(variable, value)
 
 
 def join_results(program: Program, results: Sequence[tuple[Value, Block]], name: str) -> Value:

@@ -7,12 +7,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from . import _ir as ir
 from . import _library
 from ._arithmetic import operate
+from ._build import (
+    all_of,
+    computed,
+    holds,
+    operation,
+    opposite,
+    select,
+)
 from ._conversions import evaluate_now, python_float, python_int, sample
 from ._indexing import integer, number_of
 from ._iteration import iteration_over
-from ._number_types import BOOL, FLOAT, INT
+from ._number_types import BOOL, FLOAT
 from ._program import Program
 from ._sites import Unreachable
 from ._values import Known, Number, Value, literal
@@ -37,13 +46,12 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
     if function is math.ldexp:
         operands[1] = program.code.materialize(integer(program, numbers[1]))
     name = function.__name__
-    name = "::fma" if name == "fma" else f"np::{_RENAMED.get(name, name)}"
-    result = Number(FLOAT, f"{name}({', '.join(it.code for it in operands)})")
+    result = computed(_RENAMED.get(name, name), FLOAT, *operands)
     if may_fail:
         result = program.code.materialize(result)
-        finite = " && ".join(f"np::isfinite({it.code})" for it in operands)
-        defined = " && ".join(f"!np::isnan({it.code})" for it in operands)
-        failed = f"np::isnan({result.code}) ? {defined} : np::isinf({result.code}) && {finite}"
+        overflows = all_of(holds("isinf", result), *(holds("isfinite", it) for it in operands))
+        defined = all_of(*(opposite(holds("isnan", it)) for it in operands))
+        failed = select(holds("isnan", result), defined, overflows)
         # The numbers go as they were given, since CPython words some errors by their type.
         program.sites.fail_if(failed, _range_error, Known(function), *numbers)
     return result
@@ -69,42 +77,46 @@ def _rounded(name: str, program: Program, x: Value) -> Number:
         return literal(evaluate_now(program, getattr(math, name), number.constant))
     evaluate_now(program, getattr(math, name), sample(number))
     if number.kind.category == "f" or not number.kind.weak:  # NumPy's integers go through float
-        number = Number(FLOAT, f"np::{name}({python_float(program, number).code})")
+        number = computed(name, FLOAT, python_float(program, number))
     return python_int(program, number)
 
 
 def _predicate(name: str, program: Program, x: Value) -> Number:
-    return Number(BOOL, f"np::{name}({python_float(program, number_of(program, x)).code})")
+    return computed(name, BOOL, python_float(program, number_of(program, x)))
 
 
 def _fsum(program: Program, items: Value, /) -> Number:
-    code, total = program.code, program.names.fresh("sum")
-    result = code.variable("f64", "fsum")
+    code, total = program.code, ir.Variable(program.names.fresh("sum"), ir.HeaderType("ExactSum"))
+    result = code.variable(FLOAT, "fsum")
     length, item, unrolled, at_end = iteration_over(program, items)
-    if unrolled is None:
-        program.facts.has_loops = True
-        k = Number(INT, program.names.fresh("k"))
-        rounds = [(f"for (i64 {k.code} = 0; {k.code} < {length.code}; ++{k.code})", k)]
-    else:
-        rounds = [(f"if ({k} < {length.code})", literal(k)) for k in range(unrolled)]
-    with code.inside(code.open("")):
-        code.emit(f"ExactSum {total};")
-        for header, position in rounds:
-            with code.inside(code.open(header)), contextlib.suppress(Unreachable):
-                x = python_float(program, number_of(program, item(position)))
-                overflow = Known("intermediate overflow in fsum")
-                program.sites.fail_if(f"!{total}.add({x.code})", OverflowError, overflow)
+
+    def add(position: Number) -> None:
+        with contextlib.suppress(Unreachable):
+            x = python_float(program, number_of(program, item(position)))
+            fits = code.define(operation("exact_sum_add", BOOL, total, x))
+            overflow = Known("intermediate overflow in fsum")
+            program.sites.fail_if(opposite(fits), OverflowError, overflow)
+
+    with code.inside(code.scope()):
+        code.emit(ir.Declare(total))
+        if unrolled is None:
+            program.facts.has_loops = True
+            with code.each(length) as position:
+                add(position)
+        for position in map(literal, range(unrolled or 0)):
+            with code.inside(code.when(holds("less", position, length))):
+                add(position)
         at_end()
-        program.sites.fail_if(
-            f"np::isnan({total}.infinities)", ValueError, Known("-inf + inf in fsum")
-        )
-        code.emit(f"{result} = {total}.rounded();")
+        is_undefined = holds("isnan", operation("exact_sum_infinities", FLOAT, total))
+        program.sites.fail_if(is_undefined, ValueError, Known("-inf + inf in fsum"))
+        code.assign(result, operation("exact_sum_rounded", FLOAT, total))
     return Number(FLOAT, result)
 
 
 def _product_error(program: Program, a: Value, b: Value) -> Number:
-    x, y = (python_float(program, number_of(program, it)).code for it in (a, b))
-    return Number(FLOAT, f"::fma({x}, {y}, -({x} * {y}))")
+    x, y = (python_float(program, number_of(program, it)) for it in (a, b))
+    product = operation("multiply", FLOAT, x, y)
+    return computed("fma", FLOAT, x, y, operation("negative", FLOAT, product))
 
 
 MATH: dict[Any, Callable[..., Value]] = {

@@ -8,6 +8,11 @@ from typing import Any
 from . import _library
 from ._advice import remedy_for_value
 from ._arithmetic import operate
+from ._build import (
+    computed,
+    extent_of,
+    opposite,
+)
 from ._conversions import evaluate_now, truth
 from ._elementwise import elementwise, is_whole_array
 from ._indexing import number_of
@@ -128,7 +133,7 @@ def truth_of(program: Program, value: Value) -> Number:
 def negation(condition: Number) -> Number:
     if condition.constant is not None:
         return literal(not condition.constant)
-    return Number(condition.kind, f"!{condition.code}")
+    return Number(condition.kind, opposite(condition))
 
 
 def length(program: Program, value: Value) -> Value:
@@ -142,14 +147,13 @@ def length(program: Program, value: Value) -> Value:
     match value:
         case Array(ndim=0) | Number():
             program.sites.fail(TypeError, Known("len() of unsized object"))
-        case Array(code=code):
+        case Array():
             program.arguments.subclasses.require(value, "__len__")
-            return Number(INT, f"{code}.shape[0]")
+            return extent_of(value, 0)
         case Aggregate(make, items) if value.is_sequence:
             return literal(len(items))
         case Aggregate(make, items) if make is range:
-            codes = (number_of(program, it).code for it in items)
-            return Number(INT, f"range_length({', '.join(codes)})")
+            return computed("range_length", INT, *(number_of(program, it) for it in items))
         case Known(str(text)):
             return literal(len(text))
     raise program.diagnostics.error(

@@ -4,9 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from . import _ir as ir
+from ._build import (
+    computed,
+    loaded,
+    operation,
+)
 from ._conversions import cast
 from ._elementwise import element_address, elementwise, is_whole_array
-from ._emitter import loaded
 from ._indexing import number_of
 from ._number_types import BOOL, INT, NumberType
 from ._program import Program
@@ -26,7 +31,8 @@ def part_of(name: str, program: Program, owner: Value, /) -> Value:
     memory = (owner, element_address(program, owner)) if isinstance(owner, Array) else owner.memory
     if memory:
         array, address = replace(memory[0], element=part.number.kind), memory[1]
-        address += f" + {array.element.dtype.itemsize}" * (name == "imag")
+        if name == "imag":
+            address = operation("plus", ir.ADDRESS, address, array.element.dtype.itemsize)
         number = Number(array.element, loaded(array, address))
         return replace(part, number=number, memory=(array, address))
     assert isinstance(owner, ComputedArray)
@@ -40,11 +46,11 @@ def part_of(name: str, program: Program, owner: Value, /) -> Value:
 def _of_number(name: str, number: Number) -> Number:
     if name == "conj":
         is_complex = number.kind.category == "c"
-        return Number(number.kind, f"np::conjugate({number.code})") if is_complex else number
+        return computed("conjugate", number.kind, number) if is_complex else number
     if number.constant is not None:
         return literal(getattr(number.constant, name))
     if number.kind.category == "c":
         kind = NumberType(np.finfo(number.kind.dtype).dtype, number.kind.weak)
-        return Number(kind, f"{number.code}.{name}")
+        return computed(name, kind, number)
     number = cast(number, INT) if number.kind == BOOL else number
     return number if name == "real" else literal(number.kind.python_type(0))

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 from ._arguments import KernelArguments
 from ._call_stack import CallStack
 from ._captures import Captures
-from ._code import Names
 from ._diagnostics import Diagnostics
 from ._emitter import Emitter
 from ._facts import Facts
+from ._names import Names
 from ._recipes import Recipes
 from ._sites import Sites
 from ._struct import Struct

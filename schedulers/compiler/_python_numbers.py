@@ -8,10 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from . import _ir as ir
+from ._build import (
+    all_of,
+    any_of,
+    holds,
+    opposite,
+)
 from ._conversions import cast, truth
 from ._number_types import COMPLEX, FLOAT, INT, NumberType, promotion
 from ._program import Program
-from ._values import Captured, Number, PythonCase, Value
+from ._values import UNSET, Captured, Number, PythonCase, Value
 
 
 def joint_case(
@@ -22,7 +29,7 @@ def joint_case(
         return None
     cases = [
         it.python
-        or PythonCase("", it, kind.is_integer and _is_known_to_fit(program, it, source, kind))
+        or PythonCase(UNSET, it, kind.is_integer and _is_known_to_fit(program, it, source, kind))
         for it, source in zip(numbers, given, strict=True)
         if it.python or it.kind.weak
     ]
@@ -37,22 +44,22 @@ def joint_case(
         return None
     exact = cases[0].number
     if exact.constant is None or any(it.number != exact for it in cases):
-        exact = Number(promotion(*(it.number.kind for it in cases)), "")
-    return PythonCase("", exact, all(it.fits for it in cases))
+        exact = Number(promotion(*(it.number.kind for it in cases)), UNSET)
+    return PythonCase(UNSET, exact, all(it.fits for it in cases))
 
 
 def case_of(program: Program, number: Number, kind: NumberType) -> PythonCase | None:
     """For a Python number that is moved into a variable of the type `kind`, which has a case."""
     if number.constant is not None:
         is_kept = kind.is_integer or _may_be_out_of_range(program, number, kind)
-        return PythonCase("true", number) if is_kept else None
+        return PythonCase(ir.TRUE, number) if is_kept else None
     number = program.code.materialize(number)
     if kind.is_integer:
-        return PythonCase("true", number)
+        return PythonCase(ir.TRUE, number)
     wide = COMPLEX if kind.category == "c" else FLOAT
     exact, near = cast(number, wide), cast(cast(number, kind), wide)
-    overflows = f"np::isinf({near.code}) && np::isfinite({exact.code})"
-    return PythonCase(f"({overflows}) || (!{truth(near).code} && {truth(exact).code})", number)
+    overflows = all_of(holds("isinf", near), holds("isfinite", exact))
+    return PythonCase(any_of(overflows, all_of(opposite(truth(near)), truth(exact))), number)
 
 
 def _is_known_to_fit(program: Program, number: Number, source: Value, kind: NumberType) -> bool:

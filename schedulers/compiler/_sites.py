@@ -6,6 +6,11 @@ The kernel reports only a site's index and a few numbers. The host makes the mes
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from . import _ir as ir
+from ._build import (
+    Operand,
+    node_of,
+)
 from ._diagnostics import Diagnostics, Location
 from ._emitter import Emitter
 from ._number_types import NumberType
@@ -37,14 +42,13 @@ class Sites:
         self.step = 0  # the fused step that is being compiled
         self.may_fail = False  # whether the current method can raise
 
-    def fail_if(self, condition: str, make: Callable[..., Any], *values: Value) -> None:
+    def fail_if(self, condition: Operand, make: Callable[..., Any], *values: Value) -> None:
         """Where `condition` holds, fail with what `make(*values)` raises or returns on the host."""
         self.may_fail = True
-        guard = "" if condition == "true" else f"if ({condition}) "
-        self._code.emit(f"{guard}return fault.raise({self._add(Aggregate(make, values))});")
+        self._code.emit(ir.Fail(node_of(condition), *self._add(Aggregate(make, values))))
 
     def fail(self, make: Callable[..., Any], *values: Value) -> NoReturn:
-        self.fail_if("true", make, *values)
+        self.fail_if(ir.TRUE, make, *values)
         raise Unreachable
 
     def fail_like(self, error: Exception) -> NoReturn:
@@ -53,10 +57,10 @@ class Sites:
 
     def print(self, call: Value) -> None:
         """Have the host evaluate `call`, which is a call of `print`."""
-        self._code.emit(f"launch.print({self._add(call)});")
+        self._code.emit(ir.Print(*self._add(call)))
 
-    def _add(self, value: Value) -> str:
-        """Add a site that reports `value`. Returns its index and numbers, as C++ arguments."""
+    def _add(self, value: Value) -> tuple[int, tuple[ir.Expression, ...]]:
+        """Add a site that reports `value`. Returns its index and numbers."""
         numbers: list[Number] = []
 
         def send_number(number: Number | ComputedArray) -> int:
@@ -71,4 +75,4 @@ class Sites:
             raise self._diagnostics.error(limit, "show fewer")
         kinds = tuple(it.kind for it in numbers)
         self.entries.append(Site(self._diagnostics.location, kinds, recipe, self.step))
-        return ", ".join([str(len(self.entries) - 1), *(it.code for it in numbers)])
+        return len(self.entries) - 1, tuple(it.node for it in numbers)

@@ -5,20 +5,36 @@ import contextlib
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from ._code import Block, Label, line_directive
+from . import _ir as ir
+from ._build import (
+    computed,
+)
 from ._conversions import cast
 from ._diagnostics import Location
 from ._elementwise import assign_item, fill, require_castable
 from ._expressions import OPERATORS, Expressions
 from ._frames import Edge, Frame
+from ._ir import Block, Label
 from ._iteration import iteration_over
 from ._number_types import BOOL, INT
 from ._operators import apply, negation
 from ._sites import Unreachable
 from ._source import is_library_code
-from ._values import NONE, Array, Closure, ComputedArray, Known, Number, Value, host_call, literal
+from ._values import (
+    NONE,
+    UNSET,
+    Array,
+    Closure,
+    ComputedArray,
+    Known,
+    Number,
+    Value,
+    host_call,
+    literal,
+)
 
 _MAX_PASSES = 16
 
@@ -44,7 +60,7 @@ class Body(Expressions):
         if isinstance(node, ast.Lambda):
             statements = [ast.copy_location(ast.Return(node.body), node.body)]
         *most, last = statements
-        with self.program.code.inside(self.program.code.open("")), contextlib.suppress(Unreachable):
+        with self.program.code.inside(self.program.code.scope()), contextlib.suppress(Unreachable):
             self._statements(most if isinstance(last, ast.Return) else statements)
             self._return(last if isinstance(last, ast.Return) else ast.Return())
         self.program.code.emit(self._end)
@@ -65,7 +81,7 @@ class Body(Expressions):
             file, line = function.__code__.co_filename, node.lineno + definition.shift
             text = definition.text.split("\n")[node.lineno - 1].strip()
             self.program.diagnostics.location = Location(file, line, self._name, text)
-            self.program.code.emit(line_directive(file, line))
+            self.program.code.emit(ir.Line(file, line))
 
     def _statement(self, node: ast.stmt) -> None:
         program = self.program
@@ -91,7 +107,7 @@ class Body(Expressions):
                 )
             case ast.While():
                 self._loop(
-                    node, "for (;;)", lambda: self.condition(node.test), lambda: None, lambda: None
+                    node, None, lambda k: self.condition(node.test), lambda k: None, lambda: None
                 )
             case ast.For():
                 self._for(node)
@@ -100,7 +116,7 @@ class Body(Expressions):
                 raise Unreachable
             case ast.Return():
                 self._return(node)
-                program.code.emit(self._end.jump())
+                program.code.emit(ir.Goto(self._end))
                 raise Unreachable
             case ast.Raise(ast.expr() as exception, cause):
                 program.sites.fail(
@@ -185,7 +201,7 @@ class Body(Expressions):
 
     def _jump(self, target: _JumpTarget) -> None:
         target.edges.append(self.frame.edge())
-        self.program.code.emit(target.label.jump())
+        self.program.code.emit(ir.Goto(target.label))
 
     def _for(self, node: ast.For) -> None:
         program = self.program
@@ -194,17 +210,13 @@ class Body(Expressions):
         def within(position: Number) -> Number:
             if position.constant is not None and length.constant is not None:
                 return literal(position.constant < length.constant)
-            return Number(BOOL, f"({position.code} < {length.code})")
+            return computed("less", BOOL, position, length)
 
         if unrolled is None:
-            k = Number(INT, program.names.fresh("k"))
-            header = f"for (i64 {k.code} = 0;; ++{k.code})"
-            self._loop(
-                node, header, lambda: within(k), lambda: self.assign(node.target, item(k)), at_end
-            )
+            self._loop(node, length, within, lambda k: self.assign(node.target, item(k)), at_end)
             return
         done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
-        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
+        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
             for k in map(literal, range(unrolled)):
                 bind = lambda k=k: self.assign(node.target, item(k))  # noqa: E731
                 self.frame.join(self._iteration(node, lambda k=k: within(k), bind, done, exhausted))  # type: ignore[misc]
@@ -214,22 +226,25 @@ class Body(Expressions):
     def _loop(
         self,
         node: ast.For | ast.While,
-        header: str,
-        continues: Callable[[], Number],
-        bind: Callable[[], object],
+        count: Number | None,
+        continues: Callable[[Number], Number],
+        bind: Callable[[Number], object],
         at_end: Callable[[], object],
     ) -> None:
         """Compile the body repeatedly, until the variables' types at its start stop changing."""
         program, frame = self.program, self.frame
         program.facts.has_loops = True
-        entry, loop, returns = frame.edge(), program.code.open(header), len(self._returns)
+        entry, loop, returns = frame.edge(), program.code.loop(count), len(self._returns)
+        k = Number(INT, loop.counter or UNSET)
         top = entry.variables
         for _ in range(_MAX_PASSES):
             done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
             frame.variables = top
-            del loop.lines[:], self._returns[returns:]
-            with program.code.inside(loop):
-                again = self._iteration(node, continues, bind, done, exhausted)
+            del loop.body.statements[:], self._returns[returns:]
+            with program.code.inside(loop.body):
+                again = self._iteration(
+                    node, partial(continues, k), partial(bind, k), done, exhausted
+                )
             merged = frame.merged([top, entry.variables, *(edge.variables for edge in again)])
             if merged == top:
                 frame.convert([entry, *again], top)
@@ -252,11 +267,11 @@ class Body(Expressions):
         """Compile one iteration. Returns the paths that lead to the next one."""
         program, again = self.program, self._jump_target("next")
         self._loops.append((done, again))
-        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
+        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
             self._set_location(node)
             ends = negation(continues())
             if ends.constant is not False:
-                with program.code.inside(program.code.open(f"if ({ends.code})")):
+                with program.code.inside(program.code.when(ends)):
                     self._jump(exhausted)
             if not ends.constant:
                 bind()
@@ -275,7 +290,7 @@ class Body(Expressions):
     ) -> None:
         program = self.program
         program.code.emit(exhausted.label)
-        with program.code.inside(program.code.open("")), contextlib.suppress(Unreachable):
+        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
             self._set_location(node)
             self.frame.join(exhausted.edges)
             at_end()

@@ -1,23 +1,28 @@
 """The members of the C++ `struct Program` that have been written so far."""
 
-from ._code import Names
+from ._ir import ADDRESS, Block, Expression, Method, Return, Variable
+from ._names import Names
 
 
 class Struct:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self.members: list[str] = []  # lines of C++
-        self.outputs: list[str] = []
-        self.sizes: list[str] = []  # arguments that are at most the size of the launch
+        self.members: list[str | Method] = []  # A text declares a type or a constant.
+        self.outputs: list[Variable] = []
+        self.sizes: list[Variable] = []  # arguments that are at most the size of the launch
 
     def declare(self, line: str) -> None:
         self.members.append(line)
+
+    def function(self, signature: str, result: Expression, *, is_static: bool = False) -> None:
+        """Add a method that only returns `result`."""
+        self.members.append(Method(signature, Block([Return(result)]), is_static))
 
     def define(self, **constants: int | bool) -> None:
         for name, value in constants.items():
             self.declare(f"static constexpr {type(value).__name__} {name} = {str(value).lower()};")
 
-    def output(self, name: str) -> str:
+    def output(self, name: str) -> Variable:
         """Add a field that points to a new result. It is null when that result is unused."""
-        self.outputs.append(name := self._names.fresh(name))
-        return name
+        self.outputs.append(pointer := Variable(self._names.fresh(name), ADDRESS))
+        return pointer

@@ -201,7 +201,7 @@ def as_numpy_takes_them(given: Sequence[Value], resolved: Sequence[Value]) -> Se
     if not is_for_numpy or _are_subclasses_weak():
         return resolved
     return [
-        Number(NumberType(number.kind.dtype), number.code)
+        Number(NumberType(number.kind.dtype), number.node)
         if isinstance(number, Number) and _is_of_subclass(it, number.kind)
         else number
         for it, number in zip(given, resolved, strict=True)

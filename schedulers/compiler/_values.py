@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from senders import Values
 
-from ._number_types import BOOL, FLOAT32, INT, NumberType, number_type_of
+from ._ir import FALSE, Constant, Expression, Variable
+from ._number_types import BOOL, NumberType, number_type_of
 
 if TYPE_CHECKING:
     from ._frames import Frame
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Number:
     kind: NumberType
-    code: str  # a C++ expression with no side effect
+    node: Expression
     constant: Any = field(default=None, compare=False)  # its value, if known at compile time
     origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
     python: PythonCase | None = None
@@ -34,10 +34,10 @@ class PythonCase(NamedTuple):
     """What a narrow NumPy number is instead, on the paths where it is a Python number.
 
     `max(x, 100)` has the type of `x`, but Python's 100 does not wrap when it is multiplied. On
-    those paths the owner's `code` holds `number` converted without a check.
+    those paths the owner's `node` holds `number` converted without a check.
     """
 
-    when: str  # a C++ condition
+    when: Expression
     number: Number
     fits: bool = False  # whether that conversion is known to lose nothing
 
@@ -46,7 +46,7 @@ class PythonCase(NamedTuple):
 class Array:
     element: NumberType
     ndim: int
-    code: str
+    node: Expression
     slots: frozenset[int]  # positions of the array arguments that it may be a view of
     aligned: bool = True
     readonly: bool = False
@@ -61,9 +61,9 @@ class ComputedArray:
     slots: frozenset[int]
     is_named: bool = False
     identity: int = 0  # the same for every reference to one array; 0 if unknown
-    # For `.real` or `.imag` of an argument: that part of it, and the C++ address of the element.
+    # For `.real` or `.imag` of an argument: that part of it, and the address of the element.
     # `number` then loads it anew at each use.
-    memory: tuple[Array, str] | None = None
+    memory: tuple[Array, Expression] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Aggregate:
 
     make: Callable[..., Any]
     items: tuple[Value, ...]
-    # For an iterator, a C++ condition: whether a loop has begun to take its items.
-    is_used: str | None = None
+    # For an iterator, a condition: whether a loop has begun to take its items.
+    is_used: Expression | None = None
 
     @property
     def is_sequence(self) -> bool:
@@ -117,7 +117,8 @@ Value: TypeAlias = (
 )
 
 NONE = Known(None)
-UNNAMED = "false"  # An iterator that no variable holds can be reached only once.
+UNSET = Variable("", BOOL)  # in a value that gives only the type of a variable yet to be made
+UNNAMED = FALSE  # An iterator that no variable holds can be reached only once.
 
 
 def as_tuple(*items: Any) -> tuple[Any, ...]:
@@ -167,11 +168,11 @@ def constant(value: Any) -> Value:
 def literal(value: Any) -> Number:
     kind = number_type_of(value)
     assert kind is not None
-    return Number(kind, _cpp_literal(value, kind), value)
+    return Number(kind, Constant(value, kind), value)
 
 
 def may_not_fit(number: Number) -> bool:
-    """Whether it may be a Python number that its `code` does not hold."""
+    """Whether it may be a Python number that its `node` does not hold."""
     return number.python is not None and not number.python.fits
 
 
@@ -187,23 +188,6 @@ def as_in_python(value: Value) -> Value:
 
 def _chosen(condition: bool, one: Any, other: Any) -> Any:
     return one if condition else other
-
-
-def _cpp_literal(value: Any, kind: NumberType) -> str:
-    if kind.category == "b":
-        return "true" if value else "false"
-    if kind.is_integer:
-        if -(2**31) < int(value) < 2**31:
-            return f"{int(value)}LL" if kind == INT else f"{kind.cpp}({int(value)})"
-        return f"{kind.cpp}({int(value) % 2**64:#x}ull)"
-    if kind.category == "c":
-        return f"{kind.cpp}{{{literal(value.real).code}, {literal(value.imag).code}}}"
-    if kind.is_half:
-        return f"cast<{kind.cpp}>({_cpp_literal(value, FLOAT32)})"
-    if math.isfinite(value):
-        return repr(float(value)) + ("f" if kind == FLOAT32 else "")
-    sign = "-" if math.copysign(1, value) < 0 else ""
-    return f"{sign}{'infinity' if math.isinf(value) else 'not_a_number'}<{kind.cpp}>()"
 
 
 def describe(value: Value) -> str:

@@ -4,14 +4,15 @@ import itertools
 from collections.abc import Callable
 
 from ._diagnostics import Diagnostics
+from ._ir import Expression
 from ._values import Aggregate, Array, ComputedArray, Value
 
 
 class WholeArrayState:
     def __init__(self) -> None:
-        # Gives the C++ address of an array's element at the kernel's index. It is `None` in a
+        # Gives the address of an array's element at the kernel's index. It is `None` in a
         # kernel that does not allow arithmetic on whole arrays.
-        self.element_of: Callable[[Array], str] | None = None
+        self.element_of: Callable[[Array], Expression] | None = None
         # Sets of slots. The arrays of each set must broadcast to the kernel's shape.
         self.same_shape: list[frozenset[int]] = []
         self.identities = itertools.count(1)  # numbers the computed arrays

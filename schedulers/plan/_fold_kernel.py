@@ -42,11 +42,17 @@ from ..compiler._internal import (
     as_tuple,
     cast,
     checked_cast,
+    computed,
     define_method,
+    extent_of,
     has_short_code,
+    ir,
     literal,
     new_program,
     number_of,
+    operation,
+    opposite,
+    row_of,
     truth,
 )
 from . import _segment_checks
@@ -60,6 +66,7 @@ from ._map_kernel import (
     never_stored,
     numbers_of,
     row_in,
+    row_node,
     store_row,
     transformed,
 )
@@ -71,6 +78,13 @@ from .families._family import Family
 from .families._fold import FOLD
 from .families._overlaps import CheckedForOverlaps
 from .families._serial import SERIAL
+
+
+def _parameter(name: str) -> Number:
+    return Number(INT, ir.Variable(name, INT))
+
+
+_K = _parameter("k")
 
 
 class Chain(NamedTuple):
@@ -200,8 +214,11 @@ class _Builder:
 
     def _give(self, row: Sequence[Number]) -> None:
         pairs = zip(row, self._number_types, strict=True)
-        codes = [checked_cast(self._program, number, kind).code for number, kind in pairs]
-        self._program.code.emit(f"result = {{{', '.join(codes)}}};")
+        numbers = [checked_cast(self._program, number, kind) for number, kind in pairs]
+        self._set_result(row_node("Row", numbers))
+
+    def _set_result(self, row: ir.Expression) -> None:
+        self._program.code.assign(ir.Variable("result", row.type), row)
 
     def _find_accumulators(self) -> Sequence[Accumulator]:
         program, call = self._program, self._call
@@ -244,7 +261,9 @@ class _Builder:
         program, step = self._program, self._step
         if self._inits:
             return [
-                self._at(it, "segment") if isinstance(it, Array) else number_of(program, it)
+                self._at(it, _parameter("segment"))
+                if isinstance(it, Array)
+                else number_of(program, it)
                 for it in self._inits
             ]
         if not has_init and not isinstance(step, SegmentedReduce):
@@ -292,9 +311,8 @@ class _Builder:
             pairwise=is_coarse and not sequential and not known_operator(op), short_run=SHORT_RUN
         )
 
-        def give(row: Sequence[Number], to: Sequence[NumberType]) -> str:
-            codes = (cast(number, kind).code for number, kind in zip(row, to, strict=True))
-            return f"{{{', '.join(codes)}}}"
+        def converted(name: str, row: Sequence[Number], to: Sequence[NumberType]) -> ir.Expression:
+            return row_node(name, [cast(it, kind) for it, kind in zip(row, to, strict=True)])
 
         if wide == kinds:
             program.struct.declare("using Total = Row;")
@@ -304,66 +322,68 @@ class _Builder:
                 program,
                 "bool combine(const Total& left, const Total& right, Total& result, Fault& fault)",
             ):
-                program.code.emit(f"result = {give(self._combined(wide), wide)};")
+                self._set_result(converted("Total", self._combined(wide), wide))
         for signature, result in (
-            ("Total total_of(const Row& row)", give(row_in("row", kinds), wide)),
-            ("Row rounded(const Total& total)", give(row_in("total", wide), kinds)),
+            ("Total total_of(const Row& row)", converted("Total", row_in("row", kinds), wide)),
+            ("Row rounded(const Total& total)", converted("Row", row_in("total", wide), kinds)),
         ):
-            program.struct.declare(f"static INLINE {signature} {{ return {result}; }}")
+            program.struct.function(signature, result, is_static=True)
 
-    def _at(self, array: Array, position: str) -> Number:
-        return self._program.code.load(array, f"row_of({array.code}, {position})")
+    def _at(self, array: Array, position: Number) -> Number:
+        return self._program.code.load(array, row_of(array, position))
 
     def _describe_segments(self) -> None:
-        program, arrays, rows = self._program, self._arrays, self._rows.code
+        program, arrays, code = self._program, self._arrays, self._program.code
         spelling = self._call.segments.spelling
-        program.struct.declare(f"INLINE i64 rows() const {{ return {rows}; }}")
-        program.struct.declare(f"INLINE i64 count() const {{ return {self._count.code}; }}")
+        program.struct.function("i64 rows()", self._rows.node)
+        program.struct.function("i64 count()", self._count.node)
 
-        def position(name: str, k: str = "k") -> str:
-            return cast(self._at(arrays[name], k), INT).code if name in arrays else "0"
+        def position(name: str, k: Number = _K) -> ir.Expression:
+            return (cast(self._at(arrays[name], k), INT) if name in arrays else literal(0)).node
 
-        with define_method(program, "i64 offset(const i64 k)", ""):
+        with define_method(program, "i64 offset(const i64 k)", None):
             if spelling == "begins":
-                program.code.emit("if (!k) return 0;")
-                program.code.emit(f"return {position('lengths', 'k - 1')};")
+                with code.inside(code.when(opposite(_K))):
+                    code.emit(ir.Return(literal(0).node))
+                code.emit(ir.Return(position("lengths", computed("minus", INT, _K, 1))))
             elif spelling == "offsets":
-                program.code.emit(f"return {position('offsets')};")
+                code.emit(ir.Return(position("offsets")))
             else:
-                program.code.emit(f"return least(k * {self._length.code}, {rows});")
+                begin = operation("times", INT, _K, self._length)
+                code.emit(ir.Return(operation("least", INT, begin, self._rows)))
         for method, name in (("begin", "begins"), ("place", "out_offsets")):
-            with define_method(program, f"i64 {method}(const i64 k)", ""):
-                program.code.emit(f"return {position(name)};")
-        with define_method(program, "bool breaks(const i64 earlier, const i64 later)", ""):
-            program.code.emit(f"return {self._breaks(spelling).code};")
+            with define_method(program, f"i64 {method}(const i64 k)", None):
+                code.emit(ir.Return(position(name)))
+        with define_method(program, "bool breaks(const i64 earlier, const i64 later)", None):
+            code.emit(ir.Return(self._breaks(spelling).node))
         with define_method(program, "bool check(const i64 k, Fault& fault)"):
             self._check(spelling)
 
     def _describe_target(self, target: Array, may_overlap: bool) -> None:
         """The methods of `include/overlaps.h`."""
         program = self._program
-        room = f"{target.code}.shape[0]" if may_overlap else "0"
-        program.struct.declare(f"INLINE i64 room() const {{ return {room}; }}")
+        room = extent_of(target, 0) if may_overlap else literal(0)
+        program.struct.function("i64 room()", room.node)
         with define_method(program, "bool refuse_overlap(i64 k, i64 begin, i64 end, Fault& fault)"):
             if may_overlap:
-                where = (Number(INT, it) for it in ("k", "begin", "end"))
+                where = map(_parameter, ("k", "begin", "end"))
                 is_placed = Known("out_offsets" in self._arrays)
                 program.sites.fail(overlapping, Known(self._step.name), *where, is_placed)
 
     def _breaks(self, spelling: str) -> Number:
         if spelling == "keys":
-            keys = [self._at(self._arrays["keys"], it) for it in ("earlier", "later")]
+            keys = [self._at(self._arrays["keys"], _parameter(it)) for it in ("earlier", "later")]
             return number_of(self._program, apply(self._program, operator.ne, *keys))
         if spelling in ("heads", "tails"):
-            return truth(
-                self._at(self._arrays[spelling], "later" if spelling == "heads" else "earlier")
-            )
+            flagged = _parameter("later" if spelling == "heads" else "earlier")
+            return truth(self._at(self._arrays[spelling], flagged))
         return literal(False)
 
     def _check(self, spelling: str) -> None:
         program, arrays = self._program, self._arrays
-        common = Known(self._step.name), Number(INT, "k")
-        length: Value = Number(INT, "(offset(k + 1) - offset(k))")
+        common = Known(self._step.name), _K
+        end, begin = (operation("offset", INT, it) for it in (operation("plus", INT, _K, 1), _K))
+        length: Value = computed("minus", INT, end, begin)
         if spelling == "offsets":
             length = program.call_library(
                 _segment_checks.check_offset, *common, self._rows, arrays["offsets"]
@@ -373,7 +393,7 @@ class _Builder:
                 _segment_checks.check_range, *common, self._rows, arrays["begins"], arrays["ends"]
             )
         if "out_offsets" in arrays and self._outputs:
-            room = Number(INT, f"{self._outputs[0].code}.shape[0]")
+            room = extent_of(self._outputs[0], 0)
             program.call_library(
                 _segment_checks.check_place, *common, length, arrays["out_offsets"], room
             )

@@ -8,6 +8,7 @@ from senders._internal import Bulk, BulkChunked, BulkUnchunked, DType, View, fun
 from senders.algorithms._internal import ForEach, ForEachInExtents, Map
 
 from ..compiler._internal import (
+    BOOL,
     INT,
     Aggregate,
     Array,
@@ -16,12 +17,20 @@ from ..compiler._internal import (
     NumberType,
     Program,
     Value,
+    all_of,
     call_for_effect,
     checked_cast,
+    computed,
     define_method,
     describe,
+    holds,
+    ir,
+    literal,
     new_program,
     number_of,
+    operation,
+    opposite,
+    row_of,
     store,
 )
 from ._commands import Launch
@@ -37,12 +46,13 @@ APPLY = (
     "const bool is_packed = false, const bool must_wait = false)"
 )
 # Reading is harmless in a kernel that is skipped, so the loads need not queue behind the status.
+_ENDED = ir.Variable("ended", ir.HeaderType("Ended"))
 _WAIT = Barriers(
-    "const Ended ended = must_wait ? launch.wait_for_turn() : Ended{};",
-    "if (launch.is_skipped(ended)) return true;",
+    ir.Define(_ENDED, operation("wait_for_turn", _ENDED.type, ir.Variable("must_wait", BOOL))),
+    ir.If(holds("is_skipped", _ENDED), ir.Block([ir.Return(ir.TRUE)]), ir.Block()),
 )
 FETCH = "Inputs fetch(const i64 index, const bool prefetches = false)"
-_INDEX = Number(INT, "index", origin="index")
+INDEX = Number(INT, ir.Variable("index", INT), origin="index")
 
 
 class ColumnDetails(NamedTuple):
@@ -52,9 +62,10 @@ class ColumnDetails(NamedTuple):
 
 def declare_no_inputs(program: Program) -> None:
     """The function loads for itself. What it will read at its own index is asked for early."""
-    with define_method(program, FETCH, "{}"):
+    with define_method(program, FETCH, row_node("Inputs", [])):
         for array in program.facts.prefetched:
-            program.code.emit(f"if (prefetches) prefetch({array}, index);")
+            with program.code.inside(program.code.when(ir.Variable("prefetches", BOOL))):
+                program.code.emit(ir.Prefetch(array, INDEX.node))
 
 
 def plan_bulk(
@@ -79,19 +90,17 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
     program = new_program(roots)
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
     program.struct.declare("struct Inputs {};")
-    program.code.is_packed = "is_packed"
+    program.code.is_packed = ir.Variable("is_packed", BOOL)
     with define_method(program, APPLY, barriers=_WAIT):
-        extras = [number_of(program, it).code for it in values[:extra]]
-        program.struct.sizes = extras if isinstance(step, ForEachInExtents) else []
-        indices = [_INDEX]
+        extras = [number_of(program, it) for it in values[:extra]]
+        indices = [INDEX]
         if isinstance(step, BulkChunked):
             grain, size = extras
-            indices = [
-                Number(INT, f"index * {grain}"),
-                Number(INT, f"least((index + 1) * {grain}, {size})"),
-            ]
+            end = operation("times", INT, operation("plus", INT, INDEX, 1), grain)
+            indices = [computed("times", INT, INDEX, grain), computed("least", INT, end, size)]
             indices = [program.code.materialize(it) for it in indices]
         elif isinstance(step, ForEachInExtents):
+            program.struct.sizes = [it.node for it in extras if isinstance(it.node, ir.Variable)]
             indices += (
                 _coordinates(program, extras[::-1])[::-1]
                 if step.order == "C"
@@ -108,14 +117,14 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
     )
 
 
-def _coordinates(program: Program, extents: Sequence[str]) -> list[Number]:
+def _coordinates(program: Program, extents: Sequence[Number]) -> list[Number]:
     """The index's coordinates, for extents that are given with the fastest first."""
-    coordinates, rest = [], _INDEX
+    coordinates, rest = [], INDEX
     for extent in extents[:-1]:
-        coordinates.append(program.code.temporary(INT, f"u64({rest.code}) % {extent}"))
-        rest = program.code.temporary(INT, f"u64({rest.code}) / {extent}")
+        coordinates.append(program.code.temporary(INT, operation("rest", INT, rest, extent)))
+        rest = program.code.temporary(INT, operation("quotient", INT, rest, extent))
     found = [*coordinates, rest] if extents else []
-    return [Number(INT, it.code, origin="coordinate") for it in found]  # never negative
+    return [Number(INT, it.node, origin="coordinate") for it in found]  # never negative
 
 
 def array_root(program: Program, position: int, label: str) -> Array:
@@ -132,20 +141,22 @@ def declare_row(program: Program, name: str, kinds: Sequence[NumberType]) -> Non
 
 
 def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
-    return [
-        Number(kind, f"{variable}.c{k}", origin=f"{variable}.c{k}") for k, kind in enumerate(kinds)
-    ]
+    fields = [ir.Variable(f"{variable}.c{k}", kind) for k, kind in enumerate(kinds)]
+    return [Number(kind, it, origin=it.name) for it, kind in zip(fields, kinds, strict=True)]
+
+
+def row_node(name: str, row: Sequence[Number]) -> ir.Expression:
+    """The numbers as a struct that `declare_row` has declared."""
+    return operation("row", ir.HeaderType(name), *row)
 
 
 def declare_inputs(program: Program, columns: Sequence[Array]) -> list[Number]:
     """Write `fetch`, which loads a row. Returns that row, as the next method sees it."""
     kinds = [NumberType(column.element.dtype) for column in columns]
     declare_row(program, "Inputs", kinds)
-    with define_method(program, FETCH, ""):
-        row = [
-            program.code.load(column, f"row_of({column.code}, index)").code for column in columns
-        ]
-        program.code.emit(f"return {{{', '.join(row)}}};")
+    with define_method(program, FETCH, None):
+        row = [program.code.load(column, row_of(column, INDEX)) for column in columns]
+        program.code.emit(ir.Return(row_node("Inputs", row)))
     return row_in("inputs", kinds)
 
 
@@ -189,12 +200,22 @@ def store_row(
     row = [number_of(program, program.code.snapshot(it)) for it in row]
     if outputs is not None:
         for output, number in zip(outputs, row, strict=True):
-            store(program, output, number, f"row_of({output.code}, index)")
+            store(program, output, number, row_of(output, INDEX))
         return ()
     for number in row:
-        pointer, code = program.struct.output("column"), as_stored(program, number).code
-        program.code.emit(f"if ({pointer}) (({number.kind.cpp}*){pointer})[index] = {code};")
+        store_result(program, program.struct.output("column"), as_stored(program, number))
     return tuple(number.kind.dtype for number in row)
+
+
+def store_result(
+    program: Program, pointer: ir.Variable, number: Number, *, is_single: bool = False
+) -> None:
+    """Store it at the kernel's index, or for a single result, from the first index alone."""
+    wanted = all_of(pointer, opposite(INDEX)) if is_single else pointer
+    position = literal(0) if is_single else INDEX
+    address = ir.Operation("item_at", ir.ADDRESS, (pointer, position.node), number.kind)
+    with program.code.inside(program.code.when(wanted)):
+        program.code.emit(ir.Store(address, number.node))
 
 
 def maps_kernel(

@@ -11,6 +11,7 @@ from senders import CompileError, Values
 from senders._internal import Call, View, function_form, name_of
 
 from ..compiler._internal import (
+    BOOL,
     NONE,
     Aggregate,
     Array,
@@ -27,11 +28,16 @@ from ..compiler._internal import (
     as_list,
     define_method,
     fitted,
+    holds,
+    ir,
     new_program,
+    operation,
+    row_of,
+    select,
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
-from ._map_kernel import APPLY, declare_no_inputs
+from ._map_kernel import APPLY, INDEX, declare_no_inputs, store_result
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
 from ._readers import Arguments
 from ._script import Script
@@ -41,6 +47,7 @@ from ._views import example_of
 from .families._map import MAP
 
 MAX_FUSED = 32
+_AUTO, _EMPTY = ir.HeaderType("auto"), ir.Variable("empty", BOOL)
 
 
 class _Details(NamedTuple):
@@ -192,27 +199,28 @@ def _build(
         program.captures.root(k, "value") for k in range(offered, len(roots))
     ]
     outputs: list[tuple[NumberType, frozenset[int]]] = []
-    wholes: dict[int, str] = {}
+    wholes: dict[int, ir.Expression] = {}
     sent: dict[int, int] = {}
     results, narrows = None, False
 
-    def element_of(array: Array) -> str:
+    def element_of(array: Array) -> ir.Expression:
         (slot,) = array.slots
-        wholes[slot] = array.code
+        wholes[slot] = array.node
         if array.ndim == 1:
-            program.facts.prefetched[array.code] = None
-        return f"(empty ? launch.status->spare : row_of(broadcast({array.code}, extents), index))"
+            program.facts.prefetched[array.node] = None
+        # The rank of `extents` is known only when every array has been seen.
+        wide = operation("broadcast", _AUTO, array, ir.Variable("extents", _AUTO))
+        return select(_EMPTY, ir.Variable("launch.status->spare", ir.ADDRESS), row_of(wide, INDEX))
 
     def runs_when_empty() -> bool:
         """Numbers are computed, and errors raised, even where the arrays have no element."""
         return bool(program.sites.entries) or any(not slots for _, slots in outputs)
 
-    def extents() -> str:
-        if not wholes:
-            return ""
-        joint = reduce(lambda a, b: f"broadcast({a}, {b})", wholes.values())
-        empty = "is_empty(extents)" if runs_when_empty() else "false"
-        return f"const auto extents = {joint}; const bool empty = {empty};"
+    def define_extents() -> None:
+        joint = reduce(lambda a, b: operation("broadcast", _AUTO, a, b), wholes.values())
+        program.code.emit(ir.Define(extents := ir.Variable("extents", _AUTO), joint))
+        is_empty = holds("is_empty", extents) if runs_when_empty() else ir.FALSE
+        program.code.emit(ir.Define(_EMPTY, is_empty))
 
     def send_number(result: Number | ComputedArray) -> int:
         identity = isinstance(result, ComputedArray) and result.identity
@@ -224,22 +232,23 @@ def _build(
             else (result.number, result.slots)
         )
         number = fitted(program, number)
-        pointer, cpp = program.struct.output("result"), number.kind.cpp
-        wanted, place = (pointer, "index") if slots else (f"{pointer} && !index", "0")
-        program.code.emit(f"if ({wanted}) (({cpp}*){pointer})[{place}] = {number.code};")
+        store_result(program, program.struct.output("result"), number, is_single=not slots)
         outputs.append((number.kind, slots))
         return len(outputs) - 1
 
     program.struct.declare("struct Inputs {};")
     program.whole_arrays.element_of = element_of if whole else None
     with define_method(program, APPLY):
-        program.code.emit(extents)
+        start = program.code.open()
         for position in range(count):
             reached[0] = program.sites.step = position
             values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
         exact = [as_in_python(it) for it in values]
         values, narrows = exact if for_host else values, exact != list(values)
         results = tuple((program.recipes.build(it, send_number), _needs_host(it)) for it in values)
+    if wholes:
+        with program.code.inside(start):
+            define_extents()
     if whole:
         _require_elementwise(program)
     declare_no_inputs(program)
