@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._adapter import Allocator, DeviceAdapter, Locator, OnlyForItsLibrary
-from ._torch_modes import active_tracer
+from ._torch_modes import active_tracer, is_recording
 from ._view import DType, View, on_host, packed_strides
 
 _REMEDIES = {
@@ -71,7 +71,7 @@ def _require_memory(torch: Any, tensor: Any) -> None:
             "this tensor belongs to a torch.func transform, such as vmap or grad, and has no "
             "memory of its own. Run the pipeline inside a torch.autograd.Function"
         )
-    if tensor.numel() and (tensor._is_zerotensor() or not tensor.untyped_storage().nbytes()):
+    if (tensor._is_zerotensor() or not tensor.untyped_storage().nbytes()) and tensor.numel():
         raise OnlyForItsLibrary(
             "this tensor has no memory: its storage was freed, or it is one of autograd's zeros. "
             "Pass a tensor that holds its values"
@@ -94,12 +94,14 @@ class _Torch(DeviceAdapter):
             plain = plain.view(torch.int16) if tensor.dtype is torch.bfloat16 else plain
             return on_host(tensor, plain.numpy().view(dtype), self)
         strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
-        shape = tuple(tensor.shape)
+        shape = tuple(map(int, tensor.shape))  # They are tensors under `torch.jit.trace`.
         return View(tensor, self, dtype, shape, strides, tensor.data_ptr(), tensor.get_device())
 
-    def locator(self, view: View) -> Locator:
+    def locator(self, view: View) -> Locator | None:
         """A tensor that is not dense has no address, and so misses by raising."""
         tensor, torch = view.source, sys.modules["torch"]
+        if is_recording():
+            return None
         has_no_derivative = [
             ("not ({0}.requires_grad and {1}())", torch.is_grad_enabled),
             (
@@ -114,7 +116,7 @@ class _Torch(DeviceAdapter):
                 view.device,
             ),
             ("not {0}.is_neg()", None),
-            ("not {1}()", active_tracer),
+            ("not {1}()", is_recording),
             *has_no_derivative * (view.dtype.kind not in "biu"),
             *[("not {0}.is_conj()", None)] * tensor.is_complex(),
         ]

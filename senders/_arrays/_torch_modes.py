@@ -30,6 +30,16 @@ def active_tracer() -> str | None:
     return _tracer_of_starter.get()
 
 
+def is_recording() -> bool:
+    """A quick test for whether `active_tracer` could name one, or sizes could be tensors."""
+    torch = sys.modules["torch"]
+    return bool(
+        torch._C._is_tracing()
+        or torch.utils._python_dispatch.is_in_torch_dispatch_mode()
+        or _tracer_of_starter.get()
+    )
+
+
 def torch_modes() -> TorchModes | None:
     """`None` until torch has been imported, to the end."""
     torch = sys.modules.get("torch")

@@ -222,15 +222,20 @@ def test_a_pipeline_is_refused_while_torch_follows_its_tensor(home, torch, follo
     assert totals(x).tolist() == [1, 2, 3]
 
 
-def test_an_autograd_function_can_be_traced(place, torch):
+def test_an_autograd_function_can_be_traced(home, torch):
+    scheduler, device = home
+
     class Totals(torch.autograd.Function):
         @staticmethod
         def forward(context, x):
-            return one(place, scan(), x)
+            if is_gpu(scheduler):
+                return one(scheduler, scan(), x)
+            return submit(scheduler, just(x) | scan()).values[0]
 
-    with warnings.catch_warnings(action="ignore"):
-        traced = torch.jit.trace(lambda x: Totals.apply(x), torch.ones(3))
-    assert traced(torch.arange(3.0)).tolist() == [0, 1, 3]
+    for _ in range(2):  # The second time, a plan is at hand.
+        with warnings.catch_warnings(action="ignore"):
+            traced = torch.jit.trace(lambda x: Totals.apply(x), torch.ones(3, device=device))
+        assert traced(torch.arange(3.0, device=device)).tolist() == [0, 1, 3]
 
 
 def test_grad_mode_is_the_starting_threads(scheduler, torch):
