@@ -5,7 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from examples import advantages, conjugate_gradient, drawdown, maxwell, transmittance
+from examples import (
+    advantages,
+    conjugate_gradient,
+    drawdown,
+    maxwell,
+    monte_carlo,
+    n_body,
+    transmittance,
+)
 
 from .support import ROOT, counting, is_gpu, on_host, one, python, ranges_of, resident, run
 
@@ -185,6 +193,8 @@ def test_the_torch_recurrence_passes_gradcheck(torch, device):
         ("transmittance", "numpy", "colours:"),
         ("conjugate_gradient", "numpy", "the solution's peak is 1225.7"),
         ("distributed_scan", "numpy", "[ 1  3  6 10] [15 21 28] [36 45 55]"),
+        ("n_body", "numpy", "energy after:"),
+        ("monte_carlo", "numpy", "exact:     7.13"),
         ("torch_recurrence", "torch", "True"),
     ],
 )
@@ -202,3 +212,24 @@ def test_maxwell_draws_its_field(tmp_path):
 
 def test_the_demo_checks_itself():
     assert "Result: matches NumPy" in python("-m", "senders").stdout
+
+
+def test_bodies_move_as_all_pairs_in_numpy_say(place):
+    p, v = np.random.default_rng(3).normal(size=(2, 20, 3))
+    m = np.linspace(1, 2, 20)
+    moved, _, _ = run(place, n_body.advance(3, 0.01), p.copy(), v.copy(), m)
+    for _ in range(3):
+        d = p - p[:, None]
+        weights = m / ((d**2).sum(axis=2) + n_body.SOFTENING) ** 1.5
+        v = v + 0.01 * (d * weights[..., None]).sum(axis=1)
+        p = p + 0.01 * v
+    np.testing.assert_allclose(moved, p, rtol=1e-12)
+
+
+def test_random_paths_give_the_known_price(compiled, pool):
+    def simulated(scheduler, paths):
+        return one(scheduler, monte_carlo.price(monte_carlo.Call(), paths, 4, 1), np.arange(paths))
+
+    exact = monte_carlo.black_scholes(monte_carlo.Call())
+    assert simulated(compiled, 400_000) == pytest.approx(exact, abs=0.07)  # 3.5 standard errors
+    assert simulated(compiled, 200) == pytest.approx(simulated(pool, 200), rel=1e-12)

@@ -9,10 +9,9 @@ import numpy as np
 from ._diagnostics import ON_THE_HOST
 from ._values import ComputedArray, Value
 
-_RANDOM = "draw the numbers first, as in noise = np.random.default_rng().random(n), and index that"
+_RANDOM = "use random_uniform(seed, index), random_normal or random_bits, from senders"
 OWN_STEP = "call the array library in a step of its own, with enqueue"
 _BY_PACKAGE = {
-    "cmath": "use NumPy's function of that name",
     "itertools": "write for loops",
     "logging": "use print",
     "random": _RANDOM,
@@ -21,10 +20,7 @@ _BY_PACKAGE = {
     "warnings": "use print, or raise",
 }
 _ARRAY_PACKAGES = ("cupy", "cupyx", "numpy", "scipy", "statistics", "torch")
-# What folds a few numbers in one thread, and the operator that folds an array in parallel.
-_FOLDS = {"sum": ("sum", ""), "prod": ("math.prod", "np.multiply")}
-_FOLDS |= {"any": ("any", "np.logical_or"), "all": ("all", "np.logical_and")}
-_FOLDS |= {a + it: (it, f"np.{it}imum") for it in ("min", "max") for a in ("", "a")}
+_IN_NUMPY = "sum prod min max mean any all argmin argmax dot cross zeros ones empty full reshape"
 _TYPES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64"}
 _TYPES |= {"int": "int32", "short": "int16", "char": "int8", "byte": "uint8", "bool": "bool_"}
 _RENAMED = {
@@ -36,15 +32,13 @@ _RENAMED = {
 }
 _GROUPS = {
     "rand randn randint rand_like randn_like randperm bernoulli normal": _RANDOM,
-    "zeros ones empty full zeros_like ones_like empty_like full_like arange linspace eye "
-    "array asarray tensor as_tensor list": (
-        "make the array before the function and pass it in, or keep a few numbers in a tuple"
+    "arange linspace eye identity tensor as_tensor list": (
+        "make the array before the function and pass it in, or use np.array or np.zeros"
     ),
-    "reshape view ravel flatten squeeze unsqueeze transpose permute contiguous T": (
-        "do it before the function, and pass that array in"
-    ),
-    "mean average fmean": "write sum(a) / len(a) for a short row, or add the step reduce()",
-    "dot vdot inner": "add the steps transform(np.multiply) | reduce(), or loop over zip(a, b)",
+    "view flatten": "use .reshape or .ravel",
+    "squeeze unsqueeze transpose permute contiguous": "index it, or use .T, as NumPy would",
+    "average fmean": "use np.mean",
+    "vdot inner": "use np.dot",
     "cumsum": "add the step scan()",
     "cumprod": "add the step scan(np.multiply)",
     "append extend insert": "write each item into an array that was made before, as in out[i] = x",
@@ -54,22 +48,18 @@ _GROUPS = {
     "dim": "write a.ndim",
     "clone": "write a.copy()",
     "relu": "write np.maximum(x, 0)",
-    "sigmoid expit": "write 1 / (1 + np.exp(-x))",
+    "expit": "write 1 / (1 + np.exp(-x))",
     "rsqrt": "write 1 / np.sqrt(x)",
     "map filter": "write a comprehension or a for loop",
     "sorted": f"use min and max for a few numbers, or {OWN_STEP}",
 }
 _BY_NAME = {name: remedy for names, remedy in _GROUPS.items() for name in names.split()}
 _BY_NAME |= {name: f"write x.astype(np.{kind})" for name, kind in _TYPES.items()}
-_BY_NAME |= {
-    name: f"write {own}(a) for a short row, or add the step reduce({op})"
-    for name, (own, op) in _FOLDS.items()
-}
+_BY_NAME |= {name: f"use np.{name}" for name in _IN_NUMPY.split()}
 
 
 _BY_SYNTAX = {
-    "@": OWN_STEP,
-    "@=": OWN_STEP,
+    "@=": "write a[...] = a @ b",
     "a class": "define a NamedTuple before the function",
     "a dict": "use a NamedTuple for named numbers, or an array for a table",
     "a set": "use a tuple, as in x in (1, 2)",

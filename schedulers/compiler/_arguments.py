@@ -123,7 +123,9 @@ class KernelArguments:
             code, text = _STRUCT_CODES[passed.cpp], [variable]
         field = ir.Variable(name, passed)
         self.numbers.append(NumberArgument(f"alignas(8) {passed.cpp} {name};", code, text))
-        return computed("cast", kind, field) if kind.is_half else Number(kind, field)
+        if kind.is_half:
+            return computed("cast", kind, field)
+        return Number(kind, field, on_host=variable * (type(captured.value) is int))
 
     def _array(self, captured: Captured) -> Array:
         described = self._captures.follow(f"view_of({captured.variable})", captured.label)
@@ -147,7 +149,8 @@ class KernelArguments:
     def _array_argument(self, view: Captured, element: NumberType, ndim: int) -> Array:
         slots = frozenset({len(self.arrays)})
         field = ir.Variable(self._names.fresh(view.label), ir.ArrayType(ndim))
-        array = Array(element, ndim, field, slots, is_argument=True)
+        extents = tuple(f"{view.variable}.shape[{axis}]" for axis in range(ndim))
+        array = Array(element, extents, field, slots, is_argument=True)
         self.arrays.append(ArrayArgument(array, view.variable))
         return array
 
@@ -166,7 +169,9 @@ class KernelArguments:
             self._captures.guard_type(first)
             self.subclasses.add_number(first, kind.value)
             array = self._array_argument(self._captures.item(table, 1, value.label), kind.value, 1)
-            self._resolved[table] = replace(array, readonly=True)
+            self._resolved[table] = replace(
+                array, readonly=True, extents=(f"len({value.variable})",)
+            )
         found = self._resolved[table]
         assert isinstance(found, Array)
         return found

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from . import _ir as ir
 from ._advice import OWN_STEP, remedy_for_name
 from ._build import (
     all_of,
@@ -26,7 +28,6 @@ from ._number_types import (
     number_type_of,
     promotion,
 )
-from ._printer import expression_text
 from ._program import Program
 from ._values import Aggregate, Known, Number, Value, as_tuple, constant, literal, may_not_fit
 
@@ -63,8 +64,15 @@ _TWO_RESULTS = {
 }
 # These give the same result modulo 2**64 if a huge operand is first wrapped to 64 bits.
 _WRAPPING = operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor
+_ON_HOST: dict[Any, str] = {
+    operator.add: "({} + {})",
+    operator.sub: "({} - {})",
+    operator.neg: "(-{})",
+}
+_ON_HOST |= {operator.mul: "({} * {})", operator.floordiv: "({} // {})"}
+_LONGEST_ON_HOST = 200
 _LARGEST_FOLDED_SHIFT = 1024
-_LONGEST_EXPRESSION = 80
+_LARGEST_EXPRESSION = 12  # in nodes; the C++ compiler is slow on one that nests deeply
 _INT32 = NumberType(np.dtype(np.int32))
 
 
@@ -94,6 +102,8 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
     converted = [cast(it, common) for it in given]
     _check_operands(program, op, given, converted)
     result = _call(program, ufunc.__name__, converted, kinds)
+    if isinstance(result, Number) and (on_host := _on_host(op, operands)):
+        return replace(result, on_host=on_host)
     if (
         op in (operator.pow, operator.abs)
         and common.category in "fc"
@@ -104,6 +114,20 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
         finite = (holds("isfinite", it) for it in converted)
         program.sites.fail_if(all_of(holds("isinf", result), *finite), _overflow, Known(op), *given)
     return result
+
+
+def _on_host(op: Callable[..., Any], operands: Sequence[Number]) -> str:
+    """The reader's expression for the result, so that it can be an extent or a slice's bound."""
+    texts = [str(it.constant) if type(it.constant) is int else it.on_host for it in operands]
+    could_raise = op is operator.floordiv and not operands[1].constant
+    if (
+        op not in _ON_HOST
+        or could_raise
+        or not all(texts)
+        or sum(map(len, texts)) > _LONGEST_ON_HOST
+    ):
+        return ""
+    return _ON_HOST[op].format(*texts)
 
 
 def _adopted(operands: Sequence[Number]) -> tuple[Number, ...]:
@@ -221,8 +245,8 @@ def _call(
         name, operands = "square", operands[:1]
     (kind,) = kinds
     result = computed(name, FLOAT32 if kind.is_half else kind, *operands)
-    is_long = len(expression_text(result.node)) > _LONGEST_EXPRESSION
     result = cast(result, kind)
+    is_long = ir.size_of(result.node) > _LARGEST_EXPRESSION
     return program.code.materialize(result) if is_long else result
 
 

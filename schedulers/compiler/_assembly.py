@@ -7,6 +7,7 @@ from typing import NamedTuple
 from senders._internal import context_manager
 
 from . import _ir as ir
+from ._bounds import with_proven_loops
 from ._captures import Reader
 from ._hoisting import Barriers, with_barriers
 from ._printer import expression_text, method_lines
@@ -14,6 +15,14 @@ from ._program import Program
 from ._sites import Site, Unreachable
 
 _SHORT_STATEMENTS = 80
+_MOST_LOCAL_BYTES = 64 * 1024
+# Most programs use none of these, and compile sooner without them.
+_OPTIONAL_HEADERS = {
+    "complex.h": ("c64", "c128"),
+    "fsum.h": ("ExactSum",),
+    "spans.h": ("span_is_inside",),
+    "views.h": ("is_within", "is_evenly_spaced", "would_overwrite"),
+}
 
 
 class Compiled(NamedTuple):
@@ -47,6 +56,8 @@ def define_method(
             program.code.emit(ir.Return(result))
     if signature:
         _drop_unused_labels(body)
+        _drop_unused_storage(program, declarations, body)
+        body = with_proven_loops(body, program.names)
         body = with_barriers(body, barriers) if barriers else body
         program.struct.members.append(ir.Method(signature, ir.Block([declarations, body])))
 
@@ -58,6 +69,23 @@ def _drop_unused_labels(body: ir.Block) -> None:
         block.statements[:] = [
             it for it in block.statements if not isinstance(it, ir.Label) or it in used
         ]
+
+
+def _drop_unused_storage(program: Program, declarations: ir.Block, body: ir.Block) -> None:
+    """A loop's body is compiled several times, and makes its local arrays each time."""
+    if not (unused := set(program.local_arrays.storages)):
+        return
+    used = unused & {
+        it for statement in ir.statements_in(body) for it in ir.variables_of(statement)
+    }
+    dropped = set(map(ir.Declare, unused - used))
+    declarations.statements[:] = [it for it in declarations.statements if it not in dropped]
+    kinds = [it.type for it in used if isinstance(it.type, ir.StorageType)]
+    if sum(it.count * it.element.dtype.itemsize for it in kinds) > _MOST_LOCAL_BYTES:
+        raise program.diagnostics.error(
+            f"the arrays that a kernel makes take at most {_MOST_LOCAL_BYTES} bytes in all",
+            "update a few in place, or make them before the function and pass them in",
+        )
 
 
 def _length_of(statement: ir.Statement) -> int:
@@ -104,9 +132,10 @@ def assemble(program: Program) -> Compiled:
         lines += ["", *method_lines(member)] if isinstance(member, ir.Method) else [member]
     lines += _packed_lines(program)
     body = "\n".join(it if it[:1] in "#" else f"    {it}" for it in lines)
-    # Most programs have no complex number, and compile sooner without that header.
-    headers = ["launch.h", "arrays.h", *["complex.h"] * ("c64" in body or "c128" in body)]
-    headers += ["fsum.h"] * ("ExactSum" in body)
+    headers = ["launch.h", "arrays.h"]
+    headers += [
+        it for it, names in _OPTIONAL_HEADERS.items() if any(name in body for name in names)
+    ]
     includes = "".join(f'#include "{it}"\n' for it in headers)
 
     layout = "".join(f"Q{2 * array.ndim}q" for array, _ in arrays)

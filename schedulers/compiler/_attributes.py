@@ -14,13 +14,12 @@ from senders._internal import view_of
 from . import _library
 from ._advice import remedy_for_attribute
 from ._arithmetic import apply_ufunc
+from ._array_functions import copy, ravel, reshape, transposed
 from ._build import (
     all_of,
-    extent_of,
     holds,
     operation,
 )
-from ._builtins import number_type_named
 from ._conversions import cast
 from ._elementwise import elementwise
 from ._getters import GetterMustWait, follows_writes, has_getter, must_wait
@@ -29,12 +28,16 @@ from ._number_types import BOOL, COMPLEX, FLOAT, INT, number_type_of
 from ._operators import apply, python_method
 from ._parts import part_of
 from ._program import Program
+from ._reductions import NAMES as REDUCTION_NAMES
+from ._shapes import given_shape_of
+from ._static_values import number_type_named
 from ._values import (
     Aggregate,
     Array,
     Captured,
     ComputedArray,
     Known,
+    LazyArray,
     Number,
     Value,
     as_tuple,
@@ -63,6 +66,10 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
         if view is not None and view.slices_in_place and hasattr(owner.value, "T"):
             return program.captures.attribute(owner, "T", owner.label)
     found: Value | None = None
+    given = owner
+    if isinstance(owner, Captured) and isinstance(owner.value, enum.Enum) and name == "value":
+        program.captures.guard_type(owner)
+        return program.captures.attribute(owner, name)
     if isinstance(owner, Captured) and number_type_of(owner.value):
         program.arguments.subclasses.require_of_number(owner, name)
     match owner := program.arguments.resolve(owner):
@@ -74,8 +81,10 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
             return _of_named_tuple(program, owner, name)
         case Aggregate(make, items) if make is range and name in ("start", "stop", "step"):
             return items[("start", "stop", "step").index(name)]
-        case Array() | Number() | ComputedArray():
+        case Array() | Number() | LazyArray() | ComputedArray():
             program.arguments.subclasses.require(owner, name)
+            if name in ("ravel", "reshape"):  # The host may do these, on the captured array.
+                return Known(Method(partial(ravel if name == "ravel" else reshape, program, given)))
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
         remedy = remedy_for_attribute(owner, name)
@@ -134,22 +143,28 @@ def _of_named_tuple(program: Program, owner: Aggregate, name: str) -> Value:
 
 
 def _of_array(program: Program, owner: Value, name: str) -> Value | None:
-    if not isinstance(owner, Array):
+    if name in REDUCTION_NAMES or name == "dot":
+        function = Known(getattr(np, name))
+        return Known(Method(lambda *args, **named: program.call(function, [owner, *args], named)))
+    if not isinstance(owner, Array | LazyArray):
         return None
-    shape: list[Value] = [extent_of(owner, k) for k in range(owner.ndim)]
+    shape = given_shape_of(owner) if isinstance(owner, Array) else owner.shape
     match name:
         case "shape":
-            return Aggregate(as_tuple, tuple(shape))
+            return Aggregate(as_tuple, shape)
         case "size":
-            return reduce(partial(apply, program, operator.mul), shape or [literal(1)])
+            extents: list[Value] = list(shape or [literal(1)])
+            return reduce(partial(apply, program, operator.mul), extents)
         case "ndim":
-            return literal(owner.ndim)
+            return literal(len(shape))
         case "dtype":
-            return Known(owner.element.dtype)
+            return Known((owner.element if isinstance(owner, Array) else owner.kind).dtype)
+        case "T":
+            return transposed(program, owner)
     return None
 
 
-def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: str) -> Value | None:
+def _of_numbers(program: Program, owner: Value, name: str) -> Value | None:
     def each(compute: Callable[[Number], Value]) -> Value:
         return elementwise(program, compute, [owner])
 
@@ -170,7 +185,7 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
 
     if name in ("real", "imag"):
         return part_of(name, program, owner)
-    if name == "dtype" and not isinstance(owner, Array):
+    if name == "dtype" and isinstance(owner, Number | ComputedArray):
         return Known((owner.number if isinstance(owner, ComputedArray) else owner).kind.dtype)
     methods: dict[str, Callable[..., Value]] = {
         "astype": lambda dtype: each(lambda it: cast(it, number_type_named(program, dtype))),
@@ -179,7 +194,7 @@ def _of_numbers(program: Program, owner: Number | Array | ComputedArray, name: s
         "clip": lambda *args, **named: program.call(Known(np.clip), [owner, *args], named),
         "conj": partial(part_of, "conj", program, owner),
         "conjugate": partial(part_of, "conj", program, owner),
-        "copy": lambda: each(lambda it: it),
+        "copy": lambda: owner if isinstance(owner, Number) else copy(program, owner),
         "is_integer": is_integer,
         "item": item,
         "round": lambda *args, **named: program.call(Known(np.round), [owner, *args], named),

@@ -18,15 +18,21 @@ def node_of(operand: Operand, kind: Type = INT) -> Expression:
     return operand.node if isinstance(operand, Number | Array) else operand
 
 
-def operation(name: str, kind: Type, *operands: Operand) -> Operation:
-    return Operation(name, kind, tuple(map(node_of, operands)))
+def operation(name: str, kind: Type, *operands: Operand) -> Expression:
+    nodes = tuple(map(node_of, operands))
+    match name, *nodes:  # What is asked of a view that is made on the spot is one of its operands.
+        case "data", Operation("view", _, fields):
+            return fields[0]
+        case "extent" | "stride", Operation("view", ArrayType(ndim), fields), Constant(axis):
+            return fields[1 + axis + ndim * (name == "stride")]  # type: ignore[no-any-return]
+    return Operation(name, kind, nodes)
 
 
 def computed(name: str, kind: NumberType, *operands: Operand) -> Number:
     return Number(kind, operation(name, kind, *operands))
 
 
-def holds(name: str, first: Operand, *others: Operand) -> Operation:
+def holds(name: str, first: Operand, *others: Operand) -> Expression:
     """A predicate or a comparison. A Python number among `others` takes the type of `first`."""
     first = node_of(first)
     return Operation(name, BOOL, (first, *(node_of(it, first.type) for it in others)))
@@ -46,7 +52,7 @@ def any_of(*conditions: Operand) -> Expression:
     return reduce(lambda a, b: holds("or", a, b), nodes)
 
 
-def select(condition: Operand, chosen: Operand, otherwise: Operand) -> Operation:
+def select(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:
     return operation("select", node_of(chosen).type, condition, chosen, otherwise)
 
 
@@ -58,21 +64,19 @@ def stride_of(array: Operand, axis: int) -> Number:
     return computed("stride", INT, array, axis)
 
 
-def view(address: Operand, shape: list[Number], strides: list[Number]) -> Operation:
+def view(address: Operand, shape: list[Number], strides: list[Number]) -> Expression:
     return operation("view", ArrayType(len(shape)), address, *shape, *strides)
 
 
 def address_of(array: Array) -> Expression:
     """That of its first element."""
-    if isinstance(array.node, Operation) and array.node.name == "view":
-        return array.node.operands[0]
     return operation("data", ADDRESS, array)
 
 
-def row_of(array: Operand, row: Operand) -> Operation:
+def row_of(array: Operand, row: Operand) -> Expression:
     """The address of the element that is `row`-th in C order."""
     return operation("row_of", ADDRESS, array, row)
 
 
-def loaded(array: Array, address: Expression) -> Operation:
+def loaded(array: Array, address: Expression) -> Expression:
     return operation("load" if array.aligned else "load_unaligned", array.element, address)

@@ -1,6 +1,7 @@
 """Built-in functions, which the compiler recognises by identity rather than by source."""
 
 import builtins
+import cmath
 import inspect
 import math
 import operator
@@ -13,10 +14,11 @@ import numpy as np
 
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
 
+from . import _cmath, _library
 from . import _ir as ir
-from . import _library
 from ._advice import OWN_STEP
 from ._arithmetic import UFUNCS, apply_ufunc
+from ._array_functions import ARRAY_FUNCTIONS
 from ._build import (
     address_of,
     computed,
@@ -32,6 +34,8 @@ from ._number_types import BOOL, COMPLEX, FLOAT, NumberType, is_supported, promo
 from ._operators import apply, length, negation, truth_of
 from ._parts import part_of
 from ._program import Program
+from ._reductions import REDUCTIONS
+from ._static_values import number_type_named, static_value
 from ._values import (
     NONE,
     UNNAMED,
@@ -40,6 +44,7 @@ from ._values import (
     Captured,
     ComputedArray,
     Known,
+    LazyArray,
     Number,
     Value,
     as_tuple,
@@ -92,6 +97,16 @@ def _round(program: Program, number: Value, ndigits: Value = NONE) -> Value:
     return program.call_library(_library.round_integer, python_int(program, x), digits)
 
 
+def _ord(program: Program, c: Value, /) -> Number:
+    text = program.arguments.resolve(c)
+    if not isinstance(text, Known):
+        raise program.diagnostics.error(
+            f"ord cannot take {describe(text)}",
+            "give it a constant, or compare the bytes as numbers",
+        )
+    return literal(evaluate_now(program, ord, text.value))
+
+
 def _print(program: Program, *args: Value, **options: Value) -> Value:
     stream = options.pop("file", NONE)
     if isinstance(stream, Captured) and stream.value in (sys.stdout, sys.stderr):
@@ -108,6 +123,10 @@ def _atomic(name: str, program: Program, array: Value, index: Value, value: Valu
     if not isinstance(target, Array):
         raise program.diagnostics.error(
             f"{name} needs an array, not {describe(target)}", "make it an np.array"
+        )
+    if target.locals:
+        raise program.diagnostics.error(
+            f"{name} is for arrays that threads share, and a thread has made this one", "use +="
         )
     element = locate(program, target, index)
     if element.ndim or not element.aligned or element.element.category == "c":
@@ -128,8 +147,8 @@ def _type(program: Program, value: Value, /) -> Known:
             return Known(type(held))
         case Aggregate(make) if value.is_sequence:
             return Known(make if is_named_tuple(make) else type(make()))
-    if isinstance(value, Array | ComputedArray):
-        return Known(np.ndarray)
+    if isinstance(value, Array | LazyArray | ComputedArray):
+        return Known(list if isinstance(value, Array) and value.is_list else np.ndarray)
     raise program.diagnostics.error(f"a kernel cannot ask for the type of {describe(value)}")
 
 
@@ -137,27 +156,10 @@ def _isinstance(program: Program, value: Value, classes: Value, /) -> Number:
     return literal(issubclass(_type(program, value).value, static_value(program, classes)))
 
 
-def static_value(program: Program, value: Value) -> Any:
-    """An argument that must be known when the kernel is compiled, such as a type."""
-    match value := program.arguments.resolve(value):
-        case Known(known):
-            return known
-        case Aggregate(make, items) if make is as_tuple:
-            return tuple(static_value(program, it) for it in items)
-    raise program.diagnostics.error(f"a type is needed here, not {describe(value)}")
-
-
 def _result_type(program: Program, *args: Value) -> Known:
     values = [program.arguments.resolve(it) for it in args]
     kinds = [it.kind if isinstance(it, Number) else number_type_named(program, it) for it in values]
     return Known(promotion(*kinds).dtype)
-
-
-def number_type_named(program: Program, value: Value) -> NumberType:
-    dtype = evaluate_now(program, np.dtype, static_value(program, value))
-    if not is_supported(dtype):
-        raise program.diagnostics.error(f"kernels have no type {dtype}")
-    return NumberType(dtype)
 
 
 def _on_the_host(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
@@ -234,7 +236,10 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     np.result_type: _result_type,
     Values: lambda program, *values: Aggregate(Values, values),
     on_device: lambda program: Number(BOOL, ir.Variable("ON_DEVICE", BOOL)),
+    ord: _ord,
     **MATH,
+    **REDUCTIONS,
+    **ARRAY_FUNCTIONS,
     **{it: partial(_atomic, it.__name__) for it in (atomic_add, atomic_min, atomic_max)},
     **{it: partial(_on_the_host, it) for it in (str, repr, format, ascii, hex, bin, oct, chr)},
     **{it: partial(_of_a_type, it) for it in (np.iinfo, np.finfo, np.dtype)},
@@ -243,9 +248,9 @@ for _op in UFUNCS:
     _BY_IDENTITY[_op] = partial(_operator, _op)
     if _in_place := getattr(operator, f"i{_op.__name__.rstrip('_')}", None):
         _BY_IDENTITY[_in_place] = _BY_IDENTITY[_op]
-for _name, _function in vars(_library).items():
+for _name, _function in (vars(_library) | vars(_cmath)).items():
     _prefix, _, _stem = _name.partition("_")
-    _module = {"builtin": builtins, "math": math, "numpy": np}.get(_prefix)
+    _module = {"builtin": builtins, "cmath": cmath, "math": math, "numpy": np}.get(_prefix)
     if _module and hasattr(_module, _stem):
         _caller = _numpy_in_library if _module is np else _in_library
         _BY_IDENTITY[getattr(_module, _stem)] = partial(_caller, _function)

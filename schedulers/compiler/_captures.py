@@ -92,10 +92,14 @@ class Captures:
             self._constants[name] = value
         return name
 
+    def evaluate(self, expression: str) -> Any:
+        """Its value on this run. Nothing guards it."""
+        return eval(expression, self._constants, self._values)
+
     def follow(self, expression: str, label: str) -> Captured:
         """Evaluate `expression` now, and on every run."""
         if expression not in self._followed:
-            value = eval(expression, self._constants, self._values)
+            value = self.evaluate(expression)
             variable = f"v{len(self._followed)}"
             self._values[variable] = value
             self._lines[Read(variable, expression)] = None

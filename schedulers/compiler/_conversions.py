@@ -64,7 +64,7 @@ def cast(number: Number, kind: NumberType) -> Number:
             converted = np.asarray(value).astype(kind.dtype)[()]
         return literal(converted.item() if kind.weak else converted)
     if number.kind.dtype == kind.dtype:
-        return Number(kind, number.node, origin=number.origin)
+        return Number(kind, number.node, origin=number.origin, on_host=number.on_host)
     return computed("cast", kind, number)
 
 

@@ -18,6 +18,10 @@ class NoSource(CompileError):
     """A function's source text cannot be found."""
 
 
+class WholeArrays(CompileError):
+    """A function computes with whole arrays, in a kernel that was not set up for that."""
+
+
 class Diagnostics:
     def __init__(self) -> None:
         self.location: Location | None = None

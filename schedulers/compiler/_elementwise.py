@@ -1,39 +1,89 @@
-"""Arithmetic on whole arrays. Each index of the kernel computes one element."""
+"""Arithmetic on arrays. In a `then`, each index of the kernel computes one element of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from senders import CompileError
 from senders._internal import view_of
 
 from . import _ir as ir
+from ._advice import remedy_for_value
+from ._build import opposite
 from ._conversions import cast
+from ._diagnostics import WholeArrays
 from ._each_case import in_each_case
-from ._indexing import constant_key, locate, number_of, store
+from ._indexing import locate, number_of, store, subscript
+from ._lazy_arrays import lazy, mapped
+from ._literal_arrays import array_of
+from ._local_arrays import kept
 from ._number_types import NumberType
 from ._program import Program
+from ._shapes import constant_shape, shape_of
+from ._slice_assignment import assign_elements
 from ._subclasses import as_numpy_takes_them
-from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, Value, as_tuple
-
-
-class WholeArrays(CompileError):
-    """A function computes with whole arrays, in a kernel that was not set up for that."""
+from ._values import (
+    Aggregate,
+    Array,
+    Captured,
+    ComputedArray,
+    Known,
+    LazyArray,
+    Number,
+    Value,
+    as_tuple,
+    describe,
+)
 
 
 def is_whole_array(value: Value) -> bool:
-    return isinstance(value, ComputedArray) or (isinstance(value, Array) and value.ndim > 0)
+    is_computed = isinstance(value, LazyArray | ComputedArray)
+    return is_computed or (isinstance(value, Array) and value.ndim > 0)
+
+
+def _is_spread(program: Program, *values: Value) -> bool:
+    arguments = (isinstance(it, Array) and it.ndim and it.slots for it in values)
+    is_computed = any(isinstance(it, ComputedArray) for it in values)
+    return is_computed or (program.whole_arrays.is_spread and any(arguments))
+
+
+def _as_operand(program: Program, value: Value) -> Value:
+    """NumPy reads a tuple or a list as an array."""
+    is_sequence = isinstance(value, Aggregate) and value.is_sequence
+    return array_of(program, value) if is_sequence else value
+
+
+def thread_array(program: Program, value: Value, user: str) -> LazyArray:
+    """For something that works on all of an array's elements inside one thread."""
+    value = _as_operand(program, program.arguments.resolve(program.arguments.table(value) or value))
+    if isinstance(value, Number):
+        value = array_of(program, value)
+    if not isinstance(value, Array | LazyArray):
+        raise program.diagnostics.error(
+            f"{user} cannot take {describe(value)} here", remedy_for_value(value, "pass an array")
+        )
+    program.arguments.subclasses.require_plain(value)
+    return lazy(program, value)
 
 
 def elementwise(
-    program: Program, compute: Callable[..., Value], operands: Sequence[Value]
+    program: Program,
+    compute: Callable[..., Value],
+    operands: Sequence[Value],
+    also_reads: Sequence[Array] = (),
 ) -> Value:
-    """`compute` on numbers, or on this index's elements if some operands are arrays."""
+    """`compute` on numbers, or on each element if some operands are arrays."""
     given, operands = operands, [program.arguments.resolve(it) for it in operands]
     program.arguments.subclasses.require_elementwise(operands)
-    operands = as_numpy_takes_them(given, operands)
+    operands = [_as_operand(program, it) for it in as_numpy_takes_them(given, operands)]
+    if any(map(is_whole_array, operands)) and not _is_spread(program, *operands):
+        operands = [
+            number_of(program, it) if isinstance(it, Array) and not it.ndim else it
+            for it in operands
+        ]
+        return mapped(program, compute, operands, also_reads)
     parts = [_load_element(program, it) if is_whole_array(it) else it for it in operands]
     slots = frozenset().union(*(it.slots for it in parts if isinstance(it, ComputedArray)))
     arguments = [it.number if isinstance(it, ComputedArray) else it for it in parts]
@@ -58,7 +108,12 @@ def _as_computed(program: Program, result: Value, slots: frozenset[int]) -> Valu
 def _load_element(program: Program, value: Value) -> ComputedArray:
     if isinstance(value, ComputedArray):
         return replace(value, number=program.code.load(*value.memory)) if value.memory else value
-    assert isinstance(value, Array)
+    if not isinstance(value, Array) or value.locals:
+        raise program.diagnostics.error(
+            "a then cannot mix a whole array with one that it makes itself",
+            "make the array before the function and pass it in",
+            WholeArrays,
+        )
     return ComputedArray(program.code.load(value, element_address(program, value)), value.slots)
 
 
@@ -92,17 +147,68 @@ def fill(
     address: ir.Expression | None = None,
 ) -> None:
     """`target[...] = source`."""
-    address = address or element_address(program, target)
+    source = _as_operand(program, program.arguments.resolve(source))
 
-    def write(number: Value) -> Value:
+    def write(number: Value, address: ir.Expression) -> Value:
         number = number_of(program, number)
-        if is_whole_array(program.arguments.resolve(source)):
+        if is_whole_array(source):
             require_castable(program, number, target.element, casting)
             number = cast(number, target.element)
         store(program, target, number, address)
         return number
 
-    elementwise(program, write, [source])
+    if address or _is_spread(program, target, source):
+        elementwise(
+            program, partial(write, address=address or element_address(program, target)), [source]
+        )
+        return
+    is_long = isinstance(source, Array | LazyArray) and not constant_shape(
+        shape_of(program, source)
+    )
+    if (
+        program.whole_arrays.is_single
+        and target.is_argument
+        and (is_long or not is_whole_array(source))
+    ):
+        raise WholeArrays("one thread would take too long over a whole array")
+    program.arguments.subclasses.require_elementwise([source])
+    assign_elements(
+        program, target, source if is_whole_array(source) else number_of(program, source), write
+    )
+
+
+def gathered(program: Program, owner: Value, key: Value) -> Value | None:
+    """`owner[key]`, where `key` has arrays of positions."""
+    key = program.arguments.resolve(key)
+    is_tuple = isinstance(key, Aggregate) and key.make is as_tuple
+    keys = [
+        program.arguments.resolve(it)
+        for it in (key.items if isinstance(key, Aggregate) and is_tuple else [key])
+    ]
+    if not any(map(is_whole_array, keys)):
+        return None
+    table = kept(program, program.arguments.table(owner) or program.arguments.resolve(owner))
+    if not isinstance(table, Array) or len(keys) != table.ndim or any(map(_is_no_position, keys)):
+        return None
+    held = program.code.snapshot(table)
+
+    def take(*positions: Value) -> Value:
+        code, kind = program.code, NumberType(table.element.dtype)
+        taken = code.variable(kind, "taken")
+        with code.inside(code.when(opposite(program.whole_arrays.is_empty))):
+            code.assign(
+                taken, number_of(program, subscript(program, held, Aggregate(as_tuple, positions)))
+            )
+        return Number(kind, taken)
+
+    return elementwise(program, take, keys, also_reads=[table])
+
+
+def _is_no_position(key: Value) -> bool:
+    match key:
+        case Number(kind) | Array(kind) | LazyArray(kind) | ComputedArray(Number(kind)):
+            return not kind.is_integer
+    return True
 
 
 def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | None:
@@ -146,8 +252,14 @@ def _subscript_text(program: Program, part: Value) -> str | None:
         return part.variable
     if isinstance(part, Known) and part.value in (None, ...):
         return repr(part.value)
-    fixed = constant_key(program, part)
-    return repr(fixed) if type(fixed) is int else None
+    return on_host(program, part) if isinstance(part, Number) and part.kind.is_integer else None
+
+
+def on_host(program: Program, number: Number) -> str | None:
+    """An integer as the reader has it, if it can."""
+    if number.constant is not None:
+        return str(int(number.constant))
+    return program.captures.follow(number.on_host, "bound").variable if number.on_host else None
 
 
 def assign_item(program: Program, owner: Value, key: Value, value: Value) -> None:
@@ -157,7 +269,7 @@ def assign_item(program: Program, owner: Value, key: Value, value: Value) -> Non
         target = program.arguments.resolve(part)
     elif isinstance(array := program.arguments.resolve(owner), Array):
         target = locate(program, array, key)
-    elif isinstance(array, ComputedArray):
+    elif isinstance(array, LazyArray | ComputedArray):
         raise program.diagnostics.error(
             "a kernel cannot assign into an array that it has computed, or into .real or .imag",
             "make a new one, as in np.where(mask, x, a), or update all of it, as in a *= 0",

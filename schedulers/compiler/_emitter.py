@@ -117,7 +117,7 @@ class Emitter:
         """`number` as a name or a literal, so that using it twice does not compute it twice."""
         if number.constant is not None or isinstance(number.node, ir.Variable):
             return number
-        return self.temporary(number.kind, number)
+        return replace(self.temporary(number.kind, number), on_host=number.on_host)
 
     def snapshot(self, value: Value) -> Value:
         """Copy `value` into temporaries, so that later assignments do not change it."""
@@ -126,7 +126,7 @@ class Emitter:
                 return self._copy(value)
             case ComputedArray(number, memory=None):
                 return replace(value, number=self._copy(number))
-            case Array(is_argument=False):
+            case Array(is_argument=False, is_allocation=False):
                 return replace(value, node=self.define(value, "view"))
             case Aggregate(_, items):
                 return replace(value, items=tuple(map(self.snapshot, items)))

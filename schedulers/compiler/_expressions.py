@@ -9,13 +9,16 @@ from typing import Any
 from . import _library
 from ._advice import remedy_for_syntax
 from ._attributes import attribute
-from ._elementwise import assign_item, sliced_on_host
+from ._elementwise import assign_item, gathered, sliced_on_host
 from ._frames import Edge, Frame, assigned_names
+from ._generators import Generator, InScope, takes_items_one_by_one
 from ._indexing import subscript
 from ._ir import Block
 from ._iteration import unpacked, unpacking_error
 from ._joins import join_results
+from ._local_arrays import kept
 from ._operators import apply, identical, negation, truth_of
+from ._reductions import matmul
 from ._sites import Unreachable
 from ._values import (
     NONE,
@@ -57,7 +60,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_NAMES = {"Dict": "a dict", "DictComp": "a dict", "Set": "a set", "SetComp": "a set", "BinOp": "@"}
+_NAMES = {"Dict": "a dict", "DictComp": "a dict", "Set": "a set", "SetComp": "a set"}
 _NAMES |= {"AugAssign": "@=", "Delete": "del", "ClassDef": "a class", "YieldFrom": "yield"}
 _NAMES |= {"Raise": "a bare raise", "FunctionDef": "a decorator on a nested function"}
 
@@ -89,6 +92,10 @@ class Expressions:
                 return apply(
                     program, OPERATORS[type(op)], self.evaluate(left), self.evaluate(right)
                 )
+            case ast.BinOp(left, ast.MatMult(), right):
+                return matmul(program, self.evaluate(left), self.evaluate(right))
+            case InScope():
+                return node.scope.evaluate(node.node)
             case ast.UnaryOp(ast.Not(), operand):
                 return negation(self.condition(operand))
             case ast.UnaryOp(op, operand):
@@ -114,8 +121,9 @@ class Expressions:
             case ast.Attribute(owner, name):
                 return attribute(program, self.evaluate(owner), self.frame.mangled(name))
             case ast.Call(callee, args, keywords):
+                function = self.evaluate(callee)
                 return program.call(
-                    self.evaluate(callee), self._expand_starred(args), self._keywords(keywords)
+                    function, self._arguments(function, args), self._keywords(keywords)
                 )
             case ast.Lambda():
                 return self.closure(node)
@@ -134,9 +142,22 @@ class Expressions:
         raise self.unsupported(node)
 
     def item(self, owner: Value, key: Value) -> Value:
-        return sliced_on_host(self.program, owner, key) or subscript(self.program, owner, key)
+        program = self.program
+        found = gathered(program, owner, key) or sliced_on_host(program, owner, key)
+        return found or subscript(program, owner, key)
+
+    def _arguments(self, function: Value, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+        if not takes_items_one_by_one(function, nodes):
+            return self._expand_starred(nodes)
+        first = nodes[0]
+        assert isinstance(first, ast.GeneratorExp | ast.ListComp)
+        names = {name for clause in first.generators for name in assigned_names(clause)}
+        generator = Generator(first, self, Expressions(self.frame.nested(names)))
+        return Known(generator), *self._expand_starred(nodes[1:])
 
     def condition(self, node: ast.expr) -> Number:
+        if isinstance(node, InScope):
+            return node.scope.condition(node.node)
         if isinstance(node, ast.BoolOp):
             return truth_of(self.program, self._short_circuit(node.op, node.values, self.condition))
         return truth_of(self.program, self.evaluate(node))
@@ -153,7 +174,7 @@ class Expressions:
         for block, arm in zip(program.code.branch(condition), (chosen, otherwise), strict=True):
             self.frame.variables = before
             with program.code.inside(block), contextlib.suppress(Unreachable):
-                results.append((arm(), program.code.open()))
+                results.append((kept(program, arm()), program.code.open()))
                 edges.append(self.frame.edge())
         self.frame.join(edges)
         result = join_results(program, results, "chosen")
@@ -249,6 +270,8 @@ class Expressions:
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
+            case InScope():
+                target.scope.assign(target.node, value)
             case ast.Name(name):
                 self.frame.assign(name, value)
             case ast.Subscript(owner, key):
@@ -266,6 +289,7 @@ class Expressions:
         program = self.program
         star = next((k for k, it in enumerate(targets) if isinstance(it, ast.Starred)), None)
         count = len(targets) if star is None else None
+        value = kept(program, value) if isinstance(value, Aggregate) else value
         items = [program.code.snapshot(it) for it in unpacked(program, value, count)]
         if star is not None and len(items) >= len(targets) - 1:
             end = len(items) - (len(targets) - 1 - star)

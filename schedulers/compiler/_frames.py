@@ -15,6 +15,7 @@ from ._build import (
 )
 from ._ir import Block
 from ._joins import Storage, move, unify
+from ._local_arrays import kept
 from ._number_types import BOOL
 from ._program import Program
 from ._sites import Unreachable
@@ -63,6 +64,7 @@ class Frame:
         self.function = function  # the outermost function, which has the closure and globals
         self.definition = definition
         self.variables = Variables({})
+        self.first_storage = len(program.local_arrays.storages)  # of those made during the call
         self._names = names
         self._parent = parent
         self._storage: dict[str, Storage] = {}
@@ -86,8 +88,8 @@ class Frame:
         if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
             value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
-        if not is_library_code(self.function.value):
-            value = self._with_flags(value)
+        if not is_library_code(self.function.value):  # Our own code uses an array at once.
+            value = self._with_flags(kept(self.program, value))
         if isinstance(value, Captured):
             value = replace(value, label=name)
         self.program.whole_arrays.may_alias |= isinstance(value, ComputedArray) and value.is_named

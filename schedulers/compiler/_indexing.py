@@ -12,7 +12,6 @@ from ._build import (
     Operand,
     address_of,
     computed,
-    extent_of,
     holds,
     operation,
     select,
@@ -22,8 +21,10 @@ from ._build import (
 from ._conversions import as_index, cast, cast_for_store, evaluate_now
 from ._diagnostics import ON_THE_HOST
 from ._joins import Storage, move, unify
-from ._number_types import INT
+from ._local_arrays import copy_of
+from ._number_types import INT, promotion
 from ._program import Program
+from ._shapes import as_extent, constant_shape, given_shape_of
 from ._values import (
     NONE,
     Aggregate,
@@ -31,6 +32,7 @@ from ._values import (
     Captured,
     ComputedArray,
     Known,
+    LazyArray,
     Number,
     TypeConflict,
     Value,
@@ -51,6 +53,8 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
                 return program.captures.item(owner, int(key.constant))
         elif isinstance(key, Number):
             owner = program.arguments.table(owner) or owner
+    if isinstance(owner, LazyArray):
+        owner = copy_of(program, owner)
     match owner := program.arguments.resolve(owner):
         case Array():
             part = locate(program, owner, key)
@@ -119,12 +123,19 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     program.facts.indexed |= array.slots
     parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
     slices = sum(isinstance(it, Aggregate) and it.make is slice for it in parts)
-    program.arguments.subclasses.require_indexing(array, slices, len(parts) - slices)
-    address: ir.Expression = operation("data", ir.ADDRESS, array)
+    program.arguments.subclasses.require_indexing(array, slices, array.ndim - slices)
+    address, axes = address_of(array), enumerate(given_shape_of(array))
     positions, shape, strides = [], [], []
-    for axis, part in enumerate(parts):
-        extent, stride = extent_of(array, axis), stride_of(array, axis)
+    for part in parts:
+        if part == NONE:
+            shape.append(literal(1))
+            strides.append(literal(0))
+            continue
+        axis, extent = next(axes)
+        stride = stride_of(array, axis)
         if isinstance(part, Aggregate) and part.make is slice:
+            if array.is_list:
+                raise program.diagnostics.error("a kernel cannot slice this list", "use np.zeros")
             position, length, step = _slice(program, part.items, extent)
             shape.append(length)
             strides.append(computed("times", INT, stride, step))
@@ -135,10 +146,11 @@ def locate(program: Program, array: Array, key: Value) -> Array:
     if not shape and array.is_argument and array.ndim > 1:
         operands = array.node, program.code.is_packed, *positions
         address = ir.Operation("element_at", ir.ADDRESS, operands, array.element)
-    return replace(array, ndim=len(shape), node=view(address, shape, strides), is_argument=False)
+    return array.with_view(view(address, shape, strides), tuple(map(as_extent, shape)))
 
 
 def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value]:
+    """And a `None` for each axis that is added."""
     given = (
         key.items
         if isinstance(key, Aggregate) and key.is_sequence and key.make is not as_list
@@ -147,14 +159,10 @@ def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value
     parts = [program.arguments.resolve(it) for it in given]
     gap = parts.index(Known(...)) if Known(...) in parts else len(parts)
     del parts[gap : gap + 1]
-    if NONE in parts:
-        raise program.diagnostics.error(
-            "a kernel cannot add an axis to an array", "reshape it beforehand"
-        )
-    if len(parts) > array.ndim:
-        message = f"array is {array.ndim}-dimensional, but {len(parts)} were indexed"
+    if (indexed := len(parts) - parts.count(NONE)) > array.ndim:
+        message = f"array is {array.ndim}-dimensional, but {indexed} were indexed"
         program.sites.fail(IndexError, Known(f"too many indices for array: {message}"))
-    parts[gap:gap] = [Aggregate(slice, (NONE, NONE, NONE))] * (array.ndim - len(parts))
+    parts[gap:gap] = [Aggregate(slice, (NONE, NONE, NONE))] * (array.ndim - indexed)
     return parts
 
 
@@ -167,11 +175,16 @@ def _position(program: Program, array: Array, part: Value, axis: int, extent: Nu
         raise program.diagnostics.error(
             f"an array cannot be indexed by {describe(part)} in a kernel",
             "for a mask use np.where(mask, x, a); for positions, transform(lambda k: a[k])"
-            if isinstance(part, Array | ComputedArray)
+            if isinstance(part, Array | LazyArray | ComputedArray)
             else "index it with integers",
         )
     part = program.code.materialize(part)
     position = as_index(part)
+    if (
+        constant_shape((position, extent))
+        and -extent.constant <= position.constant < extent.constant
+    ):
+        return literal(position.constant % extent.constant)
     if program.arguments.subclasses.is_by_label(array):
         program.sites.fail_if(holds("outside", position, extent), KeyError, part)
         return position
@@ -211,8 +224,23 @@ def _slice(
             return program.code.temporary(INT, select(holds("less", step, 0), backwards, forwards))
         return program.code.temporary(INT, operation("slice_bound", INT, given, extent, step))
 
+    given: list[Any] = [None if it is None else as_extent(it) for it in (start, stop, step)]
+    is_known = all(it is None or as_extent(it) is not None for it in (start, stop, extent))
+    if (
+        is_known
+        and step.constant
+        and not any(isinstance(it, str) for it in (*given, as_extent(extent)))
+    ):
+        taken = range(extent.constant)[slice(*given)]
+        return literal(taken.start if taken else 0), literal(len(taken)), step
     first = bound(start, operation("minus", INT, extent, 1), 0)
-    return first, computed("range_length", INT, first, bound(stop, -1, extent), step), step
+    length = computed("range_length", INT, first, bound(stop, -1, extent), step)
+    if is_known and given == [None, None, 1]:
+        length = replace(length, on_host=extent.on_host)
+    elif is_known and step.constant:
+        on_host = f"len(range({as_extent(extent)})[{':'.join(map(str, given))}])"
+        length = replace(length, on_host=on_host)
+    return first, length, step
 
 
 def integer(program: Program, value: Value) -> Number:
@@ -232,7 +260,7 @@ def number_of(program: Program, value: Value, wanted: str = "a number") -> Numbe
         raise program.diagnostics.error(
             f"{wanted} is needed here, not {describe(value)}",
             "index one element, use NumPy's function for the whole array, or use transform(fn)"
-            if isinstance(value, Array | ComputedArray)
+            if isinstance(value, Array | LazyArray | ComputedArray)
             else ON_THE_HOST,
         )
     return value
@@ -249,6 +277,17 @@ def prepare_store(program: Program, array: Array, number: Number) -> Number:
     """Note that `array` is written, and convert `number` for it."""
     if array.readonly:
         program.sites.fail(ValueError, Known("assignment destination is read-only"))
+    if array.is_split:
+        raise program.diagnostics.error(
+            "a kernel cannot write into this array, which had two names when a loop's round ended",
+            "assign a .copy() to one of them",
+        )
+    if array.is_list and promotion(array.element, number.kind._replace(weak=True)) != array.element:
+        raise program.diagnostics.error(
+            f"a list's items keep their type in a kernel, which cannot hold {describe(number)}",
+            "start it with numbers of that type, as in [0.0] * 3",
+        )
+    program.local_arrays.stores.append(array)
     program.facts.written |= array.slots
-    program.facts.has_effects = True
+    program.facts.has_effects |= bool(array.slots)
     return cast_for_store(program, number, array.element.dtype)

@@ -18,6 +18,7 @@ from ._diagnostics import ON_THE_HOST, Location, NoSource
 from ._frames import Frame, assigned_names
 from ._joins import join_results
 from ._operators import python_method
+from ._other_libraries import stand_in_for
 from ._program import Program
 from ._source import definition_of
 from ._statements import Body
@@ -104,7 +105,7 @@ def call(
 ) -> Value:
     """Compile a call. With `discard_result`, its paths may return different types."""
     captures = program.captures
-    match callee := program.arguments.resolve(callee):
+    match callee := program.arguments.resolve(stand_in_for(program, callee)):
         case Closure(node, frame, defaults):
             inner = frame.nested(set(assigned_names(node)))
             return _inline(
@@ -235,7 +236,7 @@ def _inline(
         frame.reset_assigned_flags()
         for parameter in bound.signature.parameters.values():
             frame.assign(parameter.name, _argument(parameter, bound.arguments, default))
-        results = Body(frame, name).compile(node)
+        results = Body(frame, node, name).compile()
         result = join_results(
             program, [(NONE, it) for _, it in results] if discard_result else results, name
         )

@@ -5,8 +5,7 @@ from ._assembly import assemble, define_method, has_short_code
 from ._build import all_of, computed, extent_of, holds, operation, opposite, row_of, select
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, fitted, truth
-from ._diagnostics import NoSource
-from ._elementwise import WholeArrays
+from ._diagnostics import NoSource, WholeArrays
 from ._getters import GetterMustWait, ask_follows_writes
 from ._hoisting import Barriers
 from ._indexing import number_of, store

@@ -19,13 +19,20 @@ class ArrayType(NamedTuple):
     ndim: int
 
 
+class StorageType(NamedTuple):
+    """The memory of a local array."""
+
+    element: NumberType
+    count: int  # type: ignore[assignment]
+
+
 class HeaderType(NamedTuple):
     """A type that C++ or one of our headers defines."""
 
     cpp: str
 
 
-Type: TypeAlias = NumberType | ArrayType | HeaderType
+Type: TypeAlias = NumberType | ArrayType | StorageType | HeaderType
 ADDRESS = HeaderType("char*")
 
 

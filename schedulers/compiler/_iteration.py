@@ -12,15 +12,28 @@ from ._advice import remedy_for_value
 from ._arithmetic import operate
 from ._build import (
     all_of,
-    extent_of,
     holds,
     operation,
     row_of,
 )
 from ._indexing import integer, number_of, read, subscript
+from ._lazy_arrays import lazy, out_of_step, require_unchanged
+from ._local_arrays import MAX_ELEMENTS, copy_of
 from ._number_types import INT
 from ._program import Program
-from ._values import UNNAMED, Aggregate, Array, Known, Number, Value, as_tuple, describe, literal
+from ._shapes import constant_shape, given_shape_of, size_of
+from ._values import (
+    UNNAMED,
+    Aggregate,
+    Array,
+    Known,
+    LazyArray,
+    Number,
+    Value,
+    as_tuple,
+    describe,
+    literal,
+)
 
 MAX_UNROLLED = 1024
 
@@ -30,6 +43,7 @@ class Iteration(NamedTuple):
     item: Callable[[Number], Value]
     unrolled: int | None = None  # how far to unroll a loop whose items may differ in type
     at_end: Callable[[], object] = lambda: None
+    checks: Callable[[], object] = lambda: None  # what to ask of the body, once it is compiled
 
 
 def iteration_over(program: Program, value: Value, *, tables: bool = True) -> Iteration:
@@ -38,7 +52,9 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         program.arguments.subclasses.require(value, "__iter__")
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
-        return Iteration(extent_of(array, 0), lambda k: _row(program, array, k))
+        return Iteration(given_shape_of(array)[0], lambda k: _row(program, array, k))
+    if isinstance(value, LazyArray):
+        return _of_lazy(program, lazy(program, value))
     if isinstance(value, Aggregate):
         _use_up(program, value)
         if value.is_sequence:
@@ -70,6 +86,24 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
     )
 
 
+def _of_lazy(program: Program, array: LazyArray) -> Iteration:
+    if constant_shape(array.shape) and size_of(array.shape).constant <= MAX_ELEMENTS:
+        return iteration_over(program, copy_of(program, array))
+
+    def item(k: Number) -> Value:
+        if len(array.shape) == 1:
+            return array.element([k])
+        return LazyArray(
+            array.kind,
+            array.shape[1:],
+            lambda at: array.element([k, *at]),
+            out_of_step(array),
+            array.since,
+        )
+
+    return Iteration(array.shape[0], item, checks=lambda: require_unchanged(program, array))
+
+
 def _use_up(program: Program, iterator: Aggregate) -> None:
     """A second loop would begin again, where Python's goes on. Only the run knows if one comes."""
     if iterator.is_used is not None and iterator.is_used != UNNAMED:
@@ -97,7 +131,7 @@ def _row(program: Program, array: Array, position: Number) -> Value:
     if array.ndim > 1:
         return subscript(program, array, position)
     program.facts.indexed |= array.slots
-    return read(program, replace(array, ndim=0), row_of(array, position), "__iter__")
+    return read(program, replace(array, extents=()), row_of(array, position), "__iter__")
 
 
 def _range(program: Program, start: Number, stop: Number, step: Number) -> Iteration:
@@ -137,6 +171,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
         lambda k: Aggregate(as_tuple, tuple(part.item(k) for part in parts)),
         unrolled,
         require_equal,
+        lambda: [part.checks() for part in parts],
     )
 
 
@@ -145,13 +180,15 @@ def unpacked(program: Program, value: Value, count: int | None = None) -> list[V
     if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
         _use_up(program, group)
         return list(group.items)
-    length, item, _, at_end = iteration_over(program, value, tables=False)
+    length, item, _, at_end, _ = iteration_over(program, value, tables=False)
     if length.constant is not None:
         count = length.constant
     elif count is not None:
         program.sites.fail_if(
             holds("not_equal", length, count), unpacking_error, literal(count), length
         )
+    elif length.on_host and (program.local_arrays.value_of(length.on_host) or 0) <= MAX_ELEMENTS:
+        count = program.local_arrays.fix(length.on_host)
     if count is None or count > MAX_UNROLLED:
         raise program.diagnostics.error(
             f"a tuple or a comprehension needs a constant length, of at most {MAX_UNROLLED}",

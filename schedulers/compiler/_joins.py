@@ -16,6 +16,7 @@ from ._values import (
     Aggregate,
     Array,
     ComputedArray,
+    Extent,
     Known,
     Number,
     TypeConflict,
@@ -44,10 +45,9 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
         return merged
     if isinstance(first, Array):
         arrays = [it for it in values if isinstance(it, Array)]
-        if [(it.element, it.ndim) for it in arrays] == [(first.element, first.ndim)] * len(values):
-            slots = frozenset().union(*(it.slots for it in arrays))
-            aligned, readonly = all(it.aligned for it in arrays), any(it.readonly for it in arrays)
-            return Array(first.element, first.ndim, UNSET, slots, aligned, readonly)
+        kinds = [(it.element, it.ndim, it.is_list) for it in arrays]
+        if kinds == kinds[:1] * len(values):
+            return _unify_arrays(program, arrays)
     if isinstance(first, Aggregate):
         groups = [it for it in values if isinstance(it, Aggregate) and it.make == first.make]
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
@@ -61,6 +61,26 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
         return conflicts[0]
     options = dict.fromkeys(map(describe, values))
     return TypeConflict(f"{' or '.join(options)}, depending on the path taken")
+
+
+def _unify_arrays(program: Program, arrays: Sequence[Array]) -> Array:
+    def joint(*extents: Extent) -> Extent:
+        # A loop may have to copy it, and then needs its shape.
+        if None not in extents and any(isinstance(it, int) for it in extents):
+            extents = tuple(map(program.local_arrays.fix, extents))
+        return extents[0] if len(set(extents)) == 1 else None
+
+    return Array(
+        arrays[0].element,
+        tuple(map(joint, *(it.extents for it in arrays))),
+        UNSET,
+        slots=frozenset().union(*(it.slots for it in arrays)),
+        aligned=all(it.aligned for it in arrays),
+        readonly=any(it.readonly for it in arrays),
+        locals=frozenset().union(*(it.locals for it in arrays)),
+        is_list=arrays[0].is_list,
+        is_split=any(it.is_split for it in arrays),
+    )
 
 
 def _unify_numbers(
@@ -113,7 +133,7 @@ class Storage:
         match value:
             case Number():
                 return self._number(value, path)
-            case Array(is_argument=False):
+            case Array(is_argument=False, is_allocation=False):
                 return replace(value, node=self._variable(ir.ArrayType(value.ndim), path))
             case ComputedArray(number, memory=None):
                 return replace(value, number=self._number(number, path), is_named=True)

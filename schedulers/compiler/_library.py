@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ._generators import Generator
+
 _MISSING: Any = ...
 # The types whose `sum` makes up for rounding. Where complex does, it does so for int items too.
 _SUMS_FLOAT = float if sys.version_info >= (3, 12) else None
@@ -36,6 +38,8 @@ def _first_of_array(items: Any) -> Any:
 
 def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
     items = args[0] if len(args) == 1 else args
+    if isinstance(items, Generator):
+        return _extreme_of_generated(beats, name, items, key, default)
     if not len(items):
         if default is _MISSING:
             raise ValueError(name + "() iterable argument is empty")
@@ -46,6 +50,20 @@ def _extreme(beats: Any, name: str, args: Any, key: Any, default: Any) -> Any:
             better = beats(item, best) if key is None else beats(key(item), key(best))
             best = item if better else best
     return best
+
+
+def _extreme_of_generated(beats: Any, name: str, items: Any, key: Any, default: Any) -> Any:
+    is_empty = True
+    for item in items:
+        if is_empty:
+            best, is_empty = item, False
+        elif beats(item, best) if key is None else beats(key(item), key(best)):
+            best = item
+    if not is_empty:
+        return best
+    if default is _MISSING:
+        raise ValueError(name + "() iterable argument is empty")
+    return default
 
 
 def builtin_min(*args: Any, key: Any = None, default: Any = _MISSING) -> Any:
@@ -348,3 +366,55 @@ def numpy_nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any 
     if np.isneginf(x):
         return np.finfo(x.dtype).min if neginf is None else x.dtype.type(neginf)
     return x.dtype.type(nan) if np.isnan(x) else x
+
+
+def search_sorted(a: Any, v: Any, side: Any) -> Any:
+    if side != "left" and side != "right":
+        raise ValueError("search side must be 'left' or 'right'")
+    if a.ndim != 1:
+        raise ValueError("object too deep for desired array")
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) >> 1
+        is_before = (
+            _sorts_before(a[middle], v) if side == "left" else not _sorts_before(v, a[middle])
+        )
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return np.int64(low)
+
+
+def _sorts_before(a: Any, b: Any) -> bool:
+    if type(a) is float:  # NumPy does not round it to a narrow array's type first.
+        a = np.float64(a)
+    if type(b) is float:
+        b = np.float64(b)
+    return bool(a < b or (b != b and a == a))
+
+
+def cross(a: Any, b: Any) -> Any:
+    if len(a) != 3 or len(b) != 3:
+        raise ValueError("in a kernel, np.cross takes two vectors of 3 elements")
+    (x, y, z), (u, v, w) = np.asarray(a), np.asarray(b)
+    return np.array((y * w - z * v, z * u - x * w, x * v - y * u))
+
+
+def norm(x: Any, ord: Any, axis: Any) -> Any:
+    if not isinstance(x, np.ndarray):
+        x = np.array(x)
+    if x.dtype.kind == "b" or x.dtype.kind == "i" or x.dtype.kind == "u":
+        x = x * 1.0
+    if ord is not None and axis is None and x.ndim != 1:
+        raise ValueError("in a kernel, the only norm of a matrix is the default")
+    if ord is None or ord == 2:
+        return np.sqrt(np.sum(x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x, axis))
+    if ord == np.inf:
+        return np.max(np.abs(x), axis)
+    if ord == -np.inf:
+        return np.min(np.abs(x), axis)
+    if ord == 0:
+        return np.sum((x != 0).astype(np.abs(x).dtype), axis)
+    return np.sum(np.abs(x) ** ord, axis) ** (1 / ord)
+
+
+def sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))

@@ -10,22 +10,23 @@ from ._advice import remedy_for_value
 from ._arithmetic import operate
 from ._build import (
     computed,
-    extent_of,
     opposite,
 )
 from ._conversions import evaluate_now, truth
 from ._elementwise import elementwise, is_whole_array
 from ._indexing import number_of
+from ._literal_arrays import repeated_list
 from ._number_types import INT
 from ._program import Program
+from ._shapes import given_shape_of
 from ._subclasses import on_flags
 from ._values import (
     Aggregate,
     Array,
     Captured,
     Closure,
-    ComputedArray,
     Known,
+    LazyArray,
     Number,
     Value,
     WithKeywords,
@@ -45,7 +46,17 @@ def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
     if flag := on_flags(program.captures, op, operands):
         return flag
     values = [program.arguments.resolve(it) for it in operands]
-    if all(isinstance(it, Number | Array | ComputedArray) for it in values):
+    if any(isinstance(it, Array) and it.is_list for it in values):
+        raise program.diagnostics.error(
+            f"a kernel cannot apply {op.__name__} to this list", "make it with np.zeros or np.array"
+        )
+    is_numeric = [
+        isinstance(it, Number) or is_whole_array(it) or isinstance(it, Array) for it in values
+    ]
+    has_array = any(map(is_whole_array, values))
+    if all(is_numeric) or (
+        has_array and any(isinstance(it, Aggregate) and it.is_sequence for it in values)
+    ):
         program.arguments.subclasses.require_operator(op, values)
         return elementwise(program, partial(operate, program, op), operands)
     name = op.__name__.rstrip("_")
@@ -65,6 +76,11 @@ def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
                 return program.call_library(_library.compare, Known(op), left, right)
             if op is operator.add and as_list not in (left.make, right.make):
                 return Aggregate(as_tuple, left.items + right.items)
+        case [Aggregate(make) as repeated, Number() as count] | [
+            Number() as count,
+            Aggregate(make) as repeated,
+        ] if op is operator.mul and make is as_list and count.kind.is_integer:
+            return repeated_list(program, repeated, count)
         case [Aggregate(make, items), Number(constant=int(times))] if op is operator.mul:
             if make is as_tuple and times * len(items) <= 1024:
                 return Aggregate(make, items * times)
@@ -122,6 +138,8 @@ def truth_of(program: Program, value: Value) -> Number:
             return literal(True)
         case Captured(_, held) if not hasattr(held, "__bool__") and not hasattr(held, "__len__"):
             return literal(True)
+    if isinstance(value, Array) and value.is_list:
+        return truth_of(program, length(program, value))
     if is_whole_array(value):
         raise program.diagnostics.error(
             "the truth of a whole array is ambiguous",
@@ -149,7 +167,9 @@ def length(program: Program, value: Value) -> Value:
             program.sites.fail(TypeError, Known("len() of unsized object"))
         case Array():
             program.arguments.subclasses.require(value, "__len__")
-            return extent_of(value, 0)
+            return given_shape_of(value)[0]
+        case LazyArray(_, shape):
+            return shape[0]
         case Aggregate(make, items) if value.is_sequence:
             return literal(len(items))
         case Aggregate(make, items) if make is range:

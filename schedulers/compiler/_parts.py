@@ -6,25 +6,31 @@ import numpy as np
 
 from . import _ir as ir
 from ._build import (
+    address_of,
     computed,
+    extent_of,
     loaded,
     operation,
+    stride_of,
+    view,
 )
 from ._conversions import cast
-from ._elementwise import element_address, elementwise, is_whole_array
+from ._elementwise import element_address, elementwise
 from ._indexing import number_of
 from ._number_types import BOOL, INT, NumberType
 from ._program import Program
-from ._values import Array, ComputedArray, Number, Value, literal
+from ._values import Array, ComputedArray, LazyArray, Number, Value, literal
 
 
 def part_of(name: str, program: Program, owner: Value, /) -> Value:
     """`name` is "real", "imag" or "conj"."""
     owner = program.arguments.resolve(owner)
     part = elementwise(program, lambda it: _of_number(name, number_of(program, it)), [owner])
-    if not is_whole_array(owner):
+    if isinstance(part, LazyArray) and isinstance(owner, Array):
+        return _view_of_part(name, owner, part)
+    if not isinstance(part, ComputedArray):
         return part
-    assert isinstance(owner, Array | ComputedArray) and isinstance(part, ComputedArray)
+    assert isinstance(owner, Array | ComputedArray)
     kind = owner.element if isinstance(owner, Array) else owner.number.kind
     if name == ("conj" if kind.category == "c" else "imag"):
         return part  # a new array in NumPy too
@@ -41,6 +47,16 @@ def part_of(name: str, program: Program, owner: Value, /) -> Value:
     if owner.is_named or program.whole_arrays.is_shared(owner):
         program.whole_arrays.share(owner, part)
     return part
+
+
+def _view_of_part(name: str, owner: Array, part: LazyArray) -> Value:
+    if name == ("conj" if owner.element.category == "c" else "imag"):
+        return part
+    offset = part.kind.dtype.itemsize * (name == "imag")
+    axes = range(owner.ndim)
+    shape, strides = ([it(owner, axis) for axis in axes] for it in (extent_of, stride_of))
+    node = view(operation("plus", ir.ADDRESS, address_of(owner), offset), shape, strides)
+    return replace(owner.with_view(node, owner.extents), element=part.kind)
 
 
 def _of_number(name: str, number: Number) -> Number:

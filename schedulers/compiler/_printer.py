@@ -34,6 +34,7 @@ _TEMPLATES = {
     "quotient": "(u64({0}) / {1})",
     "rest": "(u64({0}) % {1})",
     "data": "{0}.data",
+    "address": "((char*){0})",
     "element_at": "element_at<{E}>({all})",
     "item_at": "((char*)(({E}*){0} + {1}))",
     "wait_for_turn": "({0} ? launch.wait_for_turn() : Ended{{}})",
@@ -42,7 +43,8 @@ _TEMPLATES = {
 _TYPED = "cast load load_unaligned atomic_add atomic_min atomic_max"
 _PLAIN = "broadcast from_end is_empty least offset order outside range_length row_of saturated"
 _TEMPLATES |= {name: name + "<{T}>({all})" for name in _TYPED.split()}
-_TEMPLATES |= {name: name + "({all})" for name in (*_PLAIN.split(), "slice_bound")}
+_PLAIN += " is_evenly_spaced is_within slice_bound spacing_of would_overwrite"
+_TEMPLATES |= {name: name + "({all})" for name in _PLAIN.split()}
 _OF_ARRAYS = "extent", "stride", "view"
 _COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
 _COMPARISONS |= {"greater": ">", "greater_equal": ">="}
@@ -50,6 +52,7 @@ _FLOAT_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
 
 def type_text(kind: ir.Type) -> str:
+    assert not isinstance(kind, ir.StorageType)
     return f"Array<{kind.ndim}>" if isinstance(kind, ir.ArrayType) else kind.cpp
 
 
@@ -74,6 +77,8 @@ def expression_text(expression: ir.Expression) -> str:
 
 
 def _template_of(operation: ir.Operation) -> str:
+    if operation.name.startswith("span_"):
+        return operation.name + "({all})"
     if operation.name in _TEMPLATES:
         return _TEMPLATES[operation.name]
     kind = operation.operands[0].type
@@ -150,6 +155,8 @@ def _simple(statement: ir.Statement) -> str:
     match statement:
         case ir.Declare(ir.Variable(name, ir.HeaderType(cpp))):
             return f"{cpp} {name}"
+        case ir.Declare(ir.Variable(name, ir.StorageType(element, count))):
+            return f"{element.cpp} {name}[{count}]"
         case ir.Declare(variable):
             return f"{type_text(variable.type)} {variable.name}{{}}"
         case ir.Define(variable, value):

@@ -11,6 +11,8 @@ from ._captures import Captures
 from ._diagnostics import Diagnostics
 from ._emitter import Emitter
 from ._facts import Facts
+from ._local_state import LocalArrayState
+from ._loop_history import LoopHistory
 from ._names import Names
 from ._recipes import Recipes
 from ._sites import Sites
@@ -30,6 +32,8 @@ class Program:
         self.diagnostics = Diagnostics()
         self.facts = Facts()
         self.whole_arrays = WholeArrayState()
+        self.local_arrays = LocalArrayState(self.captures)
+        self.loop_history = LoopHistory()
         self.call_stack = CallStack(self.diagnostics)
         self.code = Emitter(self.names)
         self.arguments = KernelArguments(self.captures, self.names, self.diagnostics)

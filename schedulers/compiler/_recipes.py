@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from ._arguments import KernelArguments, fits_in_i64
-from ._diagnostics import Diagnostics
-from ._values import Aggregate, Captured, ComputedArray, Known, Number, Value, describe
+from ._diagnostics import Diagnostics, WholeArrays
+from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, Value, describe
 
 # Takes the numbers that the kernel sent and the captured objects that the reader found.
 Recipe: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -51,6 +51,12 @@ class Recipes:
         if in_message:
             raise self._diagnostics.error(
                 f"a message cannot show {describe(value)}", "show its elements"
+            )
+        if isinstance(value, Array) and value.locals:
+            raise self._diagnostics.error(
+                "a kernel cannot send an array that it makes",
+                "make the array before the function and fill it, or send tuple(array)",
+                WholeArrays,
             )
         raise self._diagnostics.error(
             f"a kernel cannot send {describe(value)} that it chooses or makes as it runs",

@@ -5,57 +5,41 @@ import contextlib
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import _ir as ir
-from ._build import (
-    computed,
-)
 from ._conversions import cast
 from ._diagnostics import Location
 from ._elementwise import assign_item, fill, require_castable
-from ._expressions import OPERATORS, Expressions
-from ._frames import Edge, Frame
-from ._ir import Block, Label
-from ._iteration import iteration_over
-from ._number_types import BOOL, INT
-from ._operators import apply, negation
+from ._expressions import OPERATORS
+from ._frames import Frame
+from ._ir import Block
+from ._local_arrays import kept
+from ._loops import Loops
+from ._operators import apply
 from ._sites import Unreachable
 from ._source import is_library_code
 from ._values import (
     NONE,
-    UNSET,
     Array,
     Closure,
     ComputedArray,
     Known,
-    Number,
     Value,
     host_call,
-    literal,
 )
 
-_MAX_PASSES = 16
 
-
-class _JumpTarget(NamedTuple):
-    """Where `break` or `continue` goes, and the paths that go there."""
-
-    label: Label
-    edges: list[Edge]
-
-
-class Body(Expressions):
-    def __init__(self, frame: Frame, name: str) -> None:
-        super().__init__(frame)
+class Body(Loops):
+    def __init__(self, frame: Frame, node: ast.FunctionDef | ast.Lambda, name: str) -> None:
+        super().__init__(frame, node)
+        self._node = node
         self._name = name
         self._end = self.program.code.label(f"after_{name}")
-        self._returns: list[tuple[Value, Block]] = []
-        self._loops: list[tuple[_JumpTarget, _JumpTarget]] = []
 
-    def compile(self, node: ast.FunctionDef | ast.Lambda) -> list[tuple[Value, Block]]:
+    def compile(self) -> list[tuple[Value, Block]]:
         """Returns each result, with the block that ends its path."""
+        node = self._node
         statements: Any = node.body
         if isinstance(node, ast.Lambda):
             statements = [ast.copy_location(ast.Return(node.body), node.body)]
@@ -92,7 +76,7 @@ class Body(Expressions):
                 self.evaluate(expression)
             case ast.Assign(targets, expression):
                 value = self.evaluate(expression)
-                value = program.code.snapshot(value) if len(targets) > 1 else value
+                value = program.code.snapshot(kept(program, value)) if len(targets) > 1 else value
                 for target in targets:
                     self.assign(target, value)
             case ast.AnnAssign(target, _, ast.expr() as expression):
@@ -106,9 +90,7 @@ class Body(Expressions):
                     lambda: self._statements(otherwise),
                 )
             case ast.While():
-                self._loop(
-                    node, None, lambda k: self.condition(node.test), lambda k: None, lambda: None
-                )
+                self._while(node)
             case ast.For():
                 self._for(node)
             case ast.Break() | ast.Continue():
@@ -156,7 +138,7 @@ class Body(Expressions):
     def _return(self, node: ast.Return) -> None:
         if node.value:
             self._set_location(node)
-        value = self.evaluate(node.value) if node.value else NONE
+        value = kept(self.program, self.evaluate(node.value)) if node.value else NONE
         if isinstance(value, Closure) and value.frame is self.frame:
             raise self.program.diagnostics.error(
                 "a kernel's function cannot return a nested function"
@@ -193,111 +175,6 @@ class Body(Expressions):
             self.assign(target, replace(new, number=cast(new.number, array.number.kind)))
         else:
             self.assign(target, new)
-
-    # Loops
-
-    def _jump_target(self, name: str) -> _JumpTarget:
-        return _JumpTarget(self.program.code.label(name), [])
-
-    def _jump(self, target: _JumpTarget) -> None:
-        target.edges.append(self.frame.edge())
-        self.program.code.emit(ir.Goto(target.label))
-
-    def _for(self, node: ast.For) -> None:
-        program = self.program
-        length, item, unrolled, at_end = iteration_over(program, self.evaluate(node.iter))
-
-        def within(position: Number) -> Number:
-            if position.constant is not None and length.constant is not None:
-                return literal(position.constant < length.constant)
-            return computed("less", BOOL, position, length)
-
-        if unrolled is None:
-            self._loop(node, length, within, lambda k: self.assign(node.target, item(k)), at_end)
-            return
-        done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
-        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
-            for k in map(literal, range(unrolled)):
-                bind = lambda k=k: self.assign(node.target, item(k))  # noqa: E731
-                self.frame.join(self._iteration(node, lambda k=k: within(k), bind, done, exhausted))  # type: ignore[misc]
-            self._jump(exhausted)
-        self._after_loop(node, done, exhausted, at_end)
-
-    def _loop(
-        self,
-        node: ast.For | ast.While,
-        count: Number | None,
-        continues: Callable[[Number], Number],
-        bind: Callable[[Number], object],
-        at_end: Callable[[], object],
-    ) -> None:
-        """Compile the body repeatedly, until the variables' types at its start stop changing."""
-        program, frame = self.program, self.frame
-        program.facts.has_loops = True
-        entry, loop, returns = frame.edge(), program.code.loop(count), len(self._returns)
-        k = Number(INT, loop.counter or UNSET)
-        top = entry.variables
-        for _ in range(_MAX_PASSES):
-            done, exhausted = self._jump_target("done"), self._jump_target("exhausted")
-            frame.variables = top
-            del loop.body.statements[:], self._returns[returns:]
-            with program.code.inside(loop.body):
-                again = self._iteration(
-                    node, partial(continues, k), partial(bind, k), done, exhausted
-                )
-            merged = frame.merged([top, entry.variables, *(edge.variables for edge in again)])
-            if merged == top:
-                frame.convert([entry, *again], top)
-                self._after_loop(node, done, exhausted, at_end)
-                return
-            top = merged
-        self._set_location(node)
-        raise program.diagnostics.error(
-            "a variable's type changes on every round of this loop", "give it one type"
-        )
-
-    def _iteration(
-        self,
-        node: ast.For | ast.While,
-        continues: Callable[[], Number],
-        bind: Callable[[], object],
-        done: _JumpTarget,
-        exhausted: _JumpTarget,
-    ) -> list[Edge]:
-        """Compile one iteration. Returns the paths that lead to the next one."""
-        program, again = self.program, self._jump_target("next")
-        self._loops.append((done, again))
-        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
-            self._set_location(node)
-            ends = negation(continues())
-            if ends.constant is not False:
-                with program.code.inside(program.code.when(ends)):
-                    self._jump(exhausted)
-            if not ends.constant:
-                bind()
-                self._statements(node.body)
-                again.edges.append(self.frame.edge())
-        self._loops.pop()
-        program.code.emit(again.label)
-        return again.edges
-
-    def _after_loop(
-        self,
-        node: ast.For | ast.While,
-        done: _JumpTarget,
-        exhausted: _JumpTarget,
-        at_end: Callable[[], object],
-    ) -> None:
-        program = self.program
-        program.code.emit(exhausted.label)
-        with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
-            self._set_location(node)
-            self.frame.join(exhausted.edges)
-            at_end()
-            self._statements(node.orelse)
-            done.edges.append(self.frame.edge())
-        program.code.emit(done.label)
-        self.frame.join(done.edges)
 
 
 def _raise(exception: Any, *cause: Any) -> None:

@@ -27,7 +27,7 @@ from senders._internal import (
 from ._captures import Captures
 from ._diagnostics import Diagnostics
 from ._number_types import FLOAT, INT, NumberType
-from ._values import Array, Captured, ComputedArray, Number, Value
+from ._values import Array, Captured, ComputedArray, LazyArray, Number, Value
 
 _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
@@ -85,7 +85,9 @@ class Subclasses:
         self._containers[slot] = _Container(captured, meaning)
 
     def _containers_in(self, value: Value) -> list[_Container]:
-        slots = value.slots if isinstance(value, Array | ComputedArray) else ()
+        slots = value.slots if isinstance(value, Array | ComputedArray) else frozenset[int]()
+        if isinstance(value, LazyArray):
+            slots = slots.union(*(it.array.slots for it in value.readings))
         return [self._containers[it] for it in sorted(slots) if it in self._containers]
 
     def require(self, value: Value, *uses: str) -> None:
@@ -100,6 +102,11 @@ class Subclasses:
                 if use in meaning.refused:
                     raise self._refusal(captured, meaning.reason)
 
+    def require_plain(self, value: Value) -> None:
+        """For a use that a container may do in its own way, such as a sum that skips NaNs."""
+        for captured, _ in self._containers_in(value):
+            raise self._refusal(captured, "may have its own way to do this")
+
     def require_indexing(self, array: Array, slices: int, integers: int) -> None:
         """For a subscript that has so many of each."""
         if integers < array.ndim:
@@ -112,7 +119,9 @@ class Subclasses:
 
     def is_by_label(self, array: Array) -> bool:
         found = self._containers_in(array)
-        return len(found) == len(array.slots) and all(it.meaning.is_by_label for it in found)
+        return len(found) == len(array.slots) + len(array.locals) and all(
+            it.meaning.is_by_label for it in found
+        )
 
     def type_read(self, array: Array, use: str) -> NumberType:
         """The type of the numbers that this use of the array gives."""
@@ -196,7 +205,8 @@ def _is_weak(value: Value) -> bool:
 def as_numpy_takes_them(given: Sequence[Value], resolved: Sequence[Value]) -> Sequence[Value]:
     """Beside an operand of NumPy's, a subclass of a Python number may not count as weak."""
     is_for_numpy = any(
-        isinstance(it, Number | Array | ComputedArray) and not _is_weak(it) for it in resolved
+        isinstance(it, Number | Array | LazyArray | ComputedArray) and not _is_weak(it)
+        for it in resolved
     )
     if not is_for_numpy or _are_subclasses_weak():
         return resolved

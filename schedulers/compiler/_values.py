@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -23,6 +23,7 @@ class Number:
     constant: Any = field(default=None, compare=False)  # its value, if known at compile time
     origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
     python: PythonCase | None = None
+    on_host: str = ""  # the reader's expression for it, if it is an int that the host can work out
 
     @property
     def narrowed(self) -> Number:
@@ -42,15 +43,47 @@ class PythonCase(NamedTuple):
     fits: bool = False  # whether that conversion is known to lose nothing
 
 
+# A constant, or the reader's expression for it, or `None` if only the kernel knows it.
+Extent: TypeAlias = int | str | None
+
+
 @dataclass(frozen=True)
 class Array:
     element: NumberType
-    ndim: int
+    extents: tuple[Extent, ...]
     node: Expression
     slots: frozenset[int]  # positions of the array arguments that it may be a view of
     aligned: bool = True
     readonly: bool = False
     is_argument: bool = False  # whether it is a whole argument, rather than a view of one
+    locals: frozenset[Variable] = frozenset()  # the local arrays that it may be a view of
+    is_allocation: bool = False  # whether it is a whole local array
+    is_list: bool = False
+    is_split: bool = False  # whether a loop has copied it apart from another name of the same array
+
+    @property
+    def ndim(self) -> int:
+        return len(self.extents)
+
+    def with_view(self, node: Expression, extents: tuple[Extent, ...]) -> Array:
+        return replace(self, node=node, extents=extents, is_argument=False, is_allocation=False)
+
+
+class Reading(NamedTuple):
+    array: Array
+    # Set if each element of the result reads only the element at its own position: the array's
+    # node as it was written, to tell whether it is the very one that is being assigned.
+    in_step_with: Expression | None = None
+
+
+class LazyArray(NamedTuple):
+    """The result of arithmetic on arrays inside one thread. It lasts for one statement."""
+
+    kind: NumberType
+    shape: tuple[Number, ...]
+    element: Callable[[Sequence[Number]], Number]  # writes the code for one, at these positions
+    readings: tuple[Reading, ...]
+    since: int  # how many stores the kernel had when it was made
 
 
 @dataclass(frozen=True)
@@ -113,7 +146,15 @@ class TypeConflict:
 
 
 Value: TypeAlias = (
-    Number | Array | ComputedArray | Aggregate | Known | Captured | Closure | TypeConflict
+    Number
+    | Array
+    | LazyArray
+    | ComputedArray
+    | Aggregate
+    | Known
+    | Captured
+    | Closure
+    | TypeConflict
 )
 
 NONE = Known(None)
@@ -195,9 +236,9 @@ def describe(value: Value) -> str:
     match value:
         case Number(kind):
             return f"a number ({kind.python_type.__name__})"
-        case Array(element, ndim):
-            return f"a {ndim}-D {element.dtype} array"
-        case ComputedArray():
+        case Array(element):
+            return "a list" if value.is_list else f"a {value.ndim}-D {element.dtype} array"
+        case LazyArray() | ComputedArray():
             return "an array that the function has computed"
         case Aggregate(make, items) if value.is_sequence or make is Values:
             name = {as_tuple: "tuple", as_list: "list"}.get(make, make.__name__)

@@ -4,12 +4,17 @@ import itertools
 from collections.abc import Callable
 
 from ._diagnostics import Diagnostics
-from ._ir import Expression
+from ._ir import FALSE, Expression
 from ._values import Aggregate, Array, ComputedArray, Value
 
 
 class WholeArrayState:
     def __init__(self) -> None:
+        # Whether arithmetic on the arguments is to be spread over the kernel's indices, as in a
+        # `then`. Otherwise each thread does all of it.
+        self.is_spread = False
+        self.is_single = False  # whether the kernel is a `then` that has only one thread
+        self.is_empty: Expression = FALSE  # whether it runs although the arrays have no element
         # Gives the address of an array's element at the kernel's index. It is `None` in a
         # kernel that does not allow arithmetic on whole arrays.
         self.element_of: Callable[[Array], Expression] | None = None

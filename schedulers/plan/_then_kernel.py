@@ -173,7 +173,16 @@ def _longest_run(roots: Sequence[Any], offered: int, for_host: bool) -> Kernel:
             return _longest_prefix(roots, offered, reached[0])
         if not isinstance(error, WholeArrays):
             raise
-    return _build(roots, offered, 1, reached, whole=True, for_host=for_host)
+    build = partial(_build, roots, offered, 1, reached, for_host=for_host)
+    try:
+        return build(whole=True)
+    except CompileError as error:
+        refusal = error
+    # What gives only numbers, such as `np.sum(a * b)`, can still be done by one thread.
+    try:
+        return build(is_single=True)
+    except WholeArrays:
+        raise refusal from None
 
 
 def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
@@ -192,6 +201,7 @@ def _build(
     reached: list[int],
     *,
     whole: bool = False,
+    is_single: bool = False,
     for_host: bool = False,
 ) -> Kernel:
     program = new_program(roots)
@@ -237,18 +247,26 @@ def _build(
         return len(outputs) - 1
 
     program.struct.declare("struct Inputs {};")
-    program.whole_arrays.element_of = element_of if whole else None
+    state = program.whole_arrays
+    state.is_spread, state.is_single = not is_single, is_single
+    state.element_of, state.is_empty = (element_of, _EMPTY) if whole else (None, ir.FALSE)
     with define_method(program, APPLY):
         start = program.code.open()
-        for position in range(count):
-            reached[0] = program.sites.step = position
-            values = _sent(program, program.call(program.captures.root(position, "fn"), values, {}))
-        exact = [as_in_python(it) for it in values]
-        values, narrows = exact if for_host else values, exact != list(values)
-        results = tuple((program.recipes.build(it, send_number), _needs_host(it)) for it in values)
-    if wholes:
-        with program.code.inside(start):
-            define_extents()
+        try:
+            for position in range(count):
+                reached[0] = program.sites.step = position
+                values = _sent(
+                    program, program.call(program.captures.root(position, "fn"), values, {})
+                )
+            exact = [as_in_python(it) for it in values]
+            values, narrows = exact if for_host else values, exact != list(values)
+            results = tuple(
+                (program.recipes.build(it, send_number), _needs_host(it)) for it in values
+            )
+        finally:  # also if the function always raises
+            if wholes:
+                with program.code.inside(start):
+                    define_extents()
     if whole:
         _require_elementwise(program)
     declare_no_inputs(program)

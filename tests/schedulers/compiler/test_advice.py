@@ -1,6 +1,5 @@
 """A refusal guesses what was meant, and its remedy works."""
 
-import cmath
 import dataclasses
 import functools
 import math
@@ -69,22 +68,18 @@ class Box:
 @pytest.mark.parametrize(
     ("fn", "remedy"),
     [
-        (lambda a: random.random(), "draw the numbers first"),
-        (lambda a: random.randint(0, 3), "draw the numbers first"),
-        (lambda a: np.random.rand(), "draw the numbers first"),
-        (lambda a: GENERATOR.normal(), "draw the numbers first"),
+        (lambda a: random.random(), "random_uniform(seed, index)"),
+        (lambda a: random.randint(0, 3), "random_uniform(seed, index)"),
+        (lambda a: np.random.rand(), "random_uniform(seed, index)"),
+        (lambda a: GENERATOR.normal(), "random_uniform(seed, index)"),
         (lambda a: a.float(), "x.astype(np.float32)"),
         (lambda a: a.clamp(0, 1), "np.clip"),
         (lambda a: a.size(0), "a.shape"),
         (lambda a: np.sort(a), "enqueue(lambda a: np.sort(a))"),
-        (lambda a: a @ a, "enqueue"),
         (lambda a: np.where(a > 0), "enqueue"),
-        (lambda a: a.max(), "reduce(np.maximum)"),
         (lambda a: np.cumsum(a), "scan()"),
-        (lambda a: sum(a * a), "reduce()"),
         (lambda a: np.ones(3), "make the array before"),
         (lambda a: math.sqrt(a), "NumPy's function"),
-        (lambda a: cmath.exp(a[0]), "NumPy's function"),
         (lambda a: a[a > 0], "np.where(mask"),
         (lambda a: a[0] in {1, 2}, "x in (1, 2)"),
         (lambda a: Box(a[0]), "NamedTuple"),
@@ -101,7 +96,7 @@ def test_a_refusal_guesses_the_intent_at_the_users_line(compiled, fn, remedy):
 def test_torchs_functions_are_answered_with_numpys(native, torch):
     for fn, remedy in [
         (lambda t: t.float(), r"astype\(np.float32"),
-        (lambda t: torch.sqrt(t), "np.sqrt"),
+        (lambda t: torch.sum(t), "np.sum"),
         (lambda t: torch.nn.functional.relu(t), "np.maximum"),
     ]:
         with pytest.raises(CompileError, match=remedy):

@@ -6,6 +6,7 @@ import pytest
 from senders import CompileError, then
 
 from ...support import assert_same, one, run
+from .against_python import agrees
 
 
 def arrays():
@@ -106,9 +107,11 @@ def part_that_a_path_chooses(z, x, first=True):
     r *= 2
 
 
-@pytest.mark.parametrize(
-    "fn", [part_of_a_computed_array, whole_of_a_computed_array, part_that_a_path_chooses]
-)
+@pytest.mark.parametrize("fn", [part_of_a_computed_array, whole_of_a_computed_array])
 def test_an_update_that_would_be_lost_is_refused(compiled, fn):
     with pytest.raises(CompileError, match="Remedy: write a = a"):
         run(compiled, then(fn), *arrays())
+
+
+def test_a_part_that_a_path_chooses_is_a_view(compiled):
+    agrees(compiled, part_that_a_path_chooses, *arrays())

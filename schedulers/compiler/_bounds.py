@@ -1,0 +1,184 @@
+"""Proves a loop's indices once, before it starts, in place of a check at each use.
+
+The loop is written twice. Where the proof holds at run time, a copy without those checks runs.
+Otherwise the loop runs as it was, and raises as it would have.
+"""
+
+from dataclasses import replace
+from typing import TypeAlias
+
+from . import _ir as ir
+from ._build import all_of, holds, operation, opposite
+from ._names import Names
+from ._number_types import INT
+
+# Each variable's value, in terms of counters and of variables that the loop leaves alone.
+Values: TypeAlias = dict[ir.Variable, ir.Expression]
+
+_LONGEST_LOOP = 400  # in statements; a longer one would take too long to compile twice
+_LARGEST_VALUE = 60  # in nodes
+_UNKNOWN = ir.Variable("", INT)
+_SPAN = ir.HeaderType("Span")
+_ON_SPANS = frozenset({"add", "subtract", "multiply", "floor_divide", "remainder"})
+_SYNONYMS = {"plus": "add", "minus": "subtract", "times": "multiply"}
+# These cannot trap, so they may be worked out before the loop, whichever path it would take.
+_HARMLESS = frozenset({*_ON_SPANS, *_SYNONYMS, "negative", "cast", "select", "less", "not_equal"})
+_HARMLESS |= {"extent", "view", "from_end", "slice_bound", "least", "equal", "saturated"}
+
+
+def with_proven_loops(block: ir.Block, names: Names) -> ir.Block:
+    return replace(block, statements=[_rewritten(it, names) for it in block.statements])
+
+
+def _rewritten(statement: ir.Statement, names: Names) -> ir.Statement:
+    match statement:
+        case ir.Block():
+            return with_proven_loops(statement, names)
+        case ir.If(condition, then, otherwise):
+            return ir.If(condition, *(with_proven_loops(it, names) for it in (then, otherwise)))
+        case ir.Loop(body):
+            if proof := _best_proof(statement):
+                fast = ir.Block([proof.unchecked(names)])
+                return ir.If(all_of(*proof.conditions), fast, ir.Block([statement]))
+            return replace(statement, body=with_proven_loops(body, names))
+    return statement
+
+
+def _best_proof(loop: ir.Loop) -> "_Proof | None":
+    """`None` if there is nothing to prove, or a loop inside this one can prove more."""
+    inside = list(ir.statements_in(loop))
+    if sum(not isinstance(it, ir.Block | ir.Line) for it in inside) > _LONGEST_LOOP:
+        return None
+    proof = _Proof(loop)
+    inner = (_Proof(it).checks for it in inside[1:] if isinstance(it, ir.Loop))
+    return proof if proof.checks and all(it <= proof.checks for it in inner) else None
+
+
+def _changed_by(loop: ir.Loop) -> set[ir.Variable]:
+    statements = list(ir.statements_in(loop))
+    changed = {it.variable for it in statements if isinstance(it, ir.Define | ir.Assign)}
+    return changed | {it.counter for it in statements if isinstance(it, ir.Loop) and it.counter}
+
+
+def _is_harmless(expression: ir.Operation) -> bool:
+    if expression.name == "range_length":  # It divides by its step.
+        return isinstance(step := expression.operands[2], ir.Constant) and bool(step.value)
+    return expression.name in _HARMLESS
+
+
+def _common(paths: list[Values | None]) -> Values:
+    """What holds on all that are ever taken."""
+    first, *others = [it for it in paths if it is not None] or [{}]
+    return {name: it for name, it in first.items() if all(path.get(name) == it for path in others)}
+
+
+class _Proof:
+    def __init__(self, loop: ir.Loop) -> None:
+        self._loop = loop
+        self._changed = _changed_by(loop) | {_UNKNOWN}
+        self._counts: dict[ir.Variable, ir.Expression] = {}  # by counter
+        self._jumps: dict[ir.Label, list[Values]] = {}
+        self.conditions: dict[ir.Expression, None] = {}  # an ordered set
+        self.checks: set[int] = set()  # the sites of those that the conditions rule out
+        self._never_negative: set[ir.Expression] = set()  # positions that need no `from_end`
+        self._follow(loop, {})
+
+    def unchecked(self, names: Names) -> ir.Statement:
+        labels = [it for it in ir.statements_in(self._loop) if isinstance(it, ir.Label)]
+        renamed = {it: ir.Label(names.fresh(it.name)) for it in labels}
+
+        def change(statement: ir.Statement) -> ir.Statement:
+            match statement:
+                case ir.Fail(_, site) if site in self.checks:
+                    return ir.Block()
+                case ir.Define(position, ir.Operation("from_end", _, (given, _))):
+                    if position in self._never_negative:
+                        return ir.Define(position, given)
+                case ir.Label():
+                    return renamed[statement]
+                case ir.Goto(label):
+                    return ir.Goto(renamed.get(label, label))
+            return statement
+
+        copy: ir.Statement = ir.copied(self._loop, change)
+        return copy
+
+    def _follow(self, statement: ir.Statement, values: Values | None) -> Values | None:
+        """The values after the statement. `None` stands for a place that is never reached."""
+        if isinstance(statement, ir.Label):
+            return _common([*self._jumps.pop(statement, ()), values])
+        if isinstance(statement, ir.Block):
+            for inner in statement.statements:
+                values = self._follow(inner, values)
+            return values
+        if values is None:
+            return None
+        match statement:
+            case ir.Define(variable, value) | ir.Assign(variable, value):
+                return values | {variable: self._expanded(value, values)}
+            case ir.Fail(ir.Operation("outside", _, (position, extent)), site):
+                self._try_to_prove(site, position, extent, values)
+            case ir.Goto(label):
+                self._jumps.setdefault(label, []).append(values)
+                return None
+            case ir.If(_, then, otherwise):
+                return _common([self._follow(it, values) for it in (then, otherwise)])
+            case ir.Loop(body, counter, count):
+                changed = _changed_by(statement)
+                at_top = {name: it for name, it in values.items() if name not in changed}
+                if counter and count and self._is_fixed(count := self._expanded(count, at_top)):
+                    self._counts[counter] = count
+                    at_top[counter] = counter
+                self._follow(body, at_top)
+                return None
+        return values
+
+    def _expanded(self, expression: ir.Expression, values: Values) -> ir.Expression:
+        match expression:
+            case ir.Variable() if expression in self._changed:
+                return values.get(expression, _UNKNOWN)
+            case ir.Operation(name, kind, operands):
+                if not _is_harmless(expression):
+                    return _UNKNOWN
+                parts = [self._expanded(it, values) for it in operands]
+                if name == "view":  # Only its shape is of use.
+                    return operation(name, kind, _UNKNOWN, *parts[1:])
+                expanded = operation(name, kind, *parts)
+                return expanded if ir.size_of(expanded) <= _LARGEST_VALUE else _UNKNOWN
+        return expression
+
+    def _is_fixed(self, expression: ir.Expression) -> bool:
+        return self._changed.isdisjoint(ir.parts_of(expression))
+
+    def _try_to_prove(
+        self, site: int, position: ir.Expression, extent: ir.Expression, values: Values
+    ) -> None:
+        index, extent = self._expanded(position, values), self._expanded(extent, values)
+        if not self._is_fixed(extent):
+            return
+        if self._is_fixed(index):
+            self.conditions[opposite(holds("outside", index, extent))] = None
+            self.checks.add(site)
+            return
+        if isinstance(index, ir.Operation) and index.name == "from_end":
+            index = index.operands[0]
+        if (span := self._span_of(index)) is not None:
+            self.conditions[holds("span_is_inside", span, extent)] = None
+            self.checks.add(site)
+            self._never_negative.add(position)
+
+    def _span_of(self, expression: ir.Expression) -> ir.Expression | None:
+        """An expression for the least and the greatest values that it can take."""
+        if expression.type != _UNKNOWN.type:
+            return None
+        if self._is_fixed(expression):
+            return operation("span_at", _SPAN, expression)
+        if isinstance(expression, ir.Variable) and expression in self._counts:
+            return operation("span_below", _SPAN, self._counts[expression])
+        if not isinstance(expression, ir.Operation):
+            return None
+        name, operands = _SYNONYMS.get(expression.name, expression.name), expression.operands
+        if name == "negative":
+            name, operands = "subtract", (ir.Constant(0, INT), *operands)
+        spans = [span for it in operands if name in _ON_SPANS and (span := self._span_of(it))]
+        return operation(f"span_{name}", _SPAN, *spans) if len(spans) == 2 else None
