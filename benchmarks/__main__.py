@@ -18,11 +18,13 @@ GROUPS = {
     **dict.fromkeys(["saxpy", "dot", "round_trip"], "streaming"),
     "maxwell": "maxwell",
     **dict.fromkeys(["launches", "first_runs", "cancellation"], "latency"),
+    **dict.fromkeys(["stencils", "loops", "transposed", "histograms"], "kernels"),
+    "native_kernels": "cpu_kernels",
     "calls": "calls",
     **dict.fromkeys(["native", "native_calls"], "cpu"),
     **dict.fromkeys(["algorithms", "chains"], "scaling"),
 }
-WITHOUT_A_GPU = "cpu", "scaling"
+WITHOUT_A_GPU = "cpu", "cpu_kernels", "scaling"
 
 
 def main() -> None:

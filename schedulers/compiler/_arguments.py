@@ -95,9 +95,9 @@ class KernelArguments:
         captures.guard_type(captured)
         if isinstance(value, Values):
             return Aggregate(Values, captures.items(captures.attribute(captured, "_values")))
-        if isinstance(value, range):
+        if isinstance(value, range | slice):
             bounds = ("start", "stop", "step")
-            return Aggregate(range, tuple(captures.attribute(captured, it) for it in bounds))
+            return Aggregate(type(value), tuple(captures.attribute(captured, it) for it in bounds))
         makers: dict[type, Callable[..., Any]] = {tuple: as_tuple, list: as_list}
         if make := type(value) if is_named_tuple(type(value)) else makers.get(type(value)):
             return Aggregate(make, captures.items(captured))

@@ -1,7 +1,7 @@
 """Puts compiled calls together as one C++ `struct Program`, whose fields are its arguments."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from senders._internal import context_manager
@@ -13,6 +13,9 @@ from ._hoisting import Barriers, with_barriers
 from ._printer import expression_text, method_lines
 from ._program import Program
 from ._sites import Site, Unreachable
+from ._tallies import tallied, with_tallies
+from ._values import Array
+from ._variants import line_lines, packed_lines, private_lines, shaped_like
 
 _SHORT_STATEMENTS = 80
 _MOST_LOCAL_BYTES = 64 * 1024
@@ -20,6 +23,8 @@ _MOST_LOCAL_BYTES = 64 * 1024
 _OPTIONAL_HEADERS = {
     "complex.h": ("c64", "c128"),
     "fsum.h": ("ExactSum",),
+    "lines.h": ("extents_of_rows",),
+    "tallies.h": ("add_tallies",),
     "spans.h": ("span_is_inside",),
     "views.h": ("is_within", "is_evenly_spaced", "would_overwrite"),
 }
@@ -35,6 +40,9 @@ class Compiled(NamedTuple):
     written: frozenset[int]  # positions in `reader.arrays`
     sites: tuple[Site, ...]
     prints: bool
+    shaped_like: tuple[int | None, ...]  # the shapes that `packed()` assumes
+    rows: tuple[int, ...]  # the arrays that it uses at its own index
+    tallied: tuple[int, ...]  # those that it only adds to
 
 
 @context_manager
@@ -104,24 +112,30 @@ def has_short_code(program: Program) -> bool:
     return not program.facts.has_loops and statements <= _SHORT_STATEMENTS
 
 
-def _packed_lines(program: Program) -> Iterator[str]:
-    """`packed()` returns a copy whose arrays are known to be contiguous.
-
-    The C++ compiler can then share index arithmetic between arrays, and do it in 32 bits.
-    """
-    yield from ("", "INLINE Program packed() const {", "    Program self = *this;")
-    first_of_rank: dict[int, str] = {}
-    for array, _ in program.arguments.arrays:
-        if array.ndim:
-            name = expression_text(array.node)
-            like = first_of_rank.setdefault(array.ndim, name) if array.ndim > 1 else name
-            yield f"    pack<{array.element.cpp}>(self.{name}, {like});"
-    for size in program.struct.sizes:
-        yield f"    self.{size.name} = u32({size.name});"
-    yield from ("    return self;", "}")
+def _tallied_arrays(program: Program) -> list[Array]:
+    members = program.struct.members
+    methods = {k: it for k, it in enumerate(members) if isinstance(it, ir.Method)}
+    arrays = [it.array for it in program.arguments.arrays]
+    if found := program.facts.written and tallied(
+        ir.Block([it.body for it in methods.values()]), arrays
+    ):
+        for position, method in methods.items():
+            members[position] = method._replace(body=with_tallies(method.body, found))
+    return found or []
 
 
-def assemble(program: Program) -> Compiled:
+def _slots_of(arrays: Iterable[Array]) -> tuple[int, ...]:
+    return tuple(slot for array in arrays for slot in array.slots)
+
+
+def assemble(program: Program, *, has_lines: bool, may_tally: bool) -> Compiled:
+    rows, like = list(program.struct.rows), shaped_like(program)
+    private = _tallied_arrays(program) if may_tally else []
+    program.struct.define(
+        has_lines=has_lines,
+        rank_of_rows=max((it.ndim for it in rows), default=0),
+        has_tallies=bool(private),
+    )
     numbers, arrays = program.arguments.numbers, program.arguments.arrays
     fields = ["Launch launch;", *(it.declaration for it in numbers)]
     fields += [f"Array<{array.ndim}> {expression_text(array.node)};" for array, _ in arrays]
@@ -130,7 +144,9 @@ def assemble(program: Program) -> Compiled:
     lines = [*fields, "", f"using Fault = FaultOf<{words}>;"]
     for member in program.struct.members:
         lines += ["", *method_lines(member)] if isinstance(member, ir.Method) else [member]
-    lines += _packed_lines(program)
+    lines += packed_lines(program, like)
+    lines += line_lines(program, rows) if has_lines else ()
+    lines += private_lines(private) if private else ()
     body = "\n".join(it if it[:1] in "#" else f"    {it}" for it in lines)
     headers = ["launch.h", "arrays.h"]
     headers += [
@@ -153,4 +169,7 @@ def assemble(program: Program) -> Compiled:
         frozenset(program.facts.written),
         tuple(program.sites.entries),
         program.facts.prints,
+        like,
+        _slots_of(rows),
+        _slots_of(private),
     )

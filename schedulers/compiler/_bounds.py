@@ -60,6 +60,14 @@ def _changed_by(loop: ir.Loop) -> set[ir.Variable]:
     return changed | {it.counter for it in statements if isinstance(it, ir.Loop) and it.counter}
 
 
+def _in_plain_steps(part: ir.Operation) -> ir.Expression:
+    """In a loop, the C++ compiler does better with an address whose arithmetic it can see."""
+    if part.name != "element_at":
+        return part
+    array, _, *positions = part.operands
+    return replace(part, operands=(array, ir.FALSE, *positions))
+
+
 def _is_harmless(expression: ir.Operation) -> bool:
     if expression.name == "range_length":  # It divides by its step.
         return isinstance(step := expression.operands[2], ir.Constant) and bool(step.value)
@@ -98,7 +106,7 @@ class _Proof:
                     return renamed[statement]
                 case ir.Goto(label):
                     return ir.Goto(renamed.get(label, label))
-            return statement
+            return ir.rewritten(statement, _in_plain_steps)
 
         copy: ir.Statement = ir.copied(self._loop, change)
         return copy

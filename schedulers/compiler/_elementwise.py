@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -221,9 +222,10 @@ def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | Non
     parts = (
         resolved.items if isinstance(resolved, Aggregate) and resolved.make is as_tuple else (key,)
     )
+    kinds = list(map(program.arguments.resolve, parts))
     is_row = len(parts) < array.ndim and program.whole_arrays.element_of is not None
     if not is_row and not any(
-        isinstance(it, Aggregate) or it in (Known(...), Known(None)) for it in parts
+        isinstance(it, Aggregate) or it in (Known(...), Known(None)) for it in kinds
     ):
         return None
     texts = [_subscript_text(program, it) for it in parts]
@@ -240,6 +242,8 @@ def sliced_on_host(program: Program, owner: Value, key: Value) -> Captured | Non
 
 
 def _subscript_text(program: Program, part: Value) -> str | None:
+    if isinstance(part, Captured) and isinstance(part.value, slice | NoneType | EllipsisType):
+        part = program.arguments.resolve(part)
     if isinstance(part, Aggregate) and part.make is slice:
         bounds = [_subscript_text(program, it) for it in part.items]
         return None if None in bounds else ":".join(map(str, bounds))

@@ -2,7 +2,17 @@
 
 from . import _ir as ir
 from ._assembly import assemble, define_method, has_short_code
-from ._build import all_of, computed, extent_of, holds, operation, opposite, row_of, select
+from ._build import (
+    address_of,
+    all_of,
+    computed,
+    extent_of,
+    holds,
+    operation,
+    opposite,
+    row_of,
+    select,
+)
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, fitted, truth
 from ._diagnostics import NoSource, WholeArrays
@@ -32,11 +42,13 @@ from ._values import (
     is_named_tuple,
     literal,
 )
+from ._variants import PRIVATE_BYTES, private_share
 
 __all__ = [
     "BOOL",
     "INT",
     "NONE",
+    "PRIVATE_BYTES",
     "Aggregate",
     "Array",
     "Barriers",
@@ -54,6 +66,7 @@ __all__ = [
     "StoredNumber",
     "Value",
     "WholeArrays",
+    "address_of",
     "all_of",
     "apply",
     "as_in_python",
@@ -80,6 +93,7 @@ __all__ = [
     "number_type_of",
     "operation",
     "opposite",
+    "private_share",
     "row_of",
     "select",
     "store",

@@ -81,7 +81,7 @@ Expression: TypeAlias = Variable | Constant | Operation
 
 TRUE, FALSE = Constant(True, BOOL), Constant(False, BOOL)
 LOADS = frozenset({"load", "load_unaligned"})
-EFFECTS = frozenset({"atomic_add", "atomic_min", "atomic_max", "exact_sum_add"})
+EFFECTS = frozenset({"atomic_add", "atomic_min", "atomic_max", "tally", "exact_sum_add"})
 
 
 @dataclass(frozen=True)
@@ -231,12 +231,29 @@ def variables_of(statement: Statement) -> set[Variable]:
     return {it for it in expressions_of(statement) if isinstance(it, Variable)}
 
 
-def expressions_of(statement: Statement) -> Iterator[Expression]:
-    """Every part of what the statement reads or sets, apart from its blocks."""
+def operands_of(statement: Statement) -> Iterator[Expression]:
+    """What the statement reads or sets, apart from its blocks."""
     for part in (getattr(statement, it.name) for it in fields(statement)):
         for expression in part if isinstance(part, tuple) else (part,):
             if isinstance(expression, Expression):
-                yield from parts_of(expression)
+                yield expression
+
+
+def expressions_of(statement: Statement) -> Iterator[Expression]:
+    return (part for it in operands_of(statement) for part in parts_of(it))
+
+
+def rewritten(statement: Statement, change: Callable[[Operation], Expression]) -> Statement:
+    """With `change` applied to each operation in a statement that has no block."""
+
+    def new(part: Any) -> Any:
+        if isinstance(part, Operation):
+            return change(replace(part, operands=new(part.operands)))
+        return tuple(map(new, part)) if isinstance(part, tuple) else part
+
+    return replace(
+        statement, **{it.name: new(getattr(statement, it.name)) for it in fields(statement)}
+    )
 
 
 def copied(statement: Statement, change: Callable[[Statement], Statement]) -> Any:

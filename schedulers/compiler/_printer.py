@@ -37,6 +37,7 @@ _TEMPLATES = {
     "address": "((char*){0})",
     "element_at": "element_at<{E}>({all})",
     "item_at": "((char*)(({E}*){0} + {1}))",
+    "tally": "tally<{T}>({all}, launch.way == IN_PRIVATE)",
     "wait_for_turn": "({0} ? launch.wait_for_turn() : Ended{{}})",
     "is_skipped": "launch.is_skipped({0})",
 }

@@ -2,6 +2,7 @@
 
 from ._ir import ADDRESS, Block, Expression, Method, Return, Variable
 from ._names import Names
+from ._values import Array
 
 
 class Struct:
@@ -9,6 +10,11 @@ class Struct:
         self._names = names
         self.members: list[str | Method] = []  # A text declares a type or a constant.
         self.outputs: list[Variable] = []
+        self.columns: dict[
+            Variable, int
+        ] = {}  # the outputs with a row for each index, and its size
+        self.rows: dict[Array, None] = {}  # the arguments whose row at the kernel's index it uses
+        self.has_lines = False  # whether its rows can also be reached along one line
         self.sizes: list[Variable] = []  # arguments that are at most the size of the launch
 
     def declare(self, line: str) -> None:

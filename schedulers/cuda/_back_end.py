@@ -16,6 +16,7 @@ from ..plan._internal import (
     JoinBranches,
     KernelCall,
     Launch,
+    Layout,
     Loop,
     Repeat,
     example_of,
@@ -91,6 +92,9 @@ class CudaBackEnd(BackEnd):
                 f"{adaptor} got an array on GPU {view.device}, {spell(source)}, but runs on "
                 f"GPU {self._gpu}; use scheduler_for(array), or copy the array"
             )
+
+    def layout(self, launch: Launch) -> Layout:
+        return launch.kernel.family.cuda_layout(launch)
 
     def geometry(self, launch: Launch) -> Any:
         return tuple(map(tuple, launch.kernel.family.cuda_grids(launch)))

@@ -8,7 +8,7 @@ import numpy as np
 from senders._internal import Allocator, View
 from senders.algorithms._internal import host_array
 
-from ..plan._internal import BackEnd, Buffer, Launch, Ref
+from ..plan._internal import BackEnd, Buffer, Launch, Layout, Ref
 
 
 def _allocate_bytes(size: int) -> tuple[Any, int]:
@@ -27,6 +27,9 @@ class _NativeBackEnd(BackEnd):
 
     def require_reachable(self, view: View, adaptor: str) -> None:
         host_array(view, adaptor)
+
+    def layout(self, launch: Launch) -> Layout:
+        return launch.kernel.family.cpu_layout(launch)
 
     def geometry(self, launch: Launch) -> int:
         return launch.size

@@ -10,11 +10,21 @@ import tempfile
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 Command: TypeAlias = tuple[str, ...]
 
-# No flag depends on this CPU, so a binary fits every machine that might share the cache.
+
+def _vector_flags() -> str:
+    """For this CPU. They are part of the cache's key, so unlike machines can share a cache."""
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    # Not AVX-512: it brings fused multiply-add, which GCC may use even when told not to.
+    return " -mavx2" if found & {"AVX2", "X86_V3"} else ""
+
+
 FLAGS = (
-    "-std=c++17 -O2 -shared -pthread -w -fwrapv -ffp-contract=off -fno-math-errno "
+    "-std=c++17 -O3 -shared -pthread -w -fwrapv -ffp-contract=off -fno-math-errno "
     "-fno-strict-aliasing -fno-exceptions -fvisibility=hidden"
 )
 # A group of its own keeps Ctrl-C, which is a stop request here, from killing the compiler.
@@ -23,6 +33,7 @@ if sys.platform == "win32":
 else:
     _APART: dict[str, Any] = {"start_new_session": True}
     FLAGS += " -fPIC"  # All code is relocatable on Windows, where Clang refuses this flag.
+    FLAGS += _vector_flags()  # MinGW does not align its stack for them.
 
 
 def candidates() -> tuple[Command, ...]:

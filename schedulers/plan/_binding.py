@@ -59,9 +59,8 @@ class _Binder:
                 else:
                     found.append(Choice(*common))
             elif not command.is_empty:
-                self._slots.append(
-                    (command, (command.is_packed(), self._back_end.geometry(command)))
-                )
+                command.layout = self._back_end.layout(command)
+                self._slots.append((command, self._back_end.geometry(command)))
                 details = command.kernel, command.id, command.has_index, command.ends_round
                 self.calls[command.id] = call = KernelCall(
                     slot, command.branch, command.name, *details
@@ -123,10 +122,10 @@ class _Binder:
         header = state.attribute("status"), state.attribute("mailbox_address"), log
         scratch = {branch: base + offset for branch, offset in workspace.scratch.items()}
         arguments = tuple(
-            self._launch_arguments(it, header, scratch, first_id, *decided)
+            self._launch_arguments(it, header, scratch, first_id, geometry)
             if isinstance(it, Launch)
             else self._control_arguments(it)
-            for it, decided in self._slots
+            for it, geometry in self._slots
         )
         return (arguments, values, tuple(self._memory)), must_settle
 
@@ -179,14 +178,14 @@ class _Binder:
         header: tuple[Any, ...],
         scratch: dict[int, int],
         first_id: int,
-        is_packed: bool,
         geometry: Any,
     ) -> tuple[Any, Any]:
         number, watched = launch.branch
         words = [*header, scratch.get(number, 0), watched, launch.size, first_id + launch.id]
-        words += number % 64, launch.ends_round, is_packed, *launch.numbers
-        for view in launch.views:
-            words += self._address_of(view), *view.shape, *view.strides
+        words += number % 64, launch.ends_round, launch.layout.is_packed, int(launch.layout.way)
+        words += launch.numbers
+        for view, axes in zip(launch.views, launch.layout.arrays, strict=True):
+            words += self._address_of(view), *axes.shape, *axes.strides
         words += map(self._address_of, launch.outputs)
         template = f"{{}}({', '.join(['{}'] * len(words))})"
         return self._script.follow(template, launch.kernel.pack, *words), geometry

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from senders._internal import Call, Step, View, packed_strides
+from senders._internal import Call, Step, View
 
 from ._kernels import Kernel
+from ._layouts import Layout
 from ._memory import PendingArray, PendingNumber
 from ._readers import Arguments
 from ._symbols import Ref
-
-_SMALL = 1 << 31
 
 
 class Branch(NamedTuple):
@@ -46,6 +45,7 @@ class Launch:
     branch = Branch()
     id = 0
     ends_round = False
+    layout: Layout  # It is chosen as the plan is bound.
     segments = 0  # of a fold, where they are counted
     # Of `views`, those that it writes and never reads, and whether it writes all their elements.
     overwritten: Sequence[View] = ()
@@ -78,19 +78,6 @@ class Launch:
     def overwrites(self, view: View) -> bool:
         is_output = any(view.source is it.source for it in self.overwritten)
         return is_output and bool(self.size) and (self.covers is True or self.covers())
-
-    def is_packed(self) -> bool:
-        """Whether all arrays are small and in C order, and those of a rank above 1 are alike."""
-        shapes: dict[int, tuple[int, ...]] = {}
-        for view in self.views:
-            shape = view.shape
-            if shape and (
-                (len(shape) > 1 and shapes.setdefault(len(shape), shape) != shape)
-                or view.strides != packed_strides(shape, view.dtype.itemsize)
-                or not all(it < _SMALL for it in (view.size, *shape))
-            ):
-                return False
-        return self.size < _SMALL
 
 
 class ForkBranches(NamedTuple):

@@ -16,6 +16,7 @@ from senders.algorithms._internal import (
     Fold,
     FoldCall,
     Map,
+    Reduce,
     Scan,
     SegmentedReduce,
     accumulators_for,
@@ -85,6 +86,10 @@ def _parameter(name: str) -> Number:
 
 
 _K = _parameter("k")
+_COMMUTATIVE = {np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax}
+_COMMUTATIVE |= {
+    getattr(np, f"{it}_{op}") for it in ("logical", "bitwise") for op in ("and", "or", "xor")
+}
 
 
 class Chain(NamedTuple):
@@ -208,8 +213,15 @@ class _Builder:
         family: Family = SERIAL if sequential else FOLD
         if may_overlap:
             family = CheckedForOverlaps(family, *target.slots)
+        commutes = isinstance(self._step, Reduce) and known_operator(self._step.op) in _COMMUTATIVE
         return Kernel(
-            family, program, details, row_bytes=row_bytes, is_short=is_short, sequential=sequential
+            family,
+            program,
+            details,
+            row_bytes=row_bytes,
+            is_short=is_short,
+            sequential=sequential,
+            is_order_free=commutes and details.is_pure and not may_fail,
         )
 
     def _give(self, row: Sequence[Number]) -> None:

@@ -9,6 +9,7 @@ from ._forks import in_launch_order
 from ._headers import headers
 from ._inference import infer_kernel, samples_for
 from ._kernels import MAX_ARGUMENT_BYTES, Kernel
+from ._layouts import Layout
 from ._mailbox import (
     HEADER,
     LOG_BYTES,
@@ -66,6 +67,7 @@ __all__ = [
     "Kernel",
     "KernelCall",
     "Launch",
+    "Layout",
     "Loop",
     "NeedsContents",
     "Notes",

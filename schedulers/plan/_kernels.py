@@ -34,6 +34,9 @@ class Kernel:
         sequential: bool = False,
         groups_indices: bool = True,
         can_wait: bool = False,  # whether `apply` can wait for the kernel before it
+        goes_by_lines: bool = False,  # whether it uses its index only to find its rows
+        is_order_free: bool = False,  # whether nothing shows which row has which index
+        may_tally: bool = False,
     ) -> None:
         self.is_short = has_short_code(program) if is_short is None else is_short
         self.groups_indices = groups_indices
@@ -46,10 +49,22 @@ class Kernel:
             can_wait=can_wait,
         )
         self.family = family
-        self.source, self.reader, numbers, arrays, self.written, self.sites, self.prints = assemble(
-            program
+        rows, facts = program.struct.rows, program.facts
+        # A copy for one line has those arrays' addresses moved, so nothing else may index them.
+        is_by_rows = bool(rows) and all(it.ndim and not it.slots & facts.indexed for it in rows)
+        self.has_lines = is_by_rows and goes_by_lines
+        self.may_reorder = is_by_rows and is_order_free and all(it.ndim > 1 for it in rows)
+        compiled = assemble(
+            program, has_lines=self.has_lines, may_tally=may_tally and not sequential
         )
-        arguments = struct.Struct(HEADER + numbers + arrays)
+        self.source, self.reader, self.written = compiled.source, compiled.reader, compiled.written
+        self.sites, self.prints = compiled.sites, compiled.prints
+        self.shaped_like, self.rows, self.tallied = (
+            compiled.shaped_like,
+            compiled.rows,
+            compiled.tallied,
+        )
+        arguments = struct.Struct(HEADER + compiled.number_layout + compiled.array_layout)
         self.pack = arguments.pack
         if arguments.size > MAX_ARGUMENT_BYTES:
             raise CompileError(

@@ -17,6 +17,7 @@ from ..compiler._internal import (
     NumberType,
     Program,
     Value,
+    address_of,
     all_of,
     call_for_effect,
     checked_cast,
@@ -31,6 +32,7 @@ from ..compiler._internal import (
     operation,
     opposite,
     row_of,
+    select,
     store,
 )
 from ._commands import Launch
@@ -51,6 +53,7 @@ _WAIT = Barriers(
     ir.Define(_ENDED, operation("wait_for_turn", _ENDED.type, ir.Variable("must_wait", BOOL))),
     ir.If(holds("is_skipped", _ENDED), ir.Block([ir.Return(ir.TRUE)]), ir.Block()),
 )
+_IS_ON_LINE = ir.Variable("launch.is_on_line()", BOOL)
 FETCH = "Inputs fetch(const i64 index, const bool prefetches = false)"
 INDEX = Number(INT, ir.Variable("index", INT), origin="index")
 
@@ -114,6 +117,7 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
         sequential=step.policy is seq,
         groups_indices=not isinstance(step, BulkUnchunked),
         can_wait=True,
+        may_tally=True,
     )
 
 
@@ -150,12 +154,22 @@ def row_node(name: str, row: Sequence[Number]) -> ir.Expression:
     return operation("row", ir.HeaderType(name), *row)
 
 
+def own_row(program: Program, array: Array, address: ir.Expression | None = None) -> ir.Expression:
+    """The address of the array's element at the kernel's index. `address` is for any layout."""
+    program.struct.rows[array] = None
+    if not program.struct.has_lines:
+        return row_of(array, INDEX)
+    offset = operation("times", INT, INDEX, array.element.dtype.itemsize)
+    on_line = operation("plus", ir.ADDRESS, address_of(array), offset)
+    return select(_IS_ON_LINE, on_line, address or row_of(array, INDEX))
+
+
 def declare_inputs(program: Program, columns: Sequence[Array]) -> list[Number]:
     """Write `fetch`, which loads a row. Returns that row, as the next method sees it."""
     kinds = [NumberType(column.element.dtype) for column in columns]
     declare_row(program, "Inputs", kinds)
     with define_method(program, FETCH, None):
-        row = [program.code.load(column, row_of(column, INDEX)) for column in columns]
+        row = [program.code.load(column, own_row(program, column)) for column in columns]
         program.code.emit(ir.Return(row_node("Inputs", row)))
     return row_in("inputs", kinds)
 
@@ -200,7 +214,7 @@ def store_row(
     row = [number_of(program, program.code.snapshot(it)) for it in row]
     if outputs is not None:
         for output, number in zip(outputs, row, strict=True):
-            store(program, output, number, row_of(output, INDEX))
+            store(program, output, number, own_row(program, output))
         return ()
     for number in row:
         store_result(program, program.struct.output("column"), as_stored(program, number))
@@ -211,6 +225,8 @@ def store_result(
     program: Program, pointer: ir.Variable, number: Number, *, is_single: bool = False
 ) -> None:
     """Store it at the kernel's index, or for a single result, from the first index alone."""
+    if not is_single:
+        program.struct.columns[pointer] = number.kind.dtype.itemsize
     wanted = all_of(pointer, opposite(INDEX)) if is_single else pointer
     position = literal(0) if is_single else INDEX
     address = ir.Operation("item_at", ir.ADDRESS, (pointer, position.node), number.kind)
@@ -231,6 +247,7 @@ def _build_maps(
     steps: Sequence[Map], roots: Sequence[Any], inputs: int, width: int | None
 ) -> Kernel:
     program = new_program(roots)
+    program.struct.has_lines = True
     columns = [array_root(program, k, "column") for k in range(inputs)]
     outputs = (
         None if width is None else [array_root(program, inputs + k, "out") for k in range(width)]
@@ -251,7 +268,12 @@ def _build_maps(
                 changed = [k for k, it in enumerate(results) if it.origin != row[k].origin]
                 results, outputs = [results[k] for k in changed], [outputs[k] for k in changed]
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
-    return Kernel(MAP, program, details or never_stored(program, row, outputs))
+    details = details or never_stored(program, row, outputs)
+    # A new column is in C order, and an error names its index.
+    is_order_free = details.is_pure and not details.dtypes and not program.sites.entries
+    return Kernel(
+        MAP, program, details, goes_by_lines=True, is_order_free=is_order_free, may_tally=True
+    )
 
 
 def never_stored(

@@ -8,6 +8,7 @@ from typing import Any
 from senders._internal import Allocator, View
 
 from ._commands import Launch, Repeat
+from ._layouts import Layout
 from ._memory import Buffer
 from ._plan import Instruction
 from ._symbols import Ref
@@ -41,6 +42,9 @@ class BackEnd(Target, ABC):
     waits = True
     workspace_bytes = 0  # that a state has ready for temporaries
     result_bytes = 0  # that a state has for numbers which go straight to the host
+
+    @abstractmethod
+    def layout(self, launch: Launch) -> Layout: ...
 
     @abstractmethod
     def geometry(self, launch: Launch) -> Any:

@@ -37,7 +37,7 @@ from ..compiler._internal import (
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
-from ._map_kernel import APPLY, INDEX, declare_no_inputs, store_result
+from ._map_kernel import APPLY, INDEX, declare_no_inputs, own_row, store_result
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
 from ._readers import Arguments
 from ._script import Script
@@ -220,7 +220,8 @@ def _build(
             program.facts.prefetched[array.node] = None
         # The rank of `extents` is known only when every array has been seen.
         wide = operation("broadcast", _AUTO, array, ir.Variable("extents", _AUTO))
-        return select(_EMPTY, ir.Variable("launch.status->spare", ir.ADDRESS), row_of(wide, INDEX))
+        spare = ir.Variable("launch.status->spare", ir.ADDRESS)
+        return own_row(program, array, select(_EMPTY, spare, row_of(wide, INDEX)))
 
     def runs_when_empty() -> bool:
         """Numbers are computed, and errors raised, even where the arrays have no element."""
@@ -247,7 +248,7 @@ def _build(
         return len(outputs) - 1
 
     program.struct.declare("struct Inputs {};")
-    state = program.whole_arrays
+    program.struct.has_lines, state = True, program.whole_arrays
     state.is_spread, state.is_single = not is_single, is_single
     state.element_of, state.is_empty = (element_of, _EMPTY) if whole else (None, ir.FALSE)
     with define_method(program, APPLY):
@@ -284,7 +285,7 @@ def _build(
         tuple(program.whole_arrays.same_shape),
         narrows,
     )
-    return Kernel(MAP, program, details)
+    return Kernel(MAP, program, details, goes_by_lines=all(slots for _, slots in outputs))
 
 
 def _sent(program: Program, result: Value) -> Sequence[Value]:

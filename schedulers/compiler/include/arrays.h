@@ -10,7 +10,6 @@ template <int Rank> struct Array {
 };
 template <> struct Array<0> { char* data; };
 
-// `_hoisting.py` knows the functions that touch memory by name: load and atomic_*.
 template <class T> INLINE T load(const char* at) {
     if constexpr (is_bool<T>) return *at != 0;
     else return *(const T*)at;
@@ -26,8 +25,14 @@ template <class T> INLINE void store_unaligned(char* at, T value) { memcpy(at, &
 
 // An unsigned index too large for an i64 must stay out of range, not turn negative.
 INLINE i64 saturated(u64 index) { return i64(least(index, ~0ull >> 1)); }
+#ifdef __CUDACC__
 INLINE i64 from_end(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
 INLINE bool outside(i64 index, i64 extent) { return u64(index) >= u64(extent); }
+#else
+// An index that is in bounds as it stands then costs one comparison, for both of these.
+INLINE bool outside(i64 index, i64 extent) { return __builtin_expect(u64(index) >= u64(extent), false); }
+INLINE i64 from_end(i64 index, i64 extent) { return outside(index, extent) && index < 0 ? index + extent : index; }
+#endif
 
 INLINE i64 range_length(i64 start, i64 stop, i64 step) {
     if (step > 0) return start < stop ? saturated((u64(stop) - start - 1) / step + 1) : 0;
@@ -150,6 +155,9 @@ FUNCTION atomic_add(char* at, T value) {
     }
     if constexpr (is_float<T>) return atomicAdd((T*)at, value);
     else if constexpr (sizeof(T) >= 4) return atomicAdd((Bits<T>*)at, Bits<T>(value));
+    else
+#else
+    if constexpr (!is_float<T> && !is_half<T> && !is_bool<T>) return __atomic_fetch_add((T*)at, value, __ATOMIC_ACQ_REL);
     else
 #endif
     return atomic_update<T>(at, [=](T old) { return cast<T>(np::add(computable(old), computable(value))); });

@@ -2,20 +2,56 @@
 #pragma once
 #include "team.h"
 
-INLINE void apply_range(const Program program, i64 begin, i64 end) {
-    Program::Fault fault = {};
-    for (i64 index = begin; index < end; ++index)
-        if (!program.apply(index, program.fetch(index), fault)) return Launch(program.launch).report(fault, index);
+// No store can change a copy of the program, so its fields stay in registers.
+template <class P> INLINE bool apply_range(const P program, i64 begin, i64 end, i64 first_index = 0) {
+    typename P::Fault fault = {};
+    for (i64 index = begin; index < end; ++index) {
+        if (program.apply(index, program.fetch(index), fault)) continue;
+        Launch(program.launch).report(fault, first_index + index);
+        return false;
+    }
+    return true;
 }
 
-static void work(Member member) {
-    const Program& program = *member.program;
+// Each loop has a function to itself, or they would compete for registers.
+#define LOOP template <class P> __attribute__((noinline)) static
+
+LOOP void apply_any(const P& program, i64 begin, i64 end) { apply_range(program, begin, end); }
+LOOP void apply_packed(const P& program, i64 begin, i64 end) { apply_range(program.packed(), begin, end); }
+LOOP void apply_in_private(const P& program, char* memory, i64 begin, i64 end) {
+    apply_range(program.with_private(memory), begin, end);
+}
+LOOP bool apply_on_line(const P& program, i64 line, i64 length, i64 begin, i64 end) {
+    return apply_range(program.on_line(line, length), begin, end, line * length);
+}
+
+template <class P> INLINE void apply_lines(const P& program, i64 begin, i64 end) {
+    const i64 length = program.launch.way == AS_ONE_LINE ? program.launch.size : last_extent(program.extents_of_rows());
+    for (i64 line = begin / length, first = line * length; first < end; ++line, first += length)
+        if (!apply_on_line(program, line, length, greatest(begin - first, 0LL), least(end - first, length))) return;
+}
+
+template <class P> INLINE void work_on(const P& program, Member& member) {
     const i64 size = program.launch.size;
-    const i64 span = Program::sequential ? size : Program::groups_indices ? ceil_div(size, 256) : 1;
-    member.phase(ceil_div(size, span), [&](i64 task) {
-        const i64 begin = task * span, end = begin + least(span, size - begin);
-        // No store can change a copy of the program, so its fields stay in registers.
-        if (Program::is_short && Program::has_arrays && program.launch.is_packed) apply_range(program.packed(), begin, end);
-        else apply_range(program, begin, end);
+    const i64 span = P::sequential ? size : P::groups_indices ? ceil_div(size, 256) : 1;
+    const auto each_range = [&](auto apply) {
+        member.phase(ceil_div(size, span), [&](i64 task) { apply(task * span, task * span + least(span, size - task * span)); });
+    };
+    if constexpr (P::has_tallies) {
+        if (program.launch.way == WITH_PRIVATE_COPIES) {
+            alignas(64) char memory[PRIVATE_BYTES] = {};
+            each_range([&](i64 begin, i64 end) { apply_in_private(program, memory, begin, end); });
+            return program.add_private(memory, 0, 1);
+        }
+    }
+    each_range([&](i64 begin, i64 end) {
+        if constexpr (P::has_lines) {
+            if (program.launch.way != BY_INDEX) return apply_lines(program, begin, end);
+        } else if constexpr (P::has_arrays && !P::has_tallies) {
+            if (program.launch.is_packed) return apply_packed(program, begin, end);
+        }
+        apply_any(program, begin, end);
     });
 }
+
+static void work(Member member) { work_on(*member.program, member); }

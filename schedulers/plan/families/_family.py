@@ -5,6 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from ...compiler._internal import PRIVATE_BYTES
+from .._layouts import Layout, layout_of
+
 if TYPE_CHECKING:
     from .._commands import Launch
     from .._kernels import Kernel
@@ -32,6 +35,12 @@ class Family(ABC):
     waits_for_turn: ClassVar[bool] = False
     runs_when_empty: ClassVar[bool] = False
 
+    def cpu_layout(self, launch: Launch) -> Layout:
+        return layout_of(launch)
+
+    def cuda_layout(self, launch: Launch) -> Layout:
+        return layout_of(launch)
+
     @abstractmethod
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         """How many threads a launch could keep busy."""
@@ -55,7 +64,8 @@ class Family(ABC):
 
 def cpu_source(kernel: Kernel) -> str:
     header = kernel.family.cpu_header
-    return f'{kernel.source}\nconstexpr i64 CHUNK = {CHUNK};\n#include "{header}"\n'
+    constants = f"CHUNK = {CHUNK}, PRIVATE_BYTES = {PRIVATE_BYTES}"
+    return f'{kernel.source}\nconstexpr i64 {constants};\n#include "{header}"\n'
 
 
 def cuda_source(kernel: Kernel) -> str:

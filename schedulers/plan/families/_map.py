@@ -1,7 +1,11 @@
 """Kernels that call a program once for each index."""
 
+import math
+
+from ...compiler._internal import PRIVATE_BYTES
 from .._commands import Launch
 from .._kernels import Kernel
+from .._layouts import Layout, Way, as_one_line, by_lines, layout_of, with_private_copies
 from .._symbols import least
 from ._family import Family, Grid
 
@@ -11,6 +15,17 @@ _WIDE_FROM = 1 << 17  # indices; below this, such blocks would leave multiproces
 _BATCH = 4  # indices that a thread takes
 _MOST_BLOCKS = 2**31 - 1
 BATCHED_FROM = 1 << 20  # indices; below this, a thread for each fills the GPU better
+LINES_FROM = 1 << 22  # likewise
+_MOST_IN_LINES = 1 << 31
+_WARP = 32
+_LINE_PIECE = 512  # elements that a warp takes, over which it spreads the cost of finding its line
+_SHORTEST_CPU_LINE = 4
+_PRIVATE_BLOCKS = 1024  # Each costs a merge, and this many fit a large GPU at once.
+
+
+def _fills_its_rows(launch: Launch, layout: Layout) -> bool:
+    """A `then` that may raise has one index even where its arrays are empty."""
+    return all(math.prod(layout.arrays[it].shape) > 0 for it in launch.kernel.rows)
 
 
 def _batch_of(kernel: Kernel) -> int:
@@ -24,8 +39,24 @@ def _most_threads(kernel: Kernel) -> int:
 class _MapFamily(Family):
     cpu_header = "map.h"
     cuda_header = "map.cuh"
-    cuda_entries = "map", "map_one", "map_batch"
+    cuda_entries = "map", "map_one", "map_batch", "map_lines", "map_private"
     waits_for_turn = True
+
+    def cpu_layout(self, launch: Launch) -> Layout:
+        layout = layout_of(launch)
+        found = with_private_copies(launch, layout)
+        if not found and launch.kernel.has_lines and _fills_its_rows(launch, layout):
+            found = as_one_line(launch, layout) or by_lines(launch, layout, _SHORTEST_CPU_LINE)
+        return found or layout
+
+    def cuda_layout(self, launch: Launch) -> Layout:
+        layout = layout_of(launch)
+        found = with_private_copies(launch, layout)
+        is_strided = not layout.is_packed and any(len(it.shape) > 1 for it in layout.arrays)
+        if is_strided and launch.kernel.has_lines and LINES_FROM <= launch.size < _MOST_IN_LINES:
+            has_lines = any(len(layout.arrays[it].shape) > 1 for it in launch.kernel.rows)
+            found = by_lines(launch, layout, _WARP) if has_lines else None
+        return found or layout
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         return 1 if kernel.sequential else size
@@ -35,14 +66,23 @@ class _MapFamily(Family):
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         most, batch = _most_threads(kernel), _batch_of(kernel)
-        return {"THREADS": _THREADS, "MOST_THREADS": most, "BATCH": batch}
+        return {"THREADS": _THREADS, "MOST_THREADS": most, "BATCH": batch} | {
+            "LINE_PIECE": _LINE_PIECE,
+            "PRIVATE_BYTES": PRIVATE_BYTES,
+        }
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         kernel, size = launch.kernel, launch.size
         if kernel.sequential or size == 1:
             return (Grid(0, 1, 1),)
+        if launch.layout.way is Way.BY_LINES:
+            length = launch.layout.line_length
+            groups = (size // length - 1) // (_THREADS // _WARP) + 1
+            return (Grid(3, groups * ((length - 1) // _LINE_PIECE + 1), _THREADS),)
+        if launch.layout.way is Way.WITH_PRIVATE_COPIES:
+            return (Grid(4, least(size // (_THREADS * 16), _PRIVATE_BLOCKS), _THREADS),)
         batch = _batch_of(kernel) if size >= BATCHED_FROM else 1
-        entry = 1 + (batch > 1) if kernel.has_arrays and launch.is_packed() else 0
+        entry = 1 + (batch > 1) if kernel.has_arrays and launch.layout.is_packed else 0
         threads = _most_threads(kernel) if entry == 1 and size >= _WIDE_FROM else _THREADS
         blocks = (size - 1) // (threads * batch) + 1
         return (Grid(entry, blocks if entry else least(blocks, _MOST_BLOCKS), threads),)

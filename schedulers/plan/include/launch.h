@@ -58,6 +58,9 @@ template <class T> INLINE T fresh(const T* word) { return __atomic_load_n(word, 
 INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->failed), fresh(&status->halted)}; }
 #endif
 
+// The host chooses among the first four. The others mark a copy of the program, where they are constants.
+enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ON_LINE, IN_PRIVATE };
+
 struct Launch {
     Status* status;
     Mailbox* mailbox;
@@ -69,6 +72,9 @@ struct Launch {
     u8 branch;
     bool ends_round;
     bool is_packed;  // whether `Program::packed()` may stand for the program
+    Way way;
+
+    INLINE bool is_on_line() const { return way == ON_LINE; }
 
     // Whether an earlier step has failed or halted, so that this one must not run.
     INLINE bool is_skipped() const { return is_skipped(ended_at_launch(status)); }

@@ -1,0 +1,105 @@
+"""Chooses how a launch goes through its arrays, from where their elements lie."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from senders._internal import packed_strides
+
+from ..compiler._internal import private_share
+
+if TYPE_CHECKING:
+    from ._commands import Launch
+
+_SMALL = 1 << 31
+_PRIVATE_FROM = 1 << 16  # indices; fewer would not repay the clearing and the merging
+
+
+class Way(enum.IntEnum):
+    """As in `launch.h`."""
+
+    BY_INDEX = 0
+    BY_LINES = 1
+    AS_ONE_LINE = 2
+    WITH_PRIVATE_COPIES = 3
+
+
+class Axes(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+    @property
+    def is_packed(self) -> bool:
+        return self.strides == packed_strides(self.shape, self.itemsize)
+
+
+class Layout(NamedTuple):
+    arrays: tuple[Axes, ...]  # as the kernel is to see its views
+    is_packed: bool  # whether all are small and in C order, and have the shapes that it expects
+    way: Way = Way.BY_INDEX
+    line_length: int = 0
+
+
+def layout_of(launch: Launch) -> Layout:
+    arrays = tuple(Axes(it.shape, it.strides, it.dtype.itemsize) for it in launch.views)
+    if _are_packed(launch, arrays):
+        return Layout(arrays, True)
+    if not launch.kernel.may_reorder:
+        return Layout(arrays, False)
+    arrays = _in_memory_order(arrays, launch.kernel.rows)
+    return Layout(arrays, _are_packed(launch, arrays))
+
+
+def _are_packed(launch: Launch, arrays: Sequence[Axes]) -> bool:
+    for array, like in zip(arrays, launch.kernel.shaped_like, strict=True):
+        if like is not None and (
+            array.shape != arrays[like].shape
+            or not array.is_packed
+            or not all(it < _SMALL for it in (math.prod(array.shape), *array.shape))
+        ):
+            return False
+    return launch.size < _SMALL
+
+
+def _in_memory_order(arrays: Sequence[Axes], rows: Sequence[int]) -> tuple[Axes, ...]:
+    """With the columns' axes sorted by the first one's strides, as undoing a transpose does."""
+    strides = arrays[rows[0]].strides
+    order = sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
+
+    def reordered(array: Axes) -> Axes:
+        shape, strides = (tuple(it[axis] for axis in order) for it in array[:2])
+        return Axes(shape, strides, array.itemsize)
+
+    return tuple(reordered(it) if slot in rows else it for slot, it in enumerate(arrays))
+
+
+def by_lines(launch: Launch, layout: Layout, shortest: int) -> Layout | None:
+    """If the arrays at the kernel's index are all contiguous along a last axis of that length."""
+    rows = [layout.arrays[it] for it in launch.kernel.rows]
+    length = rows[0].shape[-1]
+    if all(it.shape[-1] == length and it.strides[-1] == it.itemsize for it in rows):
+        return layout._replace(way=Way.BY_LINES, line_length=length) if length >= shortest else None
+    return None
+
+
+def as_one_line(launch: Launch, layout: Layout) -> Layout | None:
+    rows = [layout.arrays[it] for it in launch.kernel.rows]
+    is_flat = all(it.shape == rows[0].shape and it.is_packed for it in rows)
+    return layout._replace(way=Way.AS_ONE_LINE) if is_flat else None
+
+
+def with_private_copies(launch: Launch, layout: Layout) -> Layout | None:
+    tallied, views = launch.kernel.tallied, launch.views
+    if not tallied or not layout.is_packed or launch.size < _PRIVATE_FROM:
+        return None
+    for slot in tallied:
+        view = views[slot]
+        if view.size * view.dtype.itemsize > private_share(len(tallied)):
+            return None
+        if any(view.overlaps(it) for other, it in enumerate(views) if other not in tallied):
+            return None
+    return layout._replace(way=Way.WITH_PRIVATE_COPIES)
