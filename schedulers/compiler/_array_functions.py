@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,17 @@ from senders import CompileError
 from senders._internal import View, view_of
 
 from . import _library
-from ._build import address_of, any_of, computed, holds, operation, opposite, stride_of, view
+from ._build import (
+    address_of,
+    all_of,
+    any_of,
+    computed,
+    holds,
+    operation,
+    opposite,
+    stride_of,
+    view,
+)
 from ._conversions import cast, checked_cast
 from ._elementwise import elementwise, fill, is_whole_array, on_host
 from ._indexing import integer, number_of
@@ -36,7 +46,7 @@ from ._values import (
 )
 
 _NEEDS_COPY = (
-    "this reshape needs a copy, since the elements are not evenly spaced.\n"
+    "this reshape or ravel needs a copy, since the elements do not lie in order.\n"
     "Remedy: make the array contiguous before the function, or reshape a .copy() of it."
 )
 
@@ -57,10 +67,16 @@ def _empty(program: Program, shape: Value, dtype: Value = NONE) -> Array:
 
 
 def _full(program: Program, shape: Value, fill_value: Value, dtype: Value = NONE) -> Array:
-    number = number_of(program, fill_value)
-    kind = _type_named(program, dtype) or NumberType(number.kind.dtype)
+    given = program.arguments.resolve(fill_value)
+    filler = given if isinstance(given, Number) else array_of(program, given)
+    own = filler.kind if isinstance(filler, Number) else filler.element
+    kind = _type_named(program, dtype) or NumberType(own.dtype)
     array = allocate(program, kind, _shape_given(program, shape))
-    fill(program, array, checked_cast(program, number, kind))
+    fill(
+        program,
+        array,
+        checked_cast(program, filler, kind) if isinstance(filler, Number) else filler,
+    )
     return array
 
 
@@ -83,15 +99,22 @@ def _filled_like(number: int, program: Program, a: Value, dtype: Value = NONE) -
 def copy(program: Program, a: Value, dtype: Value = NONE) -> Value:
     """A copy is made at once, so it can be assigned to the array that it came from."""
     resolved, kind = program.arguments.resolve(a), _type_named(program, dtype)
-    if isinstance(resolved, Array) and resolved.is_list:
-        a = replace(resolved, is_list=False)
-    elif not is_whole_array(resolved):
+    if not is_whole_array(resolved):
         return array_of(program, a, kind)
 
     def each(old: Value) -> Number:
         return cast(number := number_of(program, old), kind or number.kind)
 
     return kept(program, elementwise(program, each, [a]))
+
+
+def copy_method(program: Program, owner: Value) -> Value:
+    if isinstance(owner, Number):
+        return owner
+    made = copy(program, owner)
+    if isinstance(owner, Array) and isinstance(made, Array) and owner.is_list:
+        return replace(made, element=owner.element, is_list=True)
+    return made
 
 
 def _array(program: Program, object: Value, dtype: Value = NONE) -> Value:
@@ -106,15 +129,15 @@ def _asarray(program: Program, a: Value, dtype: Value = NONE) -> Value:
     return copy(program, a, dtype)
 
 
-def _reshaped_in_place(array: Any, shape: tuple[int, ...]) -> Any:
-    reshaped, before = array.reshape(shape), view_of(array)
+def _reshaped_in_place(array: Any, shape: tuple[int, ...], is_ravel: bool) -> Any:
+    reshaped, before = array.ravel() if is_ravel else array.reshape(shape), view_of(array)
     after = view_of(reshaped)
     if before is None or after is None or (after.size and after.address != before.address):
         raise ValueError("it is a copy")
     return reshaped
 
 
-def _reshaped_on_host(program: Program, a: Value, shape: Shape) -> Captured | None:
+def _reshaped_on_host(program: Program, a: Value, shape: Shape, is_ravel: bool) -> Captured | None:
     """As a new argument, on which a `then` can compute in parallel, or which it can send."""
     if not isinstance(a, Captured) or isinstance(a.value, View):
         return None
@@ -124,27 +147,44 @@ def _reshaped_on_host(program: Program, a: Value, shape: Shape) -> Captured | No
     captures, listed = program.captures, "".join(f"{it}, " for it in extents)
     with contextlib.suppress(AttributeError, RuntimeError, TypeError, ValueError):
         function = captures.constant(_reshaped_in_place)
-        return captures.follow(f"{function}({a.variable}, ({listed}))", a.label)
+        return captures.follow(f"{function}({a.variable}, ({listed}), {is_ravel})", a.label)
     return None
 
 
 def reshape(program: Program, a: Value, /, *given: Value) -> Value:
-    shape = _shape_given(program, *given)
-    if found := _reshaped_on_host(program, a, shape):
+    return _reshaped(program, a, _shape_given(program, *given), is_ravel=False)
+
+
+def _reshaped(program: Program, a: Value, shape: Shape, *, is_ravel: bool) -> Value:
+    if found := _reshaped_on_host(program, a, shape, is_ravel):
         return found
     array = program.code.snapshot(_stored(program, a))
     assert isinstance(array, Array)
     size = size_of(old := shape_of(program, array))
     shape = _with_unknown_extent(program, tuple(map(program.code.materialize, shape)), size)
+    # The product of the extents may wrap, and then a float's does not.
+    volume = reduce(
+        partial(operation, "multiply", FLOAT),
+        (cast(it, FLOAT).node for it in shape),
+        literal(1.0).node,
+    )
+    negative = (holds("less", it, 0) for it in shape)
     invalid = any_of(
-        *(holds("less", it, 0) for it in shape), holds("not_equal", size_of(shape), size)
+        *negative, holds("not_equal", size_of(shape), size), holds("greater", volume, 2**62)
     )
     program.sites.fail_if(invalid, _cannot_reshape, shown(old), shown(shape))
     spacing = literal(array.element.dtype.itemsize)
     if array.ndim and not array.is_allocation:
         uneven = opposite(holds("is_evenly_spaced", array))
+        itemsize, spacing = (
+            spacing,
+            program.code.temporary(INT, operation("spacing_of", INT, array)),
+        )
+        if is_ravel:  # NumPy's copies whatever has gaps.
+            uneven = any_of(
+                uneven, all_of(holds("not_equal", spacing, itemsize), holds("greater", size, 1))
+            )
         program.sites.fail_if(uneven, CompileError, Known(_NEEDS_COPY))
-        spacing = program.code.temporary(INT, operation("spacing_of", INT, array))
     strides = [size_of((*shape[axis + 1 :], spacing)) for axis in range(len(shape))]
     return _viewed(array, shape, strides)
 
@@ -185,7 +225,7 @@ def _viewed(array: Array, shape: Shape, strides: Sequence[Number]) -> Array:
 
 
 def ravel(program: Program, a: Value) -> Value:
-    return reshape(program, a, literal(-1))
+    return _reshaped(program, a, (literal(-1),), is_ravel=True)
 
 
 def transposed(program: Program, a: Value) -> Array:

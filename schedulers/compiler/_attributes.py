@@ -14,7 +14,7 @@ from senders._internal import view_of
 from . import _library
 from ._advice import remedy_for_attribute
 from ._arithmetic import apply_ufunc
-from ._array_functions import copy, ravel, reshape, transposed
+from ._array_functions import copy_method, ravel, reshape, transposed
 from ._build import (
     all_of,
     holds,
@@ -194,7 +194,7 @@ def _of_numbers(program: Program, owner: Value, name: str) -> Value | None:
         "clip": lambda *args, **named: program.call(Known(np.clip), [owner, *args], named),
         "conj": partial(part_of, "conj", program, owner),
         "conjugate": partial(part_of, "conj", program, owner),
-        "copy": lambda: owner if isinstance(owner, Number) else copy(program, owner),
+        "copy": partial(copy_method, program, owner),
         "is_integer": is_integer,
         "item": item,
         "round": lambda *args, **named: program.call(Known(np.round), [owner, *args], named),

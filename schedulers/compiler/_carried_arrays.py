@@ -10,11 +10,13 @@ from typing import TypeAlias
 
 from . import _ir as ir
 from ._build import address_of, any_of, holds
+from ._elementwise import fill
 from ._frames import Frame, Variables
 from ._lazy_arrays import lazy
-from ._local_arrays import allocate, copy_into, copy_of
+from ._local_arrays import allocate, copy_into, copy_of, kept
+from ._number_types import promotion
 from ._shapes import constant_shape, shape_of
-from ._values import Aggregate, Array, TypeConflict, Value
+from ._values import Aggregate, Array, Number, TypeConflict, Value
 
 Path: TypeAlias = tuple[str | int, ...]  # a variable's name, and positions in tuples
 
@@ -61,15 +63,29 @@ class CarriedArrays:
         """An array with no other name starts in its home, whose address is then a constant."""
         program, arrays, moved = self._program, _all_arrays(variables), dict[Path, Value]()
         own = set(program.local_arrays.storages[self._frame.first_storage :])
+        own -= program.local_arrays.held
+        for (path, _), home in self._homes.items():
+            # A total may start as a number, which the first round would broadcast.
+            start = variables.values.get(str(path[0])) if len(path) == 1 else None
+            start = start and program.arguments.resolve(start)
+            if isinstance(start, Number) and promotion(start.kind, home.element) == home.element:
+                fill(program, home, start)
+                moved[path] = home
         for path, array in arrays.items():
-            home = self._homes.get(self._key(path, array))
+            found = self._homes.get(self._key(path, array))
             names = sum(bool(array.locals & it.locals) for it in arrays.values())
-            if home and array.is_allocation and array.locals <= own and names == 1:
-                copy_into(program, home, lazy(program, array), shape_of(program, home))
-                moved[path] = replace(home, is_split=array.is_split)
+            if found and array.is_allocation and array.locals <= own and names == 1:
+                copy_into(program, found, lazy(program, array), shape_of(program, found))
+                moved[path] = replace(found, is_split=array.is_split)
         return _with(variables, moved)
 
-    def at_end_of_round(self, variables: Variables) -> Variables:
+    def at_end_of_round(self, variables: Variables, start: Variables) -> Variables:
+        # Our own functions may hold lazy arrays, and one that this round has made ends with it.
+        made = {
+            name: it for name, it in variables.values.items() if it is not start.values.get(name)
+        }
+        values = variables.values | {name: kept(self._program, it) for name, it in made.items()}
+        variables = variables._replace(values=values)
         program, arrays = self._program, _all_arrays(variables)
         inside = frozenset(program.local_arrays.storages[self._first_inside :])
         homes = {storage for it in self._homes.values() for storage in it.locals}

@@ -50,10 +50,10 @@ def _is_spread(program: Program, *values: Value) -> bool:
     return is_computed or (program.whole_arrays.is_spread and any(arguments))
 
 
-def _as_operand(program: Program, value: Value) -> Value:
+def _as_operand(program: Program, value: Value, kind: NumberType | None = None) -> Value:
     """NumPy reads a tuple or a list as an array."""
     is_sequence = isinstance(value, Aggregate) and value.is_sequence
-    return array_of(program, value) if is_sequence else value
+    return array_of(program, value, kind) if is_sequence else value
 
 
 def thread_array(program: Program, value: Value, user: str) -> LazyArray:
@@ -148,7 +148,11 @@ def fill(
     address: ir.Expression | None = None,
 ) -> None:
     """`target[...] = source`."""
-    source = _as_operand(program, program.arguments.resolve(source))
+    source = _as_operand(
+        program, program.arguments.resolve(source), NumberType(target.element.dtype)
+    )
+    if casting != "unsafe" and isinstance(source, LazyArray) and len(source.shape) > target.ndim:
+        program.sites.fail(ValueError, Known("the output has fewer dimensions than the result"))
 
     def write(number: Value, address: ir.Expression) -> Value:
         number = number_of(program, number)

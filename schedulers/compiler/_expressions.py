@@ -266,6 +266,7 @@ class Expressions:
             )
             for name, it in given
         ]
+        self.program.local_arrays.hold(*(value for _, value in defaults))
         return Closure(node, self.frame, tuple(defaults))
 
     def assign(self, target: ast.expr, value: Value) -> None:

@@ -72,7 +72,12 @@ def _call_with_advice(
         # The line that fails inside another package says nothing that the user can act on.
         function = callee.value if isinstance(callee, Captured | Known) else None
         is_inlined = isinstance(function, types.FunctionType | types.MethodType)
-        if type(error) is not CompileError or not is_inlined or not remedy_for_call(function):
+        if (
+            type(error) is not CompileError
+            or not is_inlined
+            or not remedy_for_call(function)
+            or builtin(function)
+        ):
             raise
         program.diagnostics.location = caller
         raise _cannot_call(program, callee) from None

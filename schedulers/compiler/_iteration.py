@@ -50,14 +50,17 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
     value = program.arguments.resolve((tables and program.arguments.table(value)) or value)
     if isinstance(value, Array) and value.ndim:
         program.arguments.subclasses.require(value, "__iter__")
+        program.local_arrays.hold(value)
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
         return Iteration(given_shape_of(array)[0], lambda k: _row(program, array, k))
     if isinstance(value, LazyArray):
+        program.local_arrays.hold(*(it.array for it in value.readings))
         return _of_lazy(program, lazy(program, value))
     if isinstance(value, Aggregate):
         _use_up(program, value)
         if value.is_sequence:
+            program.local_arrays.hold(value)
             held = program.code.snapshot(value)
             count = len(value.items)
             return Iteration(literal(count), lambda k: subscript(program, held, k), count)

@@ -2,15 +2,22 @@
 
 from . import _ir as ir
 from ._captures import Captures
-from ._values import Array, Extent
+from ._values import Aggregate, Array, Extent, Value
 
 
 class LocalArrayState:
     def __init__(self, captures: Captures) -> None:
         self._captures = captures
         self.storages: list[ir.Variable] = []  # in the order of their making
+        self.held: set[ir.Variable] = set()  # those that an iterator or a default refers to
         self.stores: list[Array] = []  # each array that has been written so far, in order
         self.fixed_extents: dict[str, int] = {}  # by the reader's expression for each
+
+    def hold(self, *values: Value) -> None:
+        """Note that something other than a variable refers to these."""
+        for value in values:
+            self.held |= value.locals if isinstance(value, Array) else set()
+            self.hold(*value.items if isinstance(value, Aggregate) else ())
 
     def value_of(self, extent: Extent) -> int | None:
         """As it is on this run, if the host knows it."""

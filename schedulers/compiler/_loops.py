@@ -130,7 +130,7 @@ class Loops(Expressions, ABC):
                     ends = self._iteration(
                         node, partial(continues, k), partial(bind, k), done, exhausted
                     )
-                again = [settled(edge, carried.at_end_of_round) for edge in ends]
+                again = [settled(it, partial(carried.at_end_of_round, start=top)) for it in ends]
                 before, first = first, settled(entry, carried.at_entry)
                 start = top if first.variables == before.variables else first.variables
                 merged = frame.merged([start, first.variables, *(edge.variables for edge in again)])

@@ -1,11 +1,13 @@
 """`target[...] = source` inside one thread, with the result that NumPy gives where they overlap."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 
 from senders import CompileError
 
 from . import _ir as ir
-from ._build import all_of, holds
+from ._build import all_of, any_of, holds
 from ._lazy_arrays import lazy, may_share
 from ._local_arrays import MAX_ELEMENTS, array_in, copy_into, new_storage
 from ._program import Program
@@ -20,10 +22,14 @@ from ._shapes import (
     shown,
     size_of,
 )
-from ._values import Array, Known, LazyArray, Number, Value, literal
+from ._sites import Unreachable
+from ._values import Array, Known, LazyArray, Number, Reading, Value, literal
 
+_MOST_OVERLAPPING = (
+    64  # elements. A buffer for more would make a GPU reserve memory for each thread.
+)
 _OVERLAP = (
-    "this assignment writes elements that it has yet to read.\n"
+    "this assignment may write elements that it has yet to read.\n"
     "Remedy: assign from a .copy(), or write the result into a second array."
 )
 
@@ -41,8 +47,32 @@ def assign_elements(
         for_each_position(program, shape, lambda at: write(number, address_at(held, at)))
         return
     elements = _broadcast_to(program, lazy(program, source), shape)
-    elements = _apart_from(program, elements, target, held)
-    for_each_position(program, shape, lambda at: write(elements.element(at), address_at(held, at)))
+    risks = [
+        it
+        for it in elements.readings
+        if may_share(it.array, target) and it.in_step_with != target.node
+    ]
+
+    def assign(result: LazyArray) -> None:
+        for_each_position(
+            program, shape, lambda at: write(result.element(at), address_at(held, at))
+        )
+
+    if not risks:
+        assign(elements)
+    elif (count := _most_elements(shape, target)) is not None:
+        assign(_computed_first(program, elements, count))
+    elif not any(it.array.slots & target.slots for it in risks):  # Only aliases could overlap.
+        program.sites.fail_if(_overlap(held, risks), CompileError, Known(_OVERLAP))
+        assign(elements)
+    else:
+        overlapping, apart = program.code.branch(_overlap(held, risks))
+        with program.code.inside(apart), contextlib.suppress(Unreachable):
+            assign(elements)
+        with program.code.inside(overlapping), contextlib.suppress(Unreachable):
+            is_long = holds("greater", size_of(shape), _MOST_OVERLAPPING)
+            program.sites.fail_if(is_long, CompileError, Known(_OVERLAP))
+            assign(_computed_first(program, elements, _MOST_OVERLAPPING))
 
 
 def _broadcast_to(program: Program, source: LazyArray, shape: Shape) -> LazyArray:
@@ -63,24 +93,17 @@ def _cannot_assign(given: tuple[int, ...], shape: tuple[int, ...]) -> ValueError
     return ValueError(f"could not broadcast input array from shape {given} into shape {shape}")
 
 
-def _apart_from(program: Program, source: LazyArray, target: Array, held: Array) -> LazyArray:
-    """A short result is computed before any of it is stored. A long one must not overlap."""
-    risks = [
-        it
-        for it in source.readings
-        if may_share(it.array, target) and it.in_step_with != target.node
-    ]
-    if not risks:
-        return source
-    if (count := _most_elements(source.shape, target)) is not None:
-        buffer = array_in(new_storage(program, source.kind, count), source.kind, source.shape)
-        return lazy(program, copy_into(program, buffer, source, source.shape))
-    for array, in_step_with in risks:
-        sizes = (it.element.dtype.itemsize for it in (held, array))
-        is_in_step = ir.FALSE if in_step_with is None else ir.TRUE
-        overlaps = holds("would_overwrite", held, array, *map(literal, sizes), is_in_step)
-        program.sites.fail_if(overlaps, CompileError, Known(_OVERLAP))
-    return source
+def _computed_first(program: Program, source: LazyArray, count: int) -> LazyArray:
+    buffer = array_in(new_storage(program, source.kind, count), source.kind, source.shape)
+    return lazy(program, copy_into(program, buffer, source, source.shape))
+
+
+def _overlap(target: Array, readings: Sequence[Reading]) -> ir.Expression:
+    def overlap(array: Array, in_step_with: ir.Expression | None) -> ir.Expression:
+        sizes = (literal(it.element.dtype.itemsize) for it in (target, array))
+        return holds("would_overwrite", target, array, *sizes, literal(in_step_with is not None))
+
+    return any_of(*itertools.starmap(overlap, readings))
 
 
 def _most_elements(shape: Shape, target: Array) -> int | None:

@@ -128,6 +128,34 @@ def buffers_swapped(i, p, out):
     out[i] = now - following
 
 
+def held_by_a_loop(i, p, out):
+    x, total = p[i].copy(), 0.0
+    for item in x:
+        x[2] = 10
+        total += item
+        x = x * 2
+    out[i] = total
+
+
+def held_by_a_default(i, p, out):
+    x = np.zeros(3)
+
+    def first(given=x):
+        return given[0]
+
+    for _ in range(i):
+        x[0] += 1
+        x = x * 2
+    out[i] = first()
+
+
+def from_a_number(i, p, out):
+    total = 0.0
+    for j in range(i + 1):
+        total += p[j]
+    out[i] = total + sum(row * 2 for row in p) + np.full((2, 3), p[i])[1]
+
+
 def normalized(v):
     size = np.linalg.norm(v)
     return v / size if size > 1 else v
@@ -157,6 +185,9 @@ def through_helpers(i, p, out):
         two_names,
         buffers_swapped,
         through_helpers,
+        held_by_a_loop,
+        held_by_a_default,
+        from_a_number,
     ],
 )
 def test_programs(compiled, fn):
@@ -205,6 +236,8 @@ def shared_between_rounds(i, m):
         (lambda i, m: np.zeros(i), "constant, or comes from"),
         (counts_floats, "keep their type"),
         (lambda i, m: [0.0] * 2 * 2, "this list"),
+        (lambda i, m: ([0.0] * 2).copy() * 2, "this list"),
+        (lambda i, m: np.ones(300), "at most 256"),
         (lambda i, m: atomic_add(np.zeros(2), 0, 1), "threads share"),
         (shared_between_rounds, "two names"),
         (lambda i, m: m[i : i + 2, :2].ravel(), "needs a copy"),

@@ -123,9 +123,36 @@ def test_an_assignment_never_reads_what_it_has_written(compiled):
     def rotate(i, m, out):
         out[i] = m @ out[i]
 
-    refuses(compiled, shift_right, M.copy(), rows=4, match="has yet to read")
-    refuses(compiled, rotate, M[:3], M.copy(), rows=4, match="has yet to read")
-    agrees(compiled, shift_a_copy, M, rows=4)
+    def subtract_first(i, m):
+        m -= m[0]
+
+    agrees(compiled, shift_right, M, rows=4)
+    agrees(compiled, rotate, M[:3], M, rows=4)
+    agrees(compiled, subtract_first, M, rows=1)
+    agrees(compiled, shift_a_copy, LONG[:, :200], rows=3)
+    refuses(compiled, shift_right, LONG.copy(), rows=3, match="has yet to read")
+    same = M.copy()
+    refuses(compiled, scale_rows, same[:, ::-1], same, rows=4, match="has yet to read")
+
+
+@pytest.mark.parametrize("row", [(300, 0), (1.5, math.nan), (2**53 + 1, 0.5), (1, 2, 3)], ids=str)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_a_tuples_items_are_converted_one_by_one(compiled, row, dtype):
+    def assign(i, out):
+        out[i] = row
+
+    agrees(compiled, assign, np.zeros((1, 2), dtype), rows=1)
+
+
+def test_a_reshape_whose_size_wraps_is_refused(compiled):
+    agrees(compiled, lambda a, n: a.reshape(n, 4)[1, 0], np.arange(12.0)[:4], 2**62 + 1)
+
+
+def test_ravel_is_no_view_of_an_array_with_gaps(compiled):
+    def through_ravel(i, a):
+        a[i::2].ravel()[0] = 9
+
+    refuses(compiled, through_ravel, np.zeros(6), rows=1, match="needs a copy")
 
 
 def test_a_write_between_arithmetic_and_its_use_is_refused(compiled):

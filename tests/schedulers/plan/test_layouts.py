@@ -6,6 +6,7 @@ import pytest
 from senders import Values, atomic_add, bulk, repeat_n, then
 from senders.algorithms import for_each, reduce, transform
 from senders.schedulers.plan import _binding
+from senders.schedulers.plan._internal import plans
 from senders.schedulers.plan._layouts import Way
 from senders.schedulers.plan.families._map import LINES_FROM
 
@@ -23,6 +24,7 @@ def layouts(monkeypatch):
         found.append(launch.layout)
         return arguments(self, launch, *others)
 
+    plans.clear()
     monkeypatch.setattr(_binding._Binder, "_launch_arguments", noting)
     return found
 
