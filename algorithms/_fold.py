@@ -205,6 +205,13 @@ class Widened(Exception):
     """The operator returned a wider type, so the fold must start again in that type."""
 
 
+def _pairwise_sum(column: NDArray[Any]) -> NDArray[Any]:
+    """`np.sum` as one row. In older NumPy, `np.sum` itself adds blocks of 8,192 rows serially."""
+    # `reduceat` adds its first row to the pairwise sum of the others, so that row is a zero.
+    padded = np.concatenate([np.zeros(1, column.dtype), column])
+    return np.add.reduceat(padded, [0], dtype=column.dtype)
+
+
 class Folder:
     """Folds segments serially. This is the reference for every other scheduler."""
 
@@ -263,9 +270,8 @@ class Folder:
 
     def total(self, first: Row | None, segment: Columns) -> Columns:
         """The fold of `first` and the segment, as columns of one row."""
-        if self._ufunc is np.add:  # NumPy's pairwise sum loses far less than a serial one.
-            gathered = self._gathered(first, segment)
-            return [np.add.reduce(it, dtype=it.dtype, keepdims=True) for it in gathered]
+        if self._ufunc is np.add:  # A pairwise sum loses far less than a serial one.
+            return [_pairwise_sum(it) for it in self._gathered(first, segment)]
         return [column[-1:] for column in self.running(first, segment)]
 
     def running(self, first: Row | None, segment: Columns) -> Columns:
