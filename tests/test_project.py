@@ -8,6 +8,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import tomllib
 
 import pytest
 
@@ -116,6 +118,23 @@ def test_type_checkers_find_an_editable_install(checker, option, editable, tmp_p
     )
     said = call(sys.executable, "-m", checker, option, editable, "theirs.py", cwd=tmp_path)
     assert "no issues" in said or "0 errors, 0 warnings" in said
+
+
+@pytest.mark.parametrize(("extra", "old"), [("cu12", "12.9.0"), ("cu13", "13.0.3")])
+def test_an_extra_over_old_bindings_gives_a_cuda_core_that_imports(extra, old):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = project["optional-dependencies"][extra]
+    wanted = [it for it in listed if it.startswith(("cuda-bindings", "cuda-core"))]
+    install = *PIP, "--python=venv", "install", "--only-binary=:all:"
+    with tempfile.TemporaryDirectory() as folder:  # pytest would keep these 500 MB.
+        call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+        if subprocess.run(
+            [*install, "--retries=0", f"cuda-bindings=={old}"], cwd=folder
+        ).returncode:
+            pytest.skip(f"no wheel of cuda-bindings {old} can be had here")
+        call(*install, *wanted, cwd=folder)
+        code = "from cuda.core import Device; print(Device.__name__)"
+        assert call("venv/bin/python", "-c", code, cwd=folder) == "Device\n"
 
 
 def test_the_version_is_the_installed_one():
