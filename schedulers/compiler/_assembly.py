@@ -1,16 +1,17 @@
 """Puts compiled calls together as one C++ `struct Program`, whose fields are its arguments."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from senders._internal import context_manager
 
 from . import _ir as ir
-from ._bounds import with_proven_loops
+from ._bounds import with_proven_launch, with_proven_loops
 from ._captures import Reader
+from ._held_stores import stores_to_hold, with_held_stores
 from ._hoisting import Barriers, with_barriers
-from ._printer import expression_text, method_lines
+from ._printer import expression_text, method_lines, type_text
 from ._program import Program
 from ._sites import Site, Unreachable
 from ._tallies import tallied, with_tallies
@@ -51,10 +52,12 @@ def define_method(
     signature: str | None,
     result: ir.Expression | None = ir.TRUE,
     barriers: Barriers | None = None,
+    counts: Mapping[ir.Variable, ir.Expression] | None = None,
 ) -> Iterator[None]:
     """Write a method. With no signature, compile the code only to learn its types.
 
-    If the code always raises, the rest of the `with` block is skipped.
+    If the code always raises, the rest of the `with` block is skipped. By the end of that block,
+    `counts` has the launch's index and coordinates, each with the count that it stays below.
     """
     program.diagnostics.location, program.sites.may_fail = None, False
     declarations, body = program.code.begin_method(), ir.Block()
@@ -65,6 +68,8 @@ def define_method(
     if signature:
         _drop_unused_labels(body)
         _drop_unused_storage(program, declarations, body)
+        if counts:
+            body, program.struct.is_in_bounds = with_proven_launch(body, counts)
         body = with_proven_loops(body, program.names)
         body = with_barriers(body, barriers) if barriers else body
         program.struct.members.append(ir.Method(signature, ir.Block([declarations, body])))
@@ -122,6 +127,25 @@ def _tallied_arrays(program: Program) -> list[Array]:
         for position, method in methods.items():
             members[position] = method._replace(body=with_tallies(method.body, found))
     return found or []
+
+
+def finish_map(program: Program, signature: str, *, is_batched: bool) -> None:
+    """Add what `map.h` and `map.cuh` ask of a program, beside the method of this signature."""
+    struct = program.struct
+    position, method = next(
+        (k, it)
+        for k, it in enumerate(struct.members)
+        if isinstance(it, ir.Method) and it.signature == signature
+    )
+    has_own_memory = bool(program.local_arrays.storages)
+    stores = stores_to_hold(method.body) if is_batched and not has_own_memory else []
+    if stores:
+        struct.members[position] = method._replace(body=with_held_stores(method.body))
+    fields = "".join(f"Held<{type_text(it.value.type)}> s{k}; " for k, it in enumerate(stores))
+    commits = "".join(f"s{k}.commit(); " for k in range(len(stores)))
+    struct.members.insert(0, f"struct Stores {{ {fields}INLINE void commit() const {{ {commits}}} }};")
+    struct.function("bool is_in_bounds()", struct.is_in_bounds)
+    struct.define(holds_stores=bool(stores), has_proof=struct.is_in_bounds != ir.TRUE)
 
 
 def _slots_of(arrays: Iterable[Array]) -> tuple[int, ...]:

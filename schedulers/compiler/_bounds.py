@@ -1,16 +1,18 @@
 """Proves a loop's indices once, before it starts, in place of a check at each use.
 
 The loop is written twice. Where the proof holds at run time, a copy without those checks runs.
-Otherwise the loop runs as it was, and raises as it would have.
+Otherwise the loop runs as it was, and raises as it would have. A launch is a loop too, over its
+indices, and a method that has no loop of its own is proven for all of them at once.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
 from . import _ir as ir
-from ._build import all_of, holds, operation, opposite
+from ._build import all_of, holds, operation, opposite, select
 from ._names import Names
-from ._number_types import INT
+from ._number_types import BOOL, INT
 
 # Each variable's value, in terms of counters and of variables that the loop leaves alone.
 Values: TypeAlias = dict[ir.Variable, ir.Expression]
@@ -18,12 +20,31 @@ Values: TypeAlias = dict[ir.Variable, ir.Expression]
 _LONGEST_LOOP = 400  # in statements; a longer one would take too long to compile twice
 _LARGEST_VALUE = 60  # in nodes
 _UNKNOWN = ir.Variable("", INT)
+_IS_PROVEN = ir.Variable("is_proven", BOOL)
 _SPAN = ir.HeaderType("Span")
 _ON_SPANS = frozenset({"add", "subtract", "multiply", "floor_divide", "remainder"})
 _SYNONYMS = {"plus": "add", "minus": "subtract", "times": "multiply"}
 # These cannot trap, so they may be worked out before the loop, whichever path it would take.
 _HARMLESS = frozenset({*_ON_SPANS, *_SYNONYMS, "negative", "cast", "select", "less", "not_equal"})
 _HARMLESS |= {"extent", "view", "from_end", "slice_bound", "least", "equal", "saturated"}
+
+
+def with_proven_launch(
+    body: ir.Block, counts: Mapping[ir.Variable, ir.Expression]
+) -> tuple[ir.Block, ir.Expression]:
+    """The body, which skips its checks where `is_proven`, and the condition for passing that.
+
+    Each variable of `counts` is at least zero, and below its count.
+    """
+    if _is_long(body) or any(isinstance(it, ir.Loop) for it in ir.statements_in(body)):
+        return body, ir.TRUE
+    proof = _Proof(body, counts)
+    return ir.copied(body, proof.checked_unless_proven), all_of(*proof.conditions)
+
+
+def _is_long(statement: ir.Statement) -> bool:
+    inside = ir.statements_in(statement)
+    return sum(not isinstance(it, ir.Block | ir.Line) for it in inside) > _LONGEST_LOOP
 
 
 def with_proven_loops(block: ir.Block, names: Names) -> ir.Block:
@@ -46,15 +67,14 @@ def _rewritten(statement: ir.Statement, names: Names) -> ir.Statement:
 
 def _best_proof(loop: ir.Loop) -> "_Proof | None":
     """`None` if there is nothing to prove, or a loop inside this one can prove more."""
-    inside = list(ir.statements_in(loop))
-    if sum(not isinstance(it, ir.Block | ir.Line) for it in inside) > _LONGEST_LOOP:
+    if _is_long(loop):
         return None
-    proof = _Proof(loop)
-    inner = (_Proof(it).checks for it in inside[1:] if isinstance(it, ir.Loop))
+    proof = _Proof(loop, {})
+    inner = (_Proof(it, {}).checks for it in ir.statements_in(loop.body) if isinstance(it, ir.Loop))
     return proof if proof.checks and all(it <= proof.checks for it in inner) else None
 
 
-def _changed_by(loop: ir.Loop) -> set[ir.Variable]:
+def _changed_by(loop: ir.Statement) -> set[ir.Variable]:
     statements = list(ir.statements_in(loop))
     changed = {it.variable for it in statements if isinstance(it, ir.Define | ir.Assign)}
     return changed | {it.counter for it in statements if isinstance(it, ir.Loop) and it.counter}
@@ -81,15 +101,15 @@ def _common(paths: list[Values | None]) -> Values:
 
 
 class _Proof:
-    def __init__(self, loop: ir.Loop) -> None:
+    def __init__(self, loop: ir.Statement, counts: Mapping[ir.Variable, ir.Expression]) -> None:
         self._loop = loop
-        self._changed = _changed_by(loop) | {_UNKNOWN}
-        self._counts: dict[ir.Variable, ir.Expression] = {}  # by counter
+        self._changed = _changed_by(loop) | {_UNKNOWN, *counts}
+        self._counts = dict(counts)  # by counter
         self._jumps: dict[ir.Label, list[Values]] = {}
         self.conditions: dict[ir.Expression, None] = {}  # an ordered set
         self.checks: set[int] = set()  # the sites of those that the conditions rule out
         self._never_negative: set[ir.Expression] = set()  # positions that need no `from_end`
-        self._follow(loop, {})
+        self._follow(loop, {it: it for it in counts})
 
     def unchecked(self, names: Names) -> ir.Statement:
         labels = [it for it in ir.statements_in(self._loop) if isinstance(it, ir.Label)]
@@ -111,6 +131,18 @@ class _Proof:
         copy: ir.Statement = ir.copied(self._loop, change)
         return copy
 
+    def checked_unless_proven(self, statement: ir.Statement) -> ir.Statement:
+        match statement:
+            case ir.Fail(condition, site) if site in self.checks:
+                statement = replace(statement, condition=all_of(opposite(_IS_PROVEN), condition))
+            case ir.Define(position, ir.Operation("from_end", _, (given, _)) as wrapped) if (
+                position in self._never_negative
+            ):
+                statement = ir.Define(position, select(_IS_PROVEN, given, wrapped))
+            case _:
+                return statement
+        return ir.Block([statement], is_rare=True)
+
     def _follow(self, statement: ir.Statement, values: Values | None) -> Values | None:
         """The values after the statement. `None` stands for a place that is never reached."""
         if isinstance(statement, ir.Label):
@@ -122,6 +154,8 @@ class _Proof:
         if values is None:
             return None
         match statement:
+            case ir.Define(variable) if variable in self._counts:
+                return values
             case ir.Define(variable, value) | ir.Assign(variable, value):
                 return values | {variable: self._expanded(value, values)}
             case ir.Fail(ir.Operation("outside", _, (position, extent)), site):

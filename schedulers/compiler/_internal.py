@@ -1,7 +1,7 @@
 """What the other packages may use of this one. None of it is public."""
 
 from . import _ir as ir
-from ._assembly import assemble, define_method, has_short_code
+from ._assembly import assemble, define_method, finish_map, has_short_code
 from ._build import (
     address_of,
     all_of,
@@ -81,6 +81,7 @@ __all__ = [
     "define_method",
     "describe",
     "extent_of",
+    "finish_map",
     "fitted",
     "has_short_code",
     "holds",

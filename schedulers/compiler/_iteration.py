@@ -21,7 +21,7 @@ from ._lazy_arrays import lazy, out_of_step, require_unchanged
 from ._local_arrays import MAX_ELEMENTS, copy_of
 from ._number_types import INT
 from ._program import Program
-from ._shapes import constant_shape, given_shape_of, size_of
+from ._shapes import as_extent, constant_shape, given_shape_of, size_of
 from ._values import (
     UNNAMED,
     Aggregate,
@@ -36,6 +36,7 @@ from ._values import (
 )
 
 MAX_UNROLLED = 1024
+_SHORT_LOOP = 16  # rounds
 
 
 class Iteration(NamedTuple):
@@ -44,6 +45,7 @@ class Iteration(NamedTuple):
     unrolled: int | None = None  # how far to unroll a loop whose items may differ in type
     at_end: Callable[[], object] = lambda: None
     checks: Callable[[], object] = lambda: None  # what to ask of the body, once it is compiled
+    positions: str = ""  # the reader's expression for a range of that length, if it has one
 
 
 def iteration_over(program: Program, value: Value, *, tables: bool = True) -> Iteration:
@@ -53,7 +55,8 @@ def iteration_over(program: Program, value: Value, *, tables: bool = True) -> It
         program.local_arrays.hold(value)
         array = program.code.snapshot(value)
         assert isinstance(array, Array)
-        return Iteration(given_shape_of(array)[0], lambda k: _row(program, array, k))
+        length = given_shape_of(array)[0]
+        return Iteration(length, lambda k: _row(program, array, k), positions=_on_host(length))
     if isinstance(value, LazyArray):
         program.local_arrays.hold(*(it.array for it in value.readings))
         return _of_lazy(program, lazy(program, value))
@@ -148,7 +151,20 @@ def _range(program: Program, start: Number, stop: Number, step: Number) -> Itera
             program, start, k if step.constant == 1 else _apply(program, operator.mul, k, step)
         )
 
-    return Iteration(length, item)
+    return Iteration(length, item, positions=_on_host(start, stop, step) if step.constant else "")
+
+
+def _on_host(*bounds: Number) -> str:
+    texts = list(map(as_extent, bounds))
+    return "" if None in texts else f"range({', '.join(map(str, texts))})"
+
+
+def count_of(program: Program, iteration: Iteration) -> Number:
+    """Its length. In a large launch a short one is a constant, since the loop then unrolls."""
+    if not program.is_large or not iteration.positions or iteration.length.constant is not None:
+        return iteration.length
+    count = program.local_arrays.fix(f"len({iteration.positions}[:{_SHORT_LOOP + 1}])")
+    return literal(count) if count is not None and count <= _SHORT_LOOP else iteration.length
 
 
 def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
@@ -183,7 +199,7 @@ def unpacked(program: Program, value: Value, count: int | None = None) -> list[V
     if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
         _use_up(program, group)
         return list(group.items)
-    length, item, _, at_end, _ = iteration_over(program, value, tables=False)
+    length, item, _, at_end, *_ = iteration_over(program, value, tables=False)
     if length.constant is not None:
         count = length.constant
     elif count is not None:

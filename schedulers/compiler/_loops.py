@@ -3,7 +3,7 @@
 import ast
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from ._expressions import Expressions
 from ._frames import Edge, Frame, Variables
 from ._generators import Generator, InScope
 from ._ir import Block, Label
-from ._iteration import MAX_UNROLLED, iteration_over
+from ._iteration import MAX_UNROLLED, count_of, iteration_over
 from ._liveness import dead_at_start_of_round
 from ._loop_history import changed_numbers
 from ._number_types import BOOL, INT
@@ -61,7 +61,10 @@ class Loops(Expressions, ABC):
         self.program.code.emit(ir.Goto(target.label))
 
     def _while(self, node: ast.While) -> None:
-        self._loop(node, None, lambda k: self.condition(node.test), lambda k: None, lambda: None)
+        # Each operand of `and` gets an exit of its own, from which the C++ compiler learns more.
+        is_and = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+        tests: list[ast.expr] = vars(node.test)["values"] if is_and else [node.test]
+        self._loop(node, None, lambda k: map(self.condition, tests), lambda k: None, lambda: None)
 
     def _for(self, node: ast.For) -> None:
         program, iterable = self.program, self.evaluate(node.iter)
@@ -69,19 +72,19 @@ class Loops(Expressions, ABC):
             self._for(iterable.value.around(node))
             return
         is_clause = isinstance(node.iter, InScope)
-        length, item, unrolled, at_end, checks = iteration_over(
-            program, iterable, tables=not is_clause
-        )
+        iteration = iteration_over(program, iterable, tables=not is_clause)
+        length, item, unrolled, at_end, checks, _ = iteration
         # A clause's constant positions may choose among items of different types.
         if is_clause and length.constant is not None and length.constant <= MAX_UNROLLED:
             unrolled = length.constant
 
-        def within(position: Number) -> Number:
+        def within(position: Number) -> Iterable[Number]:
             if position.constant is not None and length.constant is not None:
-                return literal(position.constant < length.constant)
-            return computed("less", BOOL, position, length)
+                return [literal(position.constant < length.constant)]
+            return [computed("less", BOOL, position, length)]
 
         if unrolled is None:
+            length = count_of(program, iteration)
             self._loop(node, length, within, lambda k: self.assign(node.target, item(k)), at_end)
             checks()
             return
@@ -98,7 +101,7 @@ class Loops(Expressions, ABC):
         self,
         node: ast.For | ast.While,
         count: Number | None,
-        continues: Callable[[Number], Number],
+        continues: Callable[[Number], Iterable[Number]],
         bind: Callable[[Number], object],
         at_end: Callable[[], object],
     ) -> None:
@@ -149,21 +152,26 @@ class Loops(Expressions, ABC):
     def _iteration(
         self,
         node: ast.For | ast.While,
-        continues: Callable[[], Number],
+        continues: Callable[[], Iterable[Number]],
         bind: Callable[[], object],
         done: _JumpTarget,
         exhausted: _JumpTarget,
     ) -> list[Edge]:
-        """Compile one iteration. Returns the paths that lead to the next one."""
+        """Compile one iteration, which runs if all of `continues()` hold.
+
+        Returns the paths that lead to the next one.
+        """
         program, again = self.program, self._jump_target("next")
         self._loops.append((done, again))
         with program.code.inside(program.code.scope()), contextlib.suppress(Unreachable):
             self._set_location(node)
-            ends = negation(continues())
-            if ends.constant is not False:
-                with program.code.inside(program.code.when(ends)):
-                    self._jump(exhausted)
-            if not ends.constant:
+            for ends in map(negation, continues()):
+                if ends.constant is not False:
+                    with program.code.inside(program.code.when(ends)):
+                        self._jump(exhausted)
+                if ends.constant:
+                    break
+            else:
                 bind()
                 self._statements(node.body)
                 again.edges.append(self.frame.edge())

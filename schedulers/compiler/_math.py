@@ -88,7 +88,7 @@ def _predicate(name: str, program: Program, x: Value) -> Number:
 def _fsum(program: Program, items: Value, /) -> Number:
     code, total = program.code, ir.Variable(program.names.fresh("sum"), ir.HeaderType("ExactSum"))
     result = code.variable(FLOAT, "fsum")
-    length, item, unrolled, at_end, _ = iteration_over(program, items)
+    length, item, unrolled, at_end, *_ = iteration_over(program, items)
 
     def add(position: Number) -> None:
         with contextlib.suppress(Unreachable):

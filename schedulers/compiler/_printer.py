@@ -120,8 +120,10 @@ def _bare(expression: ir.Expression) -> str:
 
 
 def method_lines(method: ir.Method) -> Iterator[str]:
-    template = "static INLINE {}" if method.is_static else "INLINE {} const"
-    return _braced(template.format(method.signature), method.body, "")
+    *heading, signature = method.signature.split("\n")  # A template has a line of its own.
+    yield from heading
+    form = "static INLINE {}" if method.is_static else "INLINE {} const"
+    yield from _braced(form.format(signature), method.body, "")
 
 
 def _braced(header: str, block: ir.Block, indent: str) -> Iterator[str]:

@@ -27,6 +27,7 @@ class Program:
     """Make one with `new_program`."""
 
     def __init__(self, roots: Sequence[Any], compile_call: CompileCall) -> None:
+        self.is_large = False  # whether its launches repay a kernel for each length of a short loop
         self.captures = Captures(roots)
         self.names = Names()
         self.diagnostics = Diagnostics()

@@ -1,6 +1,6 @@
 """The members of the C++ `struct Program` that have been written so far."""
 
-from ._ir import ADDRESS, Block, Expression, Method, Return, Variable
+from ._ir import ADDRESS, TRUE, Block, Expression, Method, Return, Variable
 from ._names import Names
 from ._values import Array
 
@@ -15,6 +15,7 @@ class Struct:
         ] = {}  # the outputs with a row for each index, and its size
         self.rows: dict[Array, None] = {}  # the arguments whose row at the kernel's index it uses
         self.has_lines = False  # whether its rows can also be reached along one line
+        self.is_in_bounds: Expression = TRUE  # what must hold before a call with `is_proven`
         self.sizes: list[Variable] = []  # arguments that are at most the size of the launch
 
     def declare(self, line: str) -> None:

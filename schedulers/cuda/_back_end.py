@@ -99,6 +99,9 @@ class CudaBackEnd(BackEnd):
     def geometry(self, launch: Launch) -> Any:
         return tuple(map(tuple, launch.kernel.family.cuda_grids(launch)))
 
+    def entries_of(self, geometry: Any) -> tuple[str, ...]:
+        return tuple(entry for entry, _, _ in geometry)
+
     def scratch_bytes(self, launch: Launch) -> int:
         return launch.kernel.family.cuda_scratch(launch)
 

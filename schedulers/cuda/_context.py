@@ -1,12 +1,12 @@
 """A CUDA context: the kernels that are loaded in it, and its spare streams."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from senders import CudaError
 from senders._internal import context_manager
 
-from ..plan._internal import Plan, cuda_source
+from ..plan._internal import Kernel, Plan, cuda_source
 from . import _driver
 from ._driver import call, cuda_error
 from ._graph_cache import GraphCache
@@ -15,10 +15,13 @@ _NON_BLOCKING = 1
 _DECIDERS_SOURCE, _DECIDERS = '#include "control.cuh"\n', ("enter_loop", "repeat_loop", "choose")
 
 
+def _code_of(plan: Plan) -> Iterable[tuple[Kernel, tuple[str, ...]]]:
+    return dict.fromkeys((it.kernel, it.entries) for it in plan.calls.values())
+
+
 def sources_of(plan: Plan) -> dict[str, tuple[str, ...]]:
     """The code that a plan launches, with the names of its entries."""
-    kernels = dict.fromkeys(it.kernel for it in plan.calls.values())
-    sources = {cuda_source(it): it.family.cuda_entries for it in kernels}
+    sources = {cuda_source(kernel, entries): entries for kernel, entries in _code_of(plan)}
     return {**sources, _DECIDERS_SOURCE: _DECIDERS} if plan.instructions.decides else sources
 
 
@@ -67,8 +70,9 @@ class Context:
 
     def admit(self, plan: Plan) -> None:
         """Once its code is loaded."""
-        for kernel in {it.kernel for it in plan.calls.values()}:
-            kernel.loaded[self] = self.functions[cuda_source(kernel)]
+        for kernel, entries in _code_of(plan):
+            functions = self.functions[cuda_source(kernel, entries)]
+            kernel.loaded.setdefault(self, {}).update(zip(entries, functions, strict=True))
         plan.loaded_in.add(self)
 
     @property

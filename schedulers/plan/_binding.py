@@ -60,8 +60,9 @@ class _Binder:
                     found.append(Choice(*common))
             elif not command.is_empty:
                 command.layout = self._back_end.layout(command)
-                self._slots.append((command, self._back_end.geometry(command)))
-                details = command.kernel, command.id, command.has_index, command.ends_round
+                self._slots.append((command, geometry := self._back_end.geometry(command)))
+                code = command.kernel, self._back_end.entries_of(geometry)
+                details = *code, command.id, command.has_index, command.ends_round
                 self.calls[command.id] = call = KernelCall(
                     slot, command.branch, command.name, *details
                 )

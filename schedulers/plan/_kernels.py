@@ -8,7 +8,7 @@ from typing import Any
 from senders import CompileError
 from senders._internal import after_fork
 
-from ..compiler._internal import GetterMustWait, Program, assemble, has_short_code
+from ..compiler._internal import GetterMustWait, Program, assemble, ir
 from ._mailbox import HEADER
 from ._readers import Arguments, arguments_of
 from ._script import Script
@@ -30,7 +30,7 @@ class Kernel:
         details: Any = None,
         *,
         row_bytes: int = 0,
-        is_short: bool | None = None,  # by default, judged from all of the program's methods
+        is_short: bool,  # whether its code may be unrolled
         sequential: bool = False,
         groups_indices: bool = True,
         can_wait: bool = False,  # whether `apply` can wait for the kernel before it
@@ -38,8 +38,9 @@ class Kernel:
         is_order_free: bool = False,  # whether nothing shows which row has which index
         may_tally: bool = False,
     ) -> None:
-        self.is_short = has_short_code(program) if is_short is None else is_short
+        self.is_short = is_short
         self.groups_indices = groups_indices
+        self.has_proof = program.struct.is_in_bounds != ir.TRUE
         self.has_arrays = any(array.ndim for array, _ in program.arguments.arrays)
         program.struct.define(
             is_short=self.is_short,

@@ -24,6 +24,8 @@ from ..compiler._internal import (
     computed,
     define_method,
     describe,
+    finish_map,
+    has_short_code,
     holds,
     ir,
     literal,
@@ -41,11 +43,12 @@ from ._readers import Arguments
 from ._script import Script
 from ._steps import argument_of, traced_step
 from ._symbols import Ref
-from .families._map import MAP
+from .families._map import BATCHED_FROM, MAP
 
 APPLY = (
-    "bool apply(const i64 index, const Inputs& inputs, Fault& fault, "
-    "const bool is_packed = false, const bool must_wait = false)"
+    "template <class Faults>\n"
+    "bool apply(const i64 index, const Inputs& inputs, Faults& fault, const bool is_packed = false, "
+    "const bool must_wait = false, const bool is_proven = false, Stores* const stores = nullptr)"
 )
 # Reading is harmless in a kernel that is skipped, so the loads need not queue behind the status.
 _ENDED = ir.Variable("ended", ir.HeaderType("Ended"))
@@ -61,6 +64,13 @@ INDEX = Number(INT, ir.Variable("index", INT), origin="index")
 class ColumnDetails(NamedTuple):
     dtypes: tuple[DType, ...]  # of the new columns
     is_pure: bool  # whether its functions neither write nor print
+
+
+def map_kernel(program: Program, details: Any = None, **options: bool) -> Kernel:
+    """The kernel of a program that has `APPLY` and `FETCH`."""
+    is_short = has_short_code(program)
+    finish_map(program, APPLY, is_batched=is_short)
+    return Kernel(MAP, program, details, is_short=is_short, **options)
 
 
 def declare_no_inputs(program: Program) -> None:
@@ -84,17 +94,22 @@ def plan_bulk(
         extras = tuple(it.as_size() for it in origin.attribute("extents").items())
         variant = step.order
     roots = [origin.attribute("fn"), *extras, *values]
-    key = type(step), variant, len(extras), len(values), function_form(step.fn)
-    found = kernel_for(origin.script, key, roots, lambda it: _build_bulk(step, it, len(extras)))
+    is_large = size >= BATCHED_FROM
+    key = type(step), variant, len(extras), len(values), is_large, function_form(step.fn)
+    found = kernel_for(
+        origin.script, key, roots, lambda it: _build_bulk(step, it, len(extras), is_large)
+    )
     return Launch((step,), *found, size)
 
 
-def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
+def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int, is_large: bool) -> Kernel:
     program = new_program(roots)
+    program.is_large = is_large
     function, *values = (program.captures.root(k, "value") for k in range(len(roots)))
     program.struct.declare("struct Inputs {};")
     program.code.is_packed = ir.Variable("is_packed", BOOL)
-    with define_method(program, APPLY, barriers=_WAIT):
+    counts: dict[Any, ir.Expression] = {INDEX.node: ir.Variable("launch.size", INT)}
+    with define_method(program, APPLY, barriers=_WAIT, counts=counts):
         extras = [number_of(program, it) for it in values[:extra]]
         indices = [INDEX]
         if isinstance(step, BulkChunked):
@@ -109,10 +124,10 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int) -> Kernel:
                 if step.order == "C"
                 else _coordinates(program, extras)
             )
+            counts |= {it.node: n.node for it, n in zip(indices[1:], extras, strict=True)}
         call_for_effect(program, function, [*indices, *values[extra:]])
     declare_no_inputs(program)
-    return Kernel(
-        MAP,
+    return map_kernel(
         program,
         sequential=step.policy is seq,
         groups_indices=not isinstance(step, BulkUnchunked),
@@ -271,8 +286,8 @@ def _build_maps(
     details = details or never_stored(program, row, outputs)
     # A new column is in C order, and an error names its index.
     is_order_free = details.is_pure and not details.dtypes and not program.sites.entries
-    return Kernel(
-        MAP, program, details, goes_by_lines=True, is_order_free=is_order_free, may_tally=True
+    return map_kernel(
+        program, details, goes_by_lines=True, is_order_free=is_order_free, may_tally=True
     )
 
 

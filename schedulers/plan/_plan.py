@@ -22,6 +22,7 @@ class KernelCall(NamedTuple):
     branch: Branch
     name: str
     kernel: Kernel
+    entries: tuple[str, ...]  # those of the kernel that it launches, on a GPU
     id: int  # by which its errors and printed lines are reported
     has_index: bool
     ends_round: bool

@@ -50,6 +50,9 @@ class BackEnd(Target, ABC):
     def geometry(self, launch: Launch) -> Any:
         """What a run needs beside a launch's arguments. It may hold sizes."""
 
+    def entries_of(self, geometry: Any) -> tuple[str, ...]:
+        return ()
+
     @abstractmethod
     def scratch_bytes(self, launch: Launch) -> int: ...
 

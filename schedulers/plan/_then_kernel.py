@@ -37,14 +37,13 @@ from ..compiler._internal import (
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
-from ._map_kernel import APPLY, INDEX, declare_no_inputs, own_row, store_result
+from ._map_kernel import APPLY, INDEX, declare_no_inputs, map_kernel, own_row, store_result
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
 from ._readers import Arguments
 from ._script import Script
 from ._steps import argument_of
 from ._symbols import Ref, greatest, value_of
 from ._views import example_of
-from .families._map import MAP
 
 MAX_FUSED = 32
 _AUTO, _EMPTY = ir.HeaderType("auto"), ir.Variable("empty", BOOL)
@@ -285,7 +284,7 @@ def _build(
         tuple(program.whole_arrays.same_shape),
         narrows,
     )
-    return Kernel(MAP, program, details, goes_by_lines=all(slots for _, slots in outputs))
+    return map_kernel(program, details, goes_by_lines=all(slots for _, slots in outputs))
 
 
 def _sent(program: Program, result: Value) -> Sequence[Value]:

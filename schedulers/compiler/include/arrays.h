@@ -16,6 +16,17 @@ template <class T> INLINE T load(const char* at) {
 }
 template <class T> INLINE void store(char* at, T value) { *(T*)at = value; }
 
+// A store that is made later, if at all.
+template <class T> struct Held {
+    bool is_due;
+    char* at;
+    T value;
+
+    INLINE void commit() const {
+        if (is_due) store(at, value);
+    }
+};
+
 template <class T> INLINE T load_unaligned(const char* at) {
     T value;
     memcpy(&value, at, sizeof value);

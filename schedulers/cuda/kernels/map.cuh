@@ -2,23 +2,6 @@
 // apart, and starts all their loads before it works on the first.
 #pragma once
 
-template <int Batch, bool IsPacked, int Apart = THREADS, class Index>
-INLINE bool apply_batch(const Program& program, Index first, Index size, Program::Fault& fault, i64& failed_at) {
-    Program::Inputs inputs[Batch];
-#pragma unroll
-    for (int k = 0; k < Batch; ++k)
-        if (first + k * Apart < size) inputs[k] = program.fetch(first + k * Apart, Batch > 1 && Apart == THREADS);
-#pragma unroll
-    for (int k = 0; k < Batch; ++k) {
-        const i64 index = first + k * Apart;
-        if (first + k * Apart < size && !program.apply(index, inputs[k], fault, IsPacked)) {
-            failed_at = index;
-            return false;
-        }
-    }
-    return true;
-}
-
 INLINE void let_next_begin() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
@@ -29,26 +12,77 @@ INLINE bool takes_turn(const Launch& launch) { return !launch.is_skipped(launch.
 
 INLINE bool looks_for_stop(const Launch& launch) { return launch.ends_round && blockIdx.x == 0 && threadIdx.x == 0; }
 
-INLINE void finish(const Launch& launch, bool ok, const Program::Fault& fault, i64 failed_at) {
-    if (!ok) launch.report(fault, failed_at);
+INLINE void finish(const Launch& launch) {
     if (looks_for_stop(launch)) launch.look_for_stop();
+}
+
+__device__ __noinline__ void report(const Launch& launch, Program::Fault fault, i64 index, bool may_be_early) {
+    // A kernel that is skipped must leave no trace.
+    if (may_be_early && !takes_turn(launch)) return;
+    launch.report(fault, index);
+    finish(launch);
+}
+
+// A thread that fails ends there. If it went on to the kernel's end instead, a warp's threads
+// would meet again only at that end, and not after each loop that they leave at different times.
+struct Exit {
+    const Launch& launch;
+    i64 index;
+    bool may_be_early = false;  // whether the thread may not have waited for its turn
+
+    template <class... Numbers> INLINE bool raise(u32 site, Numbers... numbers) const {
+        Program::Fault fault = {};
+        fault.raise(site, numbers...);
+        report(launch, fault, index, may_be_early);
+        asm volatile("exit;");
+        __builtin_unreachable();
+    }
+};
+
+// `program` may be a copy, so `launch` is the kernel's own. An error's index counts from `origin`.
+template <int Batch, int Apart, bool IsPacked, bool IsProven = false, class Index>
+INLINE void apply_batch(const Launch& launch, const Program& program, Index first, Index size, i64 origin = 0) {
+    Program::Inputs inputs[Batch];
+    if constexpr (Batch > 1 && Program::holds_stores) {
+        // Past the end, a thread does its first index again and stores nothing. That needs no branch.
+        Program::Stores stores[Batch] = {};
+#pragma unroll
+        for (int k = 0; k < Batch; ++k) {
+            const Index index = first + k * Apart < size ? first + k * Apart : first;
+            const Exit exit{launch, origin + index};
+            program.apply(index, program.fetch(index), exit, IsPacked, false, IsProven, stores + k);
+        }
+#pragma unroll
+        for (int k = 0; k < Batch; ++k)
+            if (!k || first + k * Apart < size) stores[k].commit();
+    } else {
+#pragma unroll
+        for (int k = 0; k < Batch; ++k)
+            if (!k || first + k * Apart < size) inputs[k] = program.fetch(first + k * Apart, Batch > 1 && Apart == THREADS);
+#pragma unroll
+        for (int k = 0; k < Batch; ++k) {
+            const Index index = first + k * Apart;
+            const Exit exit{launch, origin + index};
+            if (!k || index < size) program.apply(index, inputs[k], exit, IsPacked, false, IsProven);
+        }
+    }
 }
 
 // The host chooses one of these entries. Each is compiled with no more registers than it needs.
 
+#if WANTED(map)
 extern "C" __global__ void __launch_bounds__(THREADS) map(const __grid_constant__ Program program) {
     const Launch& launch = program.launch;
     let_next_begin();
     if (!takes_turn(launch)) return;
-    Program::Fault fault = {};
-    i64 failed_at = 0;
-    bool ok = true;
 #pragma unroll 1
-    for (i64 index = i64(blockIdx.x) * THREADS + threadIdx.x; ok && index < launch.size; index += i64(gridDim.x) * blockDim.x)
-        ok = apply_batch<1, false>(program, index, launch.size, fault, failed_at);
-    finish(launch, ok, fault, failed_at);
+    for (i64 index = i64(blockIdx.x) * THREADS + threadIdx.x; index < launch.size; index += i64(gridDim.x) * blockDim.x)
+        apply_batch<1, THREADS, false>(launch, program, index, launch.size);
+    finish(launch);
 }
+#endif
 
+#if WANTED(map_one)
 // A small kernel is over in microseconds, so it works out and checks its indices before its turn.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) map_one(const __grid_constant__ Program program) {
     if constexpr (Program::has_arrays && !Program::sequential) {
@@ -57,25 +91,36 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) map_one(const __grid_
         let_next_begin();
         if (index >= u32(launch.size) || (!Program::can_wait && !takes_turn(launch))) return;
         const Program packed = program.packed();
-        Program::Fault fault = {};
-        const bool ok = packed.apply(index, packed.fetch(index), fault, true, Program::can_wait);
-        // It may have failed before its turn, and a kernel that is skipped must leave no trace.
-        if ((!ok || looks_for_stop(launch)) && (!Program::can_wait || takes_turn(launch))) finish(launch, ok, fault, index);
+        const Exit exit{launch, index, Program::can_wait};
+        packed.apply(index, packed.fetch(index), exit, true, Program::can_wait);
+        if (looks_for_stop(launch) && (!Program::can_wait || takes_turn(launch))) launch.look_for_stop();
     }
 }
+#endif
 
+#if WANTED(map_batch)
 extern "C" __global__ void __launch_bounds__(THREADS) map_batch(const __grid_constant__ Program program) {
-    if constexpr (Program::has_arrays && !Program::sequential && BATCH > 1) {
+    if constexpr (Program::has_arrays && !Program::sequential && (BATCH > 1 || Program::has_proof)) {
+        const Launch& launch = program.launch;
+        const Program packed = program.packed();
+        const u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x, size = launch.size;
         let_next_begin();
-        if (!takes_turn(program.launch)) return;
-        Program::Fault fault = {};
-        i64 failed_at = 0;
-        const u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x;
-        const bool ok = apply_batch<BATCH, true>(program.packed(), first, u32(program.launch.size), fault, failed_at);
-        finish(program.launch, ok, fault, failed_at);
+        if (first >= size || !takes_turn(launch)) return;
+        if (packed.is_in_bounds()) {
+            apply_batch<BATCH, THREADS, true, true>(launch, packed, first, size);
+        } else {
+#pragma unroll
+            for (int k = 1; k < BATCH; ++k) packed.fetch(first + k * THREADS, true);
+#pragma unroll 1
+            for (u32 index = first; index < least(first + BATCH * THREADS, size); index += THREADS)
+                apply_batch<1, THREADS, true>(launch, packed, index, size);
+        }
+        finish(launch);
     }
 }
+#endif
 
+#if WANTED(map_lines)
 // A warp takes up to LINE_PIECE elements of one line, and a block's warps take neighbouring lines.
 template <class P> INLINE void apply_lines(const P& program) {
     if constexpr (P::has_lines && P::rank_of_rows > 1) {
@@ -83,25 +128,24 @@ template <class P> INLINE void apply_lines(const P& program) {
         let_next_begin();
         if (!takes_turn(launch)) return;
         const u32 length = last_extent(program.extents_of_rows()), pieces = (length - 1) / LINE_PIECE + 1;
-        const i64 line = i64(blockIdx.x / pieces) * (THREADS / 32) + threadIdx.x / 32;
+        const u32 line = blockIdx.x / pieces * (THREADS / 32) + threadIdx.x / 32;
         const u32 begin = blockIdx.x % pieces * LINE_PIECE, end = least(begin + LINE_PIECE, length);
-        typename P::Fault fault = {};
-        i64 failed_at = 0;
-        bool ok = true;
-        if (line * length < launch.size) {
+        if (i64(line) * length < launch.size) {
             const P on_line = program.on_line(line, length);
 #pragma unroll 1
-            for (u32 first = begin + threadIdx.x % 32; ok && first < end; first += 32 * BATCH)
-                ok = apply_batch<BATCH, false, 32>(on_line, first, end, fault, failed_at);
+            for (u32 first = begin + threadIdx.x % 32; first < end; first += 32 * BATCH)
+                apply_batch<BATCH, 32, false>(launch, on_line, first, end, i64(line) * length);
         }
-        finish(launch, ok, fault, line * length + failed_at);
+        finish(launch);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) map_lines(const __grid_constant__ Program program) {
     apply_lines(program);
 }
+#endif
 
+#if WANTED(map_private)
 // Each block adds to its own copy of the tallied arrays, in shared memory.
 template <class P> INLINE void apply_with_private_copies(const P& program) {
     if constexpr (P::has_tallies) {
@@ -112,18 +156,16 @@ template <class P> INLINE void apply_with_private_copies(const P& program) {
         if (!__syncthreads_and(takes_turn(launch))) return;
         const P own = program.with_private((char*)memory);
         const u32 size = launch.size;
-        typename P::Fault fault = {};
-        i64 failed_at = 0;
-        bool ok = true;
 #pragma unroll 1
-        for (u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x; ok && first < size; first += gridDim.x * THREADS * BATCH)
-            ok = apply_batch<BATCH, true>(own, first, size, fault, failed_at);
-        __syncthreads();
+        for (u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x; first < size; first += gridDim.x * THREADS * BATCH)
+            apply_batch<BATCH, THREADS, true>(launch, own, first, size);
+        __syncthreads();  // It does not wait for threads that have ended.
         program.add_private((const char*)memory, threadIdx.x, THREADS);
-        finish(launch, ok, fault, failed_at);
+        finish(launch);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) map_private(const __grid_constant__ Program program) {
     apply_with_private_copies(program);
 }
+#endif

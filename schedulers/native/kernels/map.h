@@ -3,10 +3,10 @@
 #include "team.h"
 
 // No store can change a copy of the program, so its fields stay in registers.
-template <class P> INLINE bool apply_range(const P program, i64 begin, i64 end, i64 first_index = 0) {
+template <bool IsProven = false, class P> INLINE bool apply_range(const P program, i64 begin, i64 end, i64 first_index = 0) {
     typename P::Fault fault = {};
     for (i64 index = begin; index < end; ++index) {
-        if (program.apply(index, program.fetch(index), fault)) continue;
+        if (program.apply(index, program.fetch(index), fault, false, false, IsProven)) continue;
         Launch(program.launch).report(fault, first_index + index);
         return false;
     }
@@ -18,6 +18,7 @@ template <class P> INLINE bool apply_range(const P program, i64 begin, i64 end, 
 
 LOOP void apply_any(const P& program, i64 begin, i64 end) { apply_range(program, begin, end); }
 LOOP void apply_packed(const P& program, i64 begin, i64 end) { apply_range(program.packed(), begin, end); }
+LOOP void apply_proven(const P& program, i64 begin, i64 end) { apply_range<true>(program.packed(), begin, end); }
 LOOP void apply_in_private(const P& program, char* memory, i64 begin, i64 end) {
     apply_range(program.with_private(memory), begin, end);
 }
@@ -48,6 +49,8 @@ template <class P> INLINE void work_on(const P& program, Member& member) {
         if constexpr (P::has_lines) {
             if (program.launch.way != BY_INDEX) return apply_lines(program, begin, end);
         } else if constexpr (P::has_arrays && !P::has_tallies) {
+            if constexpr (P::has_proof)
+                if (program.launch.is_packed && program.is_in_bounds()) return apply_proven(program, begin, end);
             if (program.launch.is_packed) return apply_packed(program, begin, end);
         }
         apply_any(program, begin, end);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from ...compiler._internal import PRIVATE_BYTES
@@ -16,7 +17,7 @@ CHUNK = 1 << 14  # positions of a fold that one CPU task takes
 
 
 class Grid(NamedTuple):
-    entry: int  # a position in the family's `cuda_entries`
+    entry: str  # a `__global__` function of the family's `cuda_header`
     blocks: int
     threads: int
 
@@ -30,7 +31,6 @@ class Family(ABC):
 
     cpu_header: str  # in `native/kernels/`
     cuda_header: str  # in `cuda/kernels/`
-    cuda_entries: tuple[str, ...]
     # A kernel that waits for its turn by itself may be started early, and can end a loop's round.
     waits_for_turn: ClassVar[bool] = False
     runs_when_empty: ClassVar[bool] = False
@@ -68,7 +68,11 @@ def cpu_source(kernel: Kernel) -> str:
     return f'{kernel.source}\nconstexpr i64 {constants};\n#include "{header}"\n'
 
 
-def cuda_source(kernel: Kernel) -> str:
+def cuda_source(kernel: Kernel, entries: Sequence[str] = ()) -> str:
+    """Given `entries`, the header may leave out the others, and so compile sooner."""
     family = kernel.family
     constants = ", ".join(f"{name} = {it}" for name, it in family.cuda_constants(kernel).items())
-    return f'{kernel.source}\nconstexpr int {constants};\n#include "{family.cuda_header}"\n'
+    lines = [kernel.source, f"constexpr int {constants};"]
+    lines += [f"#define WANTED_{it} 1" for it in entries]
+    lines.append(f"#define WANTED(entry) {'WANTED_##entry' if entries else 1}")
+    return "\n".join([*lines, f'#include "{family.cuda_header}"\n'])

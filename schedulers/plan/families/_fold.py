@@ -30,13 +30,12 @@ def _tiling_of(kernel: Kernel) -> _Tiling:
 def preparing_grid(launch: Launch) -> Grid:
     """The grid of the first kernel, which checks the segments."""
     blocks = greatest(launch.size // 8192, launch.segments // 2048) + 1
-    return Grid(0, least(blocks, 2048), 256)
+    return Grid("prepare", least(blocks, 2048), 256)
 
 
 class FoldFamily(Family):
     cpu_header = "fold.h"
     cuda_header = "fold.cuh"
-    cuda_entries = "prepare", "fold"
     runs_when_empty = True  # It still has segments to check.
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
@@ -54,7 +53,7 @@ class FoldFamily(Family):
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         threads, items, _ = _tiling_of(launch.kernel)
         blocks = (launch.size - 1) // (threads * items) + 1 if launch.size else 1
-        return preparing_grid(launch), Grid(1, blocks, threads)
+        return preparing_grid(launch), Grid("fold", blocks, threads)
 
     def cuda_scratch(self, launch: Launch) -> int:
         threads, items, words = _tiling_of(launch.kernel)

@@ -39,7 +39,6 @@ def _most_threads(kernel: Kernel) -> int:
 class _MapFamily(Family):
     cpu_header = "map.h"
     cuda_header = "map.cuh"
-    cuda_entries = "map", "map_one", "map_batch", "map_lines", "map_private"
     waits_for_turn = True
 
     def cpu_layout(self, launch: Launch) -> Layout:
@@ -74,18 +73,21 @@ class _MapFamily(Family):
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         kernel, size = launch.kernel, launch.size
         if kernel.sequential or size == 1:
-            return (Grid(0, 1, 1),)
+            return (Grid("map", 1, 1),)
         if launch.layout.way is Way.BY_LINES:
             length = launch.layout.line_length
             groups = (size // length - 1) // (_THREADS // _WARP) + 1
-            return (Grid(3, groups * ((length - 1) // _LINE_PIECE + 1), _THREADS),)
+            return (Grid("map_lines", groups * ((length - 1) // _LINE_PIECE + 1), _THREADS),)
         if launch.layout.way is Way.WITH_PRIVATE_COPIES:
-            return (Grid(4, least(size // (_THREADS * 16), _PRIVATE_BLOCKS), _THREADS),)
+            return (Grid("map_private", least(size // (_THREADS * 16), _PRIVATE_BLOCKS), _THREADS),)
         batch = _batch_of(kernel) if size >= BATCHED_FROM else 1
-        entry = 1 + (batch > 1) if kernel.has_arrays and launch.layout.is_packed else 0
-        threads = _most_threads(kernel) if entry == 1 and size >= _WIDE_FROM else _THREADS
-        blocks = (size - 1) // (threads * batch) + 1
-        return (Grid(entry, blocks if entry else least(blocks, _MOST_BLOCKS), threads),)
+        if not (kernel.has_arrays and launch.layout.is_packed):
+            blocks = least((size - 1) // (_THREADS * batch) + 1, _MOST_BLOCKS)
+            return (Grid("map", blocks, _THREADS),)
+        if batch > 1 or (kernel.has_proof and size >= BATCHED_FROM):
+            return (Grid("map_batch", (size - 1) // (_THREADS * batch) + 1, _THREADS),)
+        threads = _most_threads(kernel) if size >= _WIDE_FROM else _THREADS
+        return (Grid("map_one", (size - 1) // threads + 1, threads),)
 
     def cuda_scratch(self, launch: Launch) -> int:
         return 0

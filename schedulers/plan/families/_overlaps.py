@@ -18,7 +18,6 @@ class CheckedForOverlaps(Family):
         """`target` is the position, among a launch's views, of one as long as the result."""
         self._fold, self._target = fold, target
         self.cpu_header, self.cuda_header = fold.cpu_header, fold.cuda_header
-        self.cuda_entries = *fold.cuda_entries, "mark_starts", "find_overlaps"
 
     def _tree_bytes(self, launch: Launch) -> int:
         return 8 * (launch.views[self._target].shape[0] // 63 + 12)
@@ -35,7 +34,8 @@ class CheckedForOverlaps(Family):
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         prepare, fold = self._fold.cuda_grids(launch)
         blocks = least(launch.segments // _THREADS + 1, _MOST_BLOCKS)
-        return prepare, Grid(2, blocks, _THREADS), Grid(3, blocks, _THREADS), fold
+        marks, finds = (Grid(it, blocks, _THREADS) for it in ("mark_starts", "find_overlaps"))
+        return prepare, marks, finds, fold
 
     def cuda_scratch(self, launch: Launch) -> int:
         return self._tree_bytes(launch) + self._fold.cuda_scratch(launch)

@@ -12,14 +12,13 @@ _MOST_BLOCKS = 1 << 16
 
 class _SerialFamily(FoldFamily):
     cuda_header = "serial.cuh"
-    cuda_entries = "prepare", "serial"
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         return {"THREADS": _THREADS}
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         blocks = least((launch.segments or launch.size) // _THREADS + 1, _MOST_BLOCKS)
-        return preparing_grid(launch), Grid(1, blocks, _THREADS)
+        return preparing_grid(launch), Grid("serial", blocks, _THREADS)
 
     def cuda_scratch(self, launch: Launch) -> int:
         return 0
