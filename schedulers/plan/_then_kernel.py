@@ -153,9 +153,10 @@ def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tup
         )
     for slot in kernel.written:
         for other in (*details.whole, *details.indexed):
-            view = views[other]
-            is_elementwise = other not in details.indexed and view.same_elements(views[slot])
-            if not is_elementwise and view.overlaps(views[slot]):
+            view, is_whole = views[other], other not in details.indexed
+            if other == slot and is_whole:
+                continue
+            if view.overlaps(views[slot]) and not (is_whole and view.same_elements(views[slot])):
                 raise CompileError(
                     f"then: {name_of(step.fn)} writes a whole array while it reads other elements "
                     "of it.\nRemedy: return the new array, or write it into a second one."

@@ -115,9 +115,9 @@ def _byte_range(
     address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
 ) -> tuple[int, int]:
     low = high = address
-    for extent, stride in zip(shape, strides, strict=True):
-        if extent == 0:
-            return address, address
+    if 0 in shape:
+        return low, high
+    for extent, stride in zip(shape, strides, strict=False):  # `strict` would slow every call.
         if stride < 0:
             low += stride * (extent - 1)
         else:
@@ -133,7 +133,7 @@ def _are_same(one: Layout, other: Layout) -> bool:
 
 def _overlap(one: Layout, other: Layout) -> bool:
     (low, high), (other_low, other_high) = _byte_range(*one), _byte_range(*other)
-    if max(low, other_low) >= min(high, other_high):
+    if high <= other_low or other_high <= low or low == high or other_low == other_high:
         return False
     return one == other or bool(np.shares_memory(_unreadable(*one), _unreadable(*other)))
 

@@ -34,7 +34,9 @@ template <class P> INLINE void apply_lines(const P& program, i64 begin, i64 end)
 
 template <class P> INLINE void work_on(const P& program, Member& member) {
     const i64 size = program.launch.size;
-    const i64 span = P::sequential ? size : P::groups_indices ? ceil_div(size, 256) : 1;
+    // Short code costs the same at each index. Long ranges then keep a stencil's rows in one cache.
+    const i64 tasks = P::is_short ? 3 * member.threads : 256;
+    const i64 span = P::sequential ? size : P::groups_indices ? ceil_div(size, tasks) : 1;
     const auto each_range = [&](auto apply) {
         member.phase(ceil_div(size, span), [&](i64 task) { apply(task * span, task * span + least(span, size - task * span)); });
     };

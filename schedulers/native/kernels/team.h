@@ -11,6 +11,7 @@ struct Tickets {
 struct Member {
     const Program* program;
     Tickets* tickets;
+    int threads;
     u64 begin = 0;
 
     // Tasks start only when those of the phase before have finished.
@@ -32,6 +33,6 @@ static void work(Member member);
 
 EXPORT void run(const Program* program, Pool* pool, int threads) {
     Tickets tickets = {};
-    Member member = {program, &tickets};
+    Member member = {program, &tickets, threads};
     pool->share([](void* given) { work(*(Member*)given); }, &member, threads - 1);
 }
