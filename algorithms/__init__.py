@@ -1,17 +1,20 @@
-"""Adaptors over columns: arrays of one shape, whose rows are the elements."""
+"""Adaptors over columns: arrays that broadcast to one shape, whose rows are the elements."""
 
 import typing as _typing
 
 from senders import _internal as _model
 
 from ._columns import arg
+from ._columnwise import astype, with_index
 from ._extents import for_each_in_extents
 from ._map import for_each, for_each_n, transform
 from ._reduce import reduce, segmented_reduce
 from ._scan import scan, segmented_scan
+from ._select import select
 
 __all__ = [
     "arg",
+    "astype",
     "for_each",
     "for_each_in_extents",
     "for_each_n",
@@ -19,7 +22,9 @@ __all__ = [
     "scan",
     "segmented_reduce",
     "segmented_scan",
+    "select",
     "transform",
+    "with_index",
 ]
 
 _model.hide_from_torch_compile()

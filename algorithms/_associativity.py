@@ -9,7 +9,7 @@ import numpy as np
 
 from senders._internal import category_of, name_of, view_of
 
-from ._fold import Folder, Row, Widened
+from ._folder import Folder, Row, Widened
 from ._reduce import Reduce
 from ._segments import WHOLE
 
@@ -28,9 +28,9 @@ def counterexample(op: Callable[..., Any], columns: Sequence[Any]) -> str | None
     """Describes three operands on which `op` is not associative, if it finds any."""
     step = _Check(op, WHOLE)
     call = step.bind(tuple(map(_on_host, columns)))
-    if not call.columns[0].size:
+    if not call.segments.rows:
         raise ValueError(f"{step.name} needs some rows, and these columns are empty")
-    folder = Folder(step, call)
+    folder = step.folder(call)
     while True:
         try:
             with np.errstate(all="ignore"):

@@ -1,12 +1,17 @@
 """An algorithm's arguments at run time: its columns, `arg(k)` and `out`."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from senders._internal import View, as_count, category_of, converted, spell, view_of
+
+from ._foreign import remedy_for_ragged
+from ._shapes import Shape, joint_shape
+from ._virtual import Constant, Virtual, virtual_column
 
 MAX_COLUMNS = 32
 MAX_DIMENSIONS = 8
@@ -71,24 +76,31 @@ def substituted(argument: Any, values: Sequence[Any]) -> Any:
     """`argument`, with each `arg(k)` replaced by its value."""
     if isinstance(argument, Arg):
         return values[argument.position]
-    if type(argument) is tuple:
-        return tuple(values[it.position] if isinstance(it, Arg) else it for it in argument)
+    if isinstance(argument, tuple) and Arg in map(type, argument):
+        items = (values[it.position] if isinstance(it, Arg) else it for it in argument)
+        return getattr(type(argument), "_make", tuple)(items)
     return argument
 
 
+def any_view(candidate: Any, what: str) -> View:
+    """Lists and the like are read as NumPy would, and cannot be written."""
+    try:
+        view = view_of(candidate)
+        return converted(candidate) if view is None else view
+    except ValueError as error:
+        raise ValueError(
+            f"{what} is not a rectangular array: {error}{remedy_for_ragged(candidate)}"
+        ) from None
+
+
 def numeric_view(candidate: Any, what: str) -> View:
-    """An array of numbers. Lists and the like are read as NumPy would, and cannot be written."""
-    view = view_of(candidate)
-    if view is None:
-        try:
-            view = converted(candidate)
-        except ValueError as error:
-            raise ValueError(f"{what} is not a rectangular array: {error}") from None
+    view = any_view(candidate, what)
     if category_of(view.dtype) not in "biufc":
         names = {"O": "object", "S": "string", "U": "string", "T": "string", "V": "structured"}
         held = names.get(view.dtype.kind, view.dtype.name)
         raise TypeError(
             f"{what} must be an array of numbers, not of {held} type: {spell(candidate)}"
+            f"{remedy_for_ragged(candidate)}"
         )
     if not view.dtype.isnative:
         raise TypeError(
@@ -100,17 +112,20 @@ def numeric_view(candidate: Any, what: str) -> View:
     return view
 
 
-def columns_of(adaptor: str, values: Sequence[Any]) -> tuple[View, ...]:
-    columns = tuple(
-        [numeric_view(value, f"{adaptor}: column {k}") for k, value in enumerate(values)]
-    )
-    for position, column in enumerate(columns):
-        if column.shape != columns[0].shape:
-            raise ValueError(
-                f"{adaptor}: columns must have one shape, but column 0 has {columns[0].shape} "
-                f"and column {position} has {column.shape}"
-            )
-    return columns
+def columns_of(adaptor: str, values: Sequence[Any]) -> tuple[tuple[View, ...], Shape]:
+    """The columns, each in its own shape, and the shape that they broadcast to."""
+
+    def in_memory(position: int) -> View:
+        return numeric_view(values[position], f"{adaptor}: column {position}")
+
+    columns = [virtual_column(it) or in_memory(k) for k, it in enumerate(values)]
+    shape = joint_shape([it.shape for it in columns])
+    if shape is None:
+        shapes = ", ".join(f"column {k} has {it.shape}" for k, it in enumerate(columns) if it.shape)
+        raise ValueError(f"{adaptor}: columns must have one shape, or broadcast to one: {shapes}")
+    if not shape:  # With no array beside them, numbers are arrays of no dimensions.
+        columns = [in_memory(k) if isinstance(it, Constant) else it for k, it in enumerate(columns)]
+    return tuple(columns), shape
 
 
 def outputs_of(adaptor: str, out: Any, shape: tuple[int, ...] | None) -> tuple[View, ...]:
@@ -159,6 +174,21 @@ def host_array(view: View, adaptor: str) -> NDArray[Any]:
             "continues_on(StreamScheduler()) before it, or copy the array to the host"
         )
     return view.host
+
+
+def broadcast_array(column: View, shape: Shape, adaptor: str) -> NDArray[Any]:
+    """A column for plain Python to read."""
+    array = column.built() if isinstance(column, Virtual) else host_array(column, adaptor)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+def rows_of(columns: Sequence[View], shape: Shape, adaptor: str) -> Iterator[tuple[Any, ...]]:
+    """In C order. Each is read when its turn comes."""
+    elements = [
+        it.elements(shape) if isinstance(it, Virtual) else broadcast_array(it, shape, adaptor).flat
+        for it in columns
+    ]
+    return zip(*elements, strict=True)
 
 
 def written_array(view: View, adaptor: str) -> NDArray[Any]:

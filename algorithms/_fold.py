@@ -1,19 +1,18 @@
-"""What scans and reductions share: their arguments, and folding rows in plain Python."""
+"""What scans and reductions share: their arguments, checked against the values."""
 
+import math
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from senders._internal import (
     ANY_VALUES,
     UNKNOWN,
     VALUE,
     Completion,
-    DType,
     Env,
     Form,
     Inferred,
@@ -21,11 +20,12 @@ from senders._internal import (
     Step,
     TypeChecker,
     View,
-    category_of,
+    as_count,
+    first_annotation,
     form_of,
     frozen_step,
     function_form,
-    interruptible,
+    is_named_tuple,
     name_of,
     require_accepts,
     require_callable,
@@ -35,7 +35,6 @@ from senders._internal import (
 from ._columns import (
     argument_form,
     columns_of,
-    host_array,
     numeric_view,
     outputs_of,
     require_apart,
@@ -43,37 +42,19 @@ from ._columns import (
     split_values,
     substituted,
 )
+from ._folder import FoldCall, Folder, Widened
 from ._mistakes import is_ambiguous, mistaken_operator, warn_of_ambiguity
-from ._operators import (
-    SHORT_RUN,
-    Accumulator,
-    accumulators_for,
-    carried_type,
-    identity_of,
-    known_operator,
-)
-from ._promotion import kind_of_number
-from ._segments import BoundSegments, Segments
+from ._operators import known_operator
+from ._promotion import dtypes_for, named_dtypes
+from ._segments import Segments
+from ._shapes import Shape, as_axis, axis_in, broadcasts_to, home_among, replaced_at
 from ._slowness import warn_if_slow
-
-Columns: TypeAlias = Sequence[NDArray[Any]]
-Row: TypeAlias = tuple[Any, ...]
-
-
-class FoldCall(NamedTuple):
-    """A scan's or a reduction's arguments, checked against the values that reached it."""
-
-    columns: tuple[View, ...]
-    segments: BoundSegments
-    inits: tuple[Any, ...] | None  # for each column, a number or a View with a row a segment
-    outputs: tuple[View, ...] | None
-    dtypes: tuple[DType, ...] | None
 
 
 def _dtype_form(dtype: Any) -> Hashable:
     """The types that it names. NumPy takes them from any object with a `dtype`."""
     try:
-        return tuple(map(np.dtype, dtype)) if isinstance(dtype, tuple) else np.dtype(dtype)
+        return named_dtypes("", dtype)
     except Exception:  # The run reports it.
         return UNKNOWN
 
@@ -85,6 +66,8 @@ class Fold(Step):
     init: Any = None
     out: Any = None
     dtype: Any = None
+    axis: int | None = None
+    columns: int | None = None  # how many are folded
 
     def __post_init__(self) -> None:
         if self.op is not operator.add and type(self.op) is not FunctionType:
@@ -92,13 +75,21 @@ class Fold(Step):
                 require_callable(self.op, f"{self.name}(op)")
             if error := mistaken_operator(self.name, self.op):
                 raise error
+        if self.axis is not None and type(self.axis) is not int:
+            vars(self)["axis"] = as_axis(self.axis, self.name)
+        if self.columns is not None:
+            vars(self)["columns"] = as_count(self.columns, f"{self.name}: columns")
 
     def _form(self) -> Form:
         choice, taken = self.segments.choice, None
         dtype = None if self.dtype is None else _dtype_form(self.dtype)
         if choice.may_take_values or self.init is not None or self.out is not None:
             taken = tuple(map(argument_form, self.arguments))
-        return form_of(type(self), function_form(self.op), dtype, self._options(), choice, taken)
+        return form_of(type(self), function_form(self.op), dtype, self.options, choice, taken)
+
+    @property
+    def options(self) -> Hashable:
+        raise NotImplementedError
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -114,83 +105,128 @@ class Fold(Step):
         """Whether the caller asked for a plain left fold."""
         return False
 
-    def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
-        raise NotImplementedError
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether it has a result for each element."""
+        return True
 
-    def _options(self) -> Hashable:
-        return None
+    def result_shape(self, call: FoldCall) -> Shape:
+        """For a result of unknown length, the most that it can be."""
+        return call.shape if self.keeps_rows else self._reduced_shape(call, call.segments.rows)
 
-    def _takes_any_rank(self) -> bool:
-        return False
+    def _reduced_shape(self, call: FoldCall, uncounted: int) -> Shape:
+        if call.axis is None:
+            return ()
+        if call.segments.spelling == "whole":
+            return replaced_at(call.shape, call.axis)
+        return call.shape_of_totals(uncounted)
 
-    def _may_overwrite_input(self, segments: BoundSegments) -> bool:
-        return False
+    def _axis_in(self, shape: Shape) -> int | None:
+        if self.axis is not None:
+            return axis_in(shape, self.axis, self.name)
+        if len(shape) != 1:
+            raise ValueError(
+                f"{self.name} takes 1-D columns, not columns of shape {shape}"
+                + ", unless axis= says along which to fold" * bool(shape)
+            )
+        return 0
 
     def bind(self, values: tuple[Any, ...]) -> FoldCall:
         name = self.name
-        columns = columns_of(name, split_values(name, values, self.arguments))
-        if columns[0].ndim != 1 and not self._takes_any_rank():
-            raise ValueError(f"{name} takes 1-D columns, not columns of shape {columns[0].shape}")
-        segments = self.segments.bind(name, values, columns[0].size)
-        inits = None if self.init is None else self._inits(values, len(columns), segments)
-        outputs = None
-        if self.out is not None:
-            placed = "out_offsets" in segments.arrays
-            shape = None if placed else self.result_shape(segments)
-            outputs = outputs_of(name, substituted(self.out, values), shape)
-            require_count(name, "out", len(outputs), len(columns))
-            if any(output.ndim != 1 or output.shape != outputs[0].shape for output in outputs):
-                raise ValueError(f"{name}: out must be 1-D, and of one length")
-            in_place = self._may_overwrite_input(segments)
-            require_apart(name, outputs, "the input", columns, may_be_same=in_place)
-            for argument, array in segments.arrays.items():
-                require_apart(name, outputs, argument, (array,), may_be_same=False)
-            per_segment = [init for init in inits or () if isinstance(init, View)]
-            require_apart(name, outputs, "init", per_segment, may_be_same=False)
-        dtypes = None if self.dtype is None else self._dtypes(len(columns))
-        return FoldCall(columns, segments, inits, outputs, dtypes)
-
-    def _inits(self, values: Sequence[Any], width: int, segments: BoundSegments) -> Row:
+        columns, shape = columns_of(name, split_values(name, values, self.arguments))
+        width = len(columns) if self.columns is None else self.columns
+        if not 0 < width <= len(columns):
+            raise ValueError(
+                f"{name}: columns={width} is out of range for {len(columns)} column(s)"
+            )
+        axis = self._axis_in(shape)
+        along = ((math.prod(shape),), 0) if axis is None else (shape, axis)
+        call = FoldCall(columns, shape, axis, width, self.segments.bind(name, values, *along))
         init = substituted(self.init, values)
-        inits = list(init) if isinstance(init, tuple) else [init] * width
-        require_count(self.name, "init", len(inits), width)
+        if self.init is not None:
+            call = call._replace(inits=self._inits(init, call))
+        if self.out is not None:
+            call = call._replace(outputs=self._outputs(substituted(self.out, values), call))
+        dtypes = None if self.dtype is None else dtypes_for(name, self.dtype, width)
+        return call._replace(dtypes=dtypes, row_class=self._row_class(init, width))
+
+    def _row_class(self, init: Any, width: int) -> type | None:
+        annotated: Any = None if known_operator(self.op) else first_annotation(self.op)
+        if is_named_tuple(annotated) and len(annotated._fields) == width:
+            return annotated  # type: ignore[no-any-return]
+        return type(init) if is_named_tuple(type(init)) and width > 1 else None
+
+    def _inits(self, init: Any, call: FoldCall) -> tuple[Any, ...]:
+        inits = list(init) if isinstance(init, tuple) else [init] * call.width
+        require_count(self.name, "init", len(inits), call.width)
         for position, item in enumerate(inits):
             if isinstance(item, list | range | tuple) or view_of(item) is not None:
                 inits[position] = view = numeric_view(item, f"{self.name}: init")
-                if view.ndim and segments.number is None:
-                    raise ValueError(f"{self.name}: with {segments.spelling}=, init is one number")
-                if view.ndim and view.shape != (segments.number,):
-                    raise ValueError(
-                        f"{self.name}: init has shape {view.shape}, for {segments.number} "
-                        "segment(s); give a number, or a row for each, and a tuple for columns"
-                    )
+                if view.ndim:
+                    self._require_fitting_init(view.shape, call)
         return tuple(inits)
 
-    def _dtypes(self, width: int) -> tuple[DType, ...]:
-        given = self.dtype if isinstance(self.dtype, tuple) else (self.dtype,) * width
-        require_count(self.name, "dtype", len(given), width)
-        dtypes = tuple(map(np.dtype, given))
-        for dtype in dtypes:
-            if category_of(dtype) not in "biufc" or not dtype.isnative:
-                raise TypeError(f"{self.name}: dtype must be a native type of number, not {dtype}")
-        return dtypes
+    def _require_fitting_init(self, shape: Shape, call: FoldCall) -> None:
+        segments, totals = call.segments, self._reduced_shape(call, 1) or (1,)
+        if segments.number is None and len(call.shape) == 1:
+            alone = " and no count=" * (segments.spelling == "ids")
+            raise ValueError(f"{self.name}: with {segments.spelling}={alone}, init is one number")
+        if not broadcasts_to(shape, totals):
+            wanted = f"{segments.number} segment(s)" if len(call.shape) == 1 else f"totals {totals}"
+            raise ValueError(
+                f"{self.name}: init has shape {shape}, for {wanted}; give a number, or an array "
+                f"that broadcasts to {totals}, and a tuple for columns"
+            )
+
+    def _outputs(self, out: Any, call: FoldCall) -> tuple[View, ...]:
+        name, segments = self.name, call.segments
+        is_placed = "out_offsets" in segments.arrays
+        outputs = outputs_of(name, out, None if is_placed else self.result_shape(call))
+        require_count(name, "out", len(outputs), call.width)
+        if is_placed:
+            assert call.axis is not None
+            first = outputs[0].shape
+            room = first[call.axis] if len(first) == len(call.shape) else 0
+            if any(it.shape != replaced_at(call.shape, call.axis, room) for it in outputs):
+                like = "1-D" if len(call.shape) == 1 else "like the columns but along the axis"
+                raise ValueError(f"{name}: out must be {like}, and of one length")
+        in_place = self.keeps_rows and not is_placed
+        require_apart(name, outputs, "the input", call.folded, may_be_same=in_place)
+        per_segment = [init for init in call.inits or () if isinstance(init, View)]
+        others = {"a column that is not folded": call.columns[call.width :], "init": per_segment}
+        for what, arrays in (others | {key: [it] for key, it in segments.arrays.items()}).items():
+            require_apart(name, outputs, what, arrays, may_be_same=False)
+        return outputs
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
         call = self.bind(completion.values)
-        folder = Folder(self, call)
-        if is_ambiguous(self.op, len(call.columns)):
+        folder = self.folder(call)
+        if is_ambiguous(self.op, call.width):
             warn_of_ambiguity(self)
         if known_operator(self.op) is None:  # NumPy runs the others.
-            warn_if_slow(self, call.columns[0].size, completion.place, env)
+            warn_if_slow(self, math.prod(call.shape), completion.place, env)
         while True:
             try:
                 with np.errstate(all="ignore"):  # Kernels do not warn either.
-                    return Completion(VALUE, self._run(call, folder), completion.place)
+                    results = self._run(call, folder)
             except Widened:
-                pass  # Nothing of the caller's is written yet: `out` fixes the type.
+                continue  # Nothing of the caller's is written yet: `out` fixes the type.
+            return Completion(VALUE, self._sent(call, results), completion.place)
 
-    def _run(self, call: FoldCall, folder: "Folder") -> tuple[Any, ...]:
+    def folder(self, call: FoldCall) -> Folder:
+        return Folder(self.name, self.op, call, is_sequential=self.is_sequential)
+
+    def _run(self, call: FoldCall, folder: Folder) -> Sequence[Any]:
+        """The results, as NumPy's arrays."""
         raise NotImplementedError
+
+    def _sent(self, call: FoldCall, results: Sequence[Any]) -> tuple[Any, ...]:
+        others = [it.source for it in call.columns[len(results) :]]
+        if call.outputs is not None:
+            return (*(it.source for it in call.outputs), *others)
+        if not (self.keeps_rows or results[0].shape):
+            return tuple(it[()] for it in results)
+        return (*map(home_among(call.columns, call.shape).library.from_host, results), *others)
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         require_accepts(self.name, self.op, [] if known_operator(self.op) else [(Any, Any)])
@@ -199,119 +235,3 @@ class Fold(Step):
             widths = (len(split_values(self.name, it, self.arguments)) for it in before.values)
             values = frozenset((Any,) * width for width in widths)
         return before._replace(values=values, samples=None).may_raise()
-
-
-class Widened(Exception):
-    """The operator returned a wider type, so the fold must start again in that type."""
-
-
-def _pairwise_sum(column: NDArray[Any]) -> NDArray[Any]:
-    """`np.sum` as one row. In older NumPy, `np.sum` itself adds blocks of 8,192 rows serially."""
-    # `reduceat` adds its first row to the pairwise sum of the others, so that row is a zero.
-    padded = np.concatenate([np.zeros(1, column.dtype), column])
-    return np.add.reduceat(padded, [0], dtype=column.dtype)
-
-
-class Folder:
-    """Folds segments serially. This is the reference for every other scheduler."""
-
-    def __init__(self, step: Fold, call: FoldCall) -> None:
-        self._step = step
-        self._ufunc = known_operator(step.op)
-        self.columns = [host_array(column, step.name).reshape(-1) for column in call.columns]
-        self._inits = call.inits and [
-            host_array(init, step.name) if isinstance(init, View) else init for init in call.inits
-        ]
-        init_kinds = [
-            init.dtype
-            if isinstance(init, np.ndarray)
-            else kind_of_number(init, f"{step.name}: init")
-            for init in self._inits or ()
-        ]
-        self.accumulators: Sequence[Accumulator] = accumulators_for(
-            step.op,
-            [column.dtype for column in self.columns],
-            init_kinds or None,
-            [output.dtype for output in call.outputs or ()] or None,
-            call.dtypes,
-        )
-        if self._ufunc is not None:
-            self.accumulators = [
-                it.admitting(self._ufunc.resolve_dtypes((it.gathered, it.gathered, None))[-1])
-                for it in self.accumulators
-            ]
-
-    def initials(self) -> Row | None:
-        """Each column's `init`: a number, or an array with a row for each segment."""
-        return None if self._inits is None else self._converted(self._inits)
-
-    def initial(self, segment: int) -> Row | None:
-        row = self._inits and [init[segment] if np.ndim(init) else init for init in self._inits]
-        return None if row is None else self._converted(row)
-
-    def row(self, index: int) -> Row:
-        return self._converted([column[index] for column in self.columns])
-
-    def _converted(self, row: Sequence[Any]) -> Row:
-        return tuple(
-            it.gathered.type(item) for it, item in zip(self.accumulators, row, strict=True)
-        )
-
-    def identity(self, needed_by: str) -> Row:
-        return tuple(identity_of(self._step.op, it.gathered, needed_by) for it in self.accumulators)
-
-    def _gathered(self, first: Row | None, segment: Columns) -> Columns:
-        """A copy of `first`, if there is one, and the segment's rows, in the accumulator's type."""
-        pairs = zip(segment, self.accumulators, strict=True)
-        gathered = [column.astype(it.gathered) for column, it in pairs]
-        if first is None:
-            return gathered
-        return [np.concatenate([[it], column]) for it, column in zip(first, gathered, strict=True)]
-
-    def total(self, first: Row | None, segment: Columns) -> Columns:
-        """The fold of `first` and the segment, as columns of one row."""
-        if self._ufunc is np.add:  # A pairwise sum loses far less than a serial one.
-            return [_pairwise_sum(it) for it in self._gathered(first, segment)]
-        return [column[-1:] for column in self.running(first, segment)]
-
-    def running(self, first: Row | None, segment: Columns) -> Columns:
-        """The fold of each prefix of `first` and the segment."""
-        gathered = self._gathered(first, segment)
-        if self._ufunc is not None and all(map(self._keeps_type, gathered)):
-            return [self._accumulated(self._ufunc, column) for column in gathered]
-        rows: Iterator[Row] = zip(*gathered, strict=True)
-        total = next(rows)
-        for position, row in enumerate(rows, 1):
-            total = self.combine(total, row)
-            for column, item in zip(gathered, total, strict=True):
-                column[position] = item
-        return gathered
-
-    def _accumulated(self, ufunc: np.ufunc, column: NDArray[Any]) -> NDArray[Any]:
-        if len(column) <= SHORT_RUN or self._step.is_sequential:
-            return ufunc.accumulate(column, dtype=column.dtype)
-        carried = carried_type(ufunc, column.dtype)
-        return ufunc.accumulate(column, dtype=carried).astype(column.dtype, copy=False)
-
-    def _keeps_type(self, column: NDArray[Any]) -> bool:
-        assert self._ufunc is not None
-        return set(self._ufunc.resolve_dtypes((column.dtype, column.dtype, None))) == {column.dtype}
-
-    @interruptible
-    def combine(self, left: Row, right: Row) -> Row:
-        if self._ufunc is not None:
-            result = tuple(map(self._ufunc, left, right))
-        else:
-            result = self._step.op(left, right) if len(left) > 1 else self._step.op(*left, *right)
-            result = result if isinstance(result, tuple) else (result,)
-        if list(map(type, result)) == list(map(type, left)):
-            return result
-        require_count(
-            self._step.name, f"the result of {name_of(self._step.op)}", len(result), len(left)
-        )
-        kinds = [kind_of_number(item, self._step.result_name) for item in result]
-        admitted = [it.admitting(kind) for it, kind in zip(self.accumulators, kinds, strict=True)]
-        if admitted != list(self.accumulators):
-            self.accumulators = admitted
-            raise Widened
-        return self._converted(result)

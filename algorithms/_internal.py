@@ -11,9 +11,11 @@ from ._columns import (
     split_values,
     substituted,
 )
+from ._columnwise import AsType, WithIndex
 from ._extents import ForEachInExtents
-from ._fold import Fold, FoldCall
-from ._map import ForEach, ForEachN, Map, MapCall, Transform
+from ._fold import Fold
+from ._folder import FoldCall
+from ._map import ForEach, ForEachN, FunctionMap, Map, MapCall, Transform
 from ._mistakes import is_ambiguous, warn_of_ambiguity
 from ._operators import (
     SHORT_RUN,
@@ -24,45 +26,74 @@ from ._operators import (
     known_operator,
     must_run_in_order,
 )
-from ._promotion import kind_of_number, promoted
+from ._promotion import dtypes_for, kind_of_number, promoted
 from ._reduce import Reduce, SegmentedReduce
 from ._scan import Scan
-from ._segments import WHOLE, Segments, decreasing, misplaced, out_of_range, overlapping
+from ._segments import (
+    COUNTS,
+    WHOLE,
+    BoundSegments,
+    Segments,
+    decreasing,
+    misplaced,
+    no_such_segment,
+    out_of_range,
+    overlapping,
+)
+from ._select import Select
+from ._shapes import Shape, home_among, joint_shape, replaced_at
+from ._virtual import Constant, Counter, Virtual, positions_in
 
 __all__ = [
+    "COUNTS",
     "MAX_DIMENSIONS",
     "SHORT_RUN",
     "WHOLE",
     "Accumulator",
     "Arg",
+    "AsType",
+    "BoundSegments",
+    "Constant",
+    "Counter",
     "Fold",
     "FoldCall",
     "ForEach",
     "ForEachInExtents",
     "ForEachN",
+    "FunctionMap",
     "Map",
     "MapCall",
     "Reduce",
     "Scan",
     "SegmentedReduce",
     "Segments",
+    "Select",
+    "Shape",
     "Transform",
+    "Virtual",
+    "WithIndex",
     "accumulators_for",
     "argument_form",
     "carried_type",
     "counterexample",
     "decreasing",
+    "dtypes_for",
+    "home_among",
     "host_array",
     "identity_of",
     "is_ambiguous",
+    "joint_shape",
     "kind_of_number",
     "known_operator",
     "misplaced",
     "must_run_in_order",
+    "no_such_segment",
     "numeric_view",
     "out_of_range",
     "overlapping",
+    "positions_in",
     "promoted",
+    "replaced_at",
     "require_count",
     "split_values",
     "substituted",

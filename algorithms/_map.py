@@ -1,6 +1,7 @@
 """`for_each` and `transform`: call a function on each row of the columns."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -34,16 +35,17 @@ from ._columns import (
     MAX_COLUMNS,
     argument_form,
     columns_of,
-    host_array,
     outputs_of,
     require_apart,
     require_writable,
+    rows_of,
     split_values,
     substituted,
     written_array,
 )
 from ._mistakes import algorithm
 from ._promotion import kind_of_number, type_of_results
+from ._shapes import Shape, home_among
 from ._slowness import warn_if_slow
 
 
@@ -51,18 +53,19 @@ class MapCall(NamedTuple):
     """A map's arguments, checked against the values that reached it."""
 
     columns: tuple[View, ...]
-    outputs: tuple[View, ...] | None  # where results go, if not into new arrays; () drops them
-    sent: tuple[Any, ...] | None  # the values to send on, if not new arrays
-    rows: int  # how many are visited, from the first
+    shape: Shape  # that they broadcast to
+    outputs: tuple[View, ...] | None = None  # None for new arrays; () drops the results
+    sent: tuple[Any, ...] | None = None  # the values to send on, if not new arrays
+    limit: int | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many are visited, from the first."""
+        return math.prod(self.shape) if self.limit is None else self.limit
 
 
-@frozen_step
 class Map(Step):
-    fn: Callable[..., Any]
-
-    def __post_init__(self) -> None:
-        if not callable(self.fn):
-            require_callable(self.fn, f"{self.name}(fn)")
+    """A step that takes each row by itself."""
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -72,39 +75,49 @@ class Map(Step):
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         raise NotImplementedError
 
+
+@frozen_step
+class FunctionMap(Map):
+    fn: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.fn):
+            require_callable(self.fn, f"{self.name}(fn)")
+
     def receive(self, completion: Completion, env: Env) -> Outcome:
-        columns, outputs, sent, rows = self.bind(completion.values)
-        arrays = [host_array(column, self.name) for column in columns]
-        warn_if_slow(self, rows, completion.place, env)
+        columns, shape, outputs, sent, _ = call = self.bind(completion.values)
+        rows = islice(rows_of(columns, shape, self.name), call.rows)
+        warn_if_slow(self, call.rows, completion.place, env)
         if outputs is None:
-            sent = tuple(columns[0].library.from_host(made) for made in self._new_columns(arrays))
+            made = self._new_columns(rows, shape) or [np.empty(shape, it.dtype) for it in columns]
+            sent = tuple(map(home_among(columns, shape).library.from_host, made))
         else:
-            self._write([written_array(output, self.name) for output in outputs], arrays, rows)
+            self._write([written_array(output, self.name) for output in outputs], rows)
         assert sent is not None
         return Completion(VALUE, sent, completion.place)
 
     @interruptible
-    def _write(
-        self, outputs: Sequence[NDArray[Any]], arrays: Sequence[NDArray[Any]], rows: int
-    ) -> None:
-        for index in islice(np.ndindex(arrays[0].shape), rows):
-            result = self.fn(*[array[index] for array in arrays])
+    def _write(self, outputs: Sequence[NDArray[Any]], rows: Iterable[tuple[Any, ...]]) -> None:
+        indices = np.ndindex(outputs[0].shape if outputs else ())
+        for row in rows:
+            result = self.fn(*row)
             if outputs:
+                index = next(indices)
                 for output, item in zip(outputs, self._row(result, len(outputs)), strict=True):
                     kind_of_number(item, self.result_name)
                     output[index] = item
 
     @interruptible
-    def _new_columns(self, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    def _new_columns(self, rows: Iterable[tuple[Any, ...]], shape: Shape) -> list[NDArray[Any]]:
         results = []
-        for row in zip(*(array.flat for array in arrays), strict=True):
+        for row in rows:
             results.append(self.fn(*row))
         if not results:
-            return [array.copy() for array in arrays]
+            return []
         width = len(self._row(results[0], None))
         columns = zip(*(self._row(result, width) for result in results), strict=True)
         return [
-            np.array(column, type_of_results(column, self.result_name)).reshape(arrays[0].shape)
+            np.array(column, type_of_results(column, self.result_name)).reshape(shape)
             for column in columns
         ]
 
@@ -135,7 +148,7 @@ class Map(Step):
 
 
 @frozen_step
-class ForEach(Map):
+class ForEach(FunctionMap):
     name = "for_each"
     inplace: bool = False
 
@@ -143,10 +156,16 @@ class ForEach(Map):
         return form_of(type(self), function_form(self.fn), bool(self.inplace))
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns = columns_of(self.name, split_values(self.name, values, ()))
+        columns, shape = columns_of(self.name, split_values(self.name, values, ()))
         if self.inplace:
+            for position, column in enumerate(columns):
+                if column.shape != shape:
+                    raise ValueError(
+                        f"{self.name}: with inplace=True, column {position} cannot be stretched "
+                        f"from {column.shape} to {shape}; write transform(fn, out=...) instead"
+                    )
             require_writable(f"{self.name}: with inplace=True, a column", columns)
-        return MapCall(columns, columns if self.inplace else (), values, columns[0].size)
+        return MapCall(columns, shape, columns if self.inplace else (), values)
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before)
@@ -162,14 +181,14 @@ class ForEachN(ForEach):
         call = super().bind(values)
         if self.n > call.rows:
             raise ValueError(f"for_each_n: n is {self.n}, but there are {call.rows} rows")
-        return call._replace(rows=self.n)
+        return call._replace(limit=self.n)
 
     def __repr__(self) -> str:
         return f"for_each_n({self.n}, {spell(self.fn)}{', inplace=True' * self.inplace})"
 
 
 @frozen_step
-class Transform(Map):
+class Transform(FunctionMap):
     name = "transform"
     out: Any = None
 
@@ -185,14 +204,12 @@ class Transform(Map):
         )
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns = columns_of(self.name, split_values(self.name, values, self.arguments))
+        columns, shape = columns_of(self.name, split_values(self.name, values, self.arguments))
         if self.out is None:
-            return MapCall(columns, None, None, columns[0].size)
-        outputs = outputs_of(self.name, substituted(self.out, values), columns[0].shape)
+            return MapCall(columns, shape)
+        outputs = outputs_of(self.name, substituted(self.out, values), shape)
         require_apart(self.name, outputs, "the input", columns, may_be_same=True)
-        return MapCall(
-            columns, outputs, tuple([output.source for output in outputs]), columns[0].size
-        )
+        return MapCall(columns, shape, outputs, tuple([output.source for output in outputs]))
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before)

@@ -16,9 +16,12 @@ from senders._internal import Policy, Step, name_of, pipeable, spell
 
 from ._columns import Arg
 
-_SPELLINGS = {"offsets", "begins", "length", "keys", "heads", "tails"}
+_SPELLINGS = {"offsets", "begins", "length", "ids", "keys", "heads", "tails"}
 _OTHER_NAMES = {
     **dict.fromkeys(("initial", "initializer", "start", "identity"), ("init",)),
+    **dict.fromkeys(("dim", "dims", "axes"), ("axis",)),
+    **dict.fromkeys(("segment_ids", "index"), ("ids",)),
+    **dict.fromkeys(("num_segments", "dim_size"), ("count",)),
     **dict.fromkeys(("f", "fn", "func", "function", "op", "operator"), ("op", "fn")),
 }
 # Functions of a whole array, each with the call that does its work.
@@ -106,10 +109,13 @@ def _is_array(value: Any) -> bool:
 _FITS: dict[str, Callable[[Any], bool]] = {
     "op": callable,
     "fn": callable,
+    "predicate": callable,
+    "dtype": lambda it: not _is_array(it) or isinstance(it, tuple),
+    "axis": lambda it: isinstance(it, numbers.Integral),
     "n": lambda it: isinstance(it, numbers.Integral),
     "extents": lambda it: isinstance(it, list | tuple),
 }
-_EXAMPLES = {"fn": "fn", "n": "n", "extents": "(rows, columns)"}
+_EXAMPLES = {"extents": "(rows, columns)"}
 
 
 def _misuse(
@@ -135,11 +141,11 @@ def _misuse(
             written.append(_as_argument(key, value := left.pop(at)))
             if key == "op" and (error := mistaken_operator(name, value)):
                 return error
-        elif key != "op":
+        elif parameters[key].default is inspect.Parameter.empty:
             if len(args) == len(positional) and not any(map(_is_array, left)):
                 return None  # The adaptor has said what is wrong with this argument.
             is_right = False
-            written.append(_EXAMPLES[key])
+            written.append(_EXAMPLES.get(key, key))
     if is_right and not left:
         return None
 

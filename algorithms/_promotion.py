@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from senders._internal import DType, category_of, spell
+from senders._internal import DType, as_dtype, category_of, spell
+
+from ._columns import require_count
 
 _PYTHON_NUMBERS = (bool, int, float, complex)
 
@@ -38,3 +40,26 @@ def kind_of_number(number: Any, what: str) -> DType | type:
 def type_of_results(results: Iterable[Any], what: str) -> DType:
     examples = {getattr(result, "dtype", type(result)): result for result in results}
     return promoted(*(kind_of_number(result, what) for result in examples.values()))
+
+
+def named_dtypes(adaptor: str, given: Any) -> DType | tuple[DType, ...]:
+    """A `dtype` argument as NumPy's types: one, or a tuple of them."""
+
+    def named(item: Any) -> DType:
+        try:
+            dtype = None if item is None else as_dtype(item)
+        except TypeError as error:
+            raise TypeError(f"{adaptor}: dtype must be a type of number: {error}") from None
+        if dtype is None or category_of(dtype) not in "biufc" or not dtype.isnative:
+            raise TypeError(f"{adaptor}: dtype must be a native type of number, not {dtype}")
+        return dtype
+
+    return tuple(map(named, given)) if isinstance(given, tuple) else named(given)
+
+
+def dtypes_for(adaptor: str, given: Any, columns: int) -> tuple[DType, ...]:
+    """The type of each column."""
+    if not isinstance(dtypes := named_dtypes(adaptor, given), tuple):
+        return (dtypes,) * columns
+    require_count(adaptor, "dtype", len(dtypes), columns)
+    return dtypes

@@ -9,10 +9,10 @@ import numpy as np
 from senders import par, seq
 from senders._internal import Policy, frozen_step, require_policy
 
-from ._columns import host_array, written_array
-from ._fold import Fold, FoldCall, Folder
+from ._fold import Fold
+from ._folder import Columns, FoldCall, Folder
 from ._mistakes import algorithm
-from ._segments import WHOLE, BoundSegments, Positions, misplaced, overlapping, segments_from
+from ._segments import WHOLE, segments_from
 
 
 @frozen_step
@@ -23,7 +23,7 @@ class Scan(Fold):
     policy: Policy = par
 
     def __post_init__(self) -> None:
-        if self.op is not operator.add:
+        if self.op is not operator.add or self.axis is not None or self.columns is not None:
             super().__post_init__()
         if self.policy is not par:
             require_policy(self.policy, self.name)
@@ -34,61 +34,28 @@ class Scan(Fold):
     def is_sequential(self) -> bool:
         return self.policy is seq
 
-    def _options(self) -> Hashable:
-        return not self.exclusive, not self.reverse, self.policy is par
+    @property
+    def options(self) -> Hashable:
+        return self.axis, self.columns, not self.exclusive, not self.reverse, self.policy is par
 
-    def result_shape(self, segments: BoundSegments) -> tuple[int, ...]:
-        return (segments.rows,)
-
-    def _may_overwrite_input(self, segments: BoundSegments) -> bool:
-        return "out_offsets" not in segments.arrays
-
-    def _run(self, call: FoldCall, folder: Folder) -> tuple[Any, ...]:
+    def _run(self, call: FoldCall, folder: Folder) -> Columns:
         identity = None
         if self.exclusive and call.inits is None:
             identity = folder.identity(f"{self.name} with exclusive=True")
-        if call.outputs is None:
-            pairs = zip(folder.columns, folder.accumulators, strict=True)
-            outputs = [column.astype(it.stored) for column, it in pairs]
-        else:
-            outputs = [written_array(output, self.name) for output in call.outputs]
-        begins, ends = call.segments.on_host()
-        targets = self._targets(call.segments, begins, ends, len(outputs[0]))
-        if call.segments.may_overlap:
-            self._require_disjoint(targets, ends - begins)
-
+        results = folder.results_like_input()
+        outputs = list(map(folder.along, results))
         direction = -1 if self.reverse else 1
-        for k in np.flatnonzero(ends > begins):
-            first = folder.initial(int(k)) or identity
-            segment = [column[begins[k] : ends[k]][::direction] for column in folder.columns]
-            length = ends[k] - begins[k]
-            for output, running in zip(outputs, folder.running(first, segment), strict=True):
-                kept = running[:length] if self.exclusive else running[-length:]
-                output[targets[k] : targets[k] + length] = kept[::direction]
-
-        if call.outputs is not None:
-            return tuple(output.source for output in call.outputs)
-        return tuple(call.columns[0].library.from_host(output) for output in outputs)
-
-    def _targets(
-        self, segments: BoundSegments, begins: Positions, ends: Positions, room: int
-    ) -> Positions:
-        """Where each segment's results begin."""
-        if "out_offsets" not in segments.arrays:
-            return begins
-        given = host_array(segments.arrays["out_offsets"], self.name)[: len(begins)]
-        targets, lengths = given.astype(np.int64), ends - begins
-        for k in np.flatnonzero((lengths > 0) & ((targets < 0) | (targets > room - lengths)))[:1]:
-            raise misplaced(self.name, k, given[k], lengths[k], room)
-        return targets
-
-    def _require_disjoint(self, targets: Positions, lengths: Positions) -> None:
-        filled = np.flatnonzero(lengths > 0)
-        order = filled[np.argsort(targets[filled], kind="stable")]
-        begins, ends = targets[order], targets[order] + lengths[order]
-        for k in np.flatnonzero(ends[:-1] > begins[1:])[:1]:
-            is_placed = self.segments.choice.is_placed
-            raise overlapping(self.name, order[k], begins[k], ends[k], is_placed)
+        for line, begins, ends in folder.segments():
+            targets = call.segments.targets(begins, ends, outputs[0].shape[-1])
+            for k in np.flatnonzero(ends > begins):
+                first = folder.initial(line, k) or identity
+                segment = folder.rows(line, begins[k], ends[k], direction)
+                length = ends[k] - begins[k]
+                target = *line, slice(targets[k], targets[k] + length)
+                for output, running in zip(outputs, folder.running(first, segment), strict=True):
+                    kept = running[..., :length] if self.exclusive else running[..., -length:]
+                    output[target] = kept[..., ::direction]
+        return results
 
 
 class SegmentedScan(Scan):
@@ -99,6 +66,8 @@ class SegmentedScan(Scan):
 def scan(
     op: Callable[..., Any] = operator.add,
     *,
+    axis: int | None = None,
+    columns: int | None = None,
     init: Any = None,
     exclusive: bool = False,
     reverse: bool = False,
@@ -106,16 +75,17 @@ def scan(
     dtype: Any = None,
     policy: Policy = par,
 ) -> Scan:
-    """Send the running fold of 1-D columns under `op(left, right)`.
+    """Send the running fold of each line along `axis` under `op(left, right)`.
 
     `op` must be associative, unless `policy=seq`. It takes numbers for one column and tuples
-    for several; `init`, `out` and `dtype` follow suit.
+    for several; `init`, `out` and `dtype` follow suit. With `columns=k`, only the first `k` are
+    folded, and the others are sent on after them.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4]) | scan(max))
     (array([3, 3, 4]),)
     """
-    return Scan(op, WHOLE, init, out, dtype, exclusive, reverse, policy)
+    return Scan(op, WHOLE, init, out, dtype, axis, columns, exclusive, reverse, policy)
 
 
 @algorithm
@@ -126,10 +96,14 @@ def segmented_scan(
     begins: Any = None,
     ends: Any = None,
     length: Any = None,
+    ids: Any = None,
+    count: Any = None,
     keys: Any = None,
     heads: Any = None,
     tails: Any = None,
     out_offsets: Any = None,
+    axis: int | None = None,
+    columns: int | None = None,
     init: Any = None,
     exclusive: bool = False,
     reverse: bool = False,
@@ -139,13 +113,13 @@ def segmented_scan(
 ) -> Scan:
     """A `scan` that restarts in each segment.
 
-    Give the segments as one of `offsets`, `begins` with `ends`, `length`, `keys`, `heads` or
-    `tails`. Rows in no segment are untouched in `out`, and equal the input in a new array.
+    Give the segments as one of `offsets`, `begins` with `ends`, `length`, `ids`, `keys`, `heads`
+    or `tails`. Rows in no segment are untouched in `out`, and equal the input in a new array.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4, 1, 5]) | segmented_scan(offsets=[0, 2, 5]))
     (array([ 3,  4,  4,  5, 10]),)
     """
-    given = offsets, begins, ends, length, keys, heads, tails, out_offsets
+    given = offsets, begins, ends, length, ids, count, keys, heads, tails, out_offsets
     segments = segments_from("segmented_scan", given)
-    return SegmentedScan(op, segments, init, out, dtype, exclusive, reverse, policy)
+    return SegmentedScan(op, segments, init, out, dtype, axis, columns, exclusive, reverse, policy)

@@ -1,7 +1,7 @@
 """How rows are divided into segments."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,13 +10,19 @@ from numpy.typing import NDArray
 
 from senders._internal import NUMPY, StandIn, View, as_count, on_host, spell
 
-from ._columns import Arg, host_array, numeric_view, substituted
+from ._columns import Arg, any_view, broadcast_array, host_array, numeric_view, substituted
+from ._foreign import ticks_of
+from ._shapes import Shape, broadcasts_to
 
-Spelling: TypeAlias = Literal["offsets", "begins", "length", "keys", "heads", "tails", "whole"]
+Spelling: TypeAlias = Literal[
+    "offsets", "begins", "length", "ids", "keys", "heads", "tails", "whole"
+]
+Line: TypeAlias = tuple[Any, ...]  # an index that leaves only the last axis, or `...` for all lines
 Positions: TypeAlias = NDArray[np.int64]
 
-
-_NAMES = "offsets", "begins", "ends", "length", "keys", "heads", "tails", "out_offsets"
+MARKS = "keys", "heads", "tails"
+COUNTS = "length", "count"  # the arguments that are numbers
+_NAMES = "offsets", "begins", "ends", "length", "ids", "count", *MARKS, "out_offsets"
 
 
 class _Choice(NamedTuple):
@@ -24,6 +30,7 @@ class _Choice(NamedTuple):
 
     spelling: Spelling
     positions: tuple[tuple[str, int], ...]  # each one's name, and its place among them
+    is_counted: bool  # whether the host knows how many segments there are
     is_placed: bool  # by `out_offsets`
     may_take_values: bool  # through `arg(k)`
 
@@ -43,41 +50,43 @@ class Segments:
     def given(self) -> dict[str, Any]:
         return {name: self.arguments[k] for name, k in self.choice.positions}
 
-    def bind(self, adaptor: str, values: Sequence[Any], rows: int) -> "BoundSegments":
+    def bind(self, adaptor: str, values: Sequence[Any], shape: Shape, axis: int) -> "BoundSegments":
         given = {name: substituted(argument, values) for name, argument in self.given.items()}
-        if self.spelling == "whole":
+        spelling, rows = self.spelling, shape[axis]
+        if spelling == "whole":
             return BoundSegments(adaptor, "whole", {}, rows, 1, rows)
-        length = 0
-        if self.spelling == "length":
-            length = given.pop("length")
-            if not isinstance(length, StandIn):  # The tracer has checked one of those.
-                length = as_count(length, f"{adaptor}: length")
-            if length == 0:
-                raise ValueError(f"{adaptor}: length must be at least 1")
-        arrays = {name: _one_dimensional(adaptor, name, it) for name, it in given.items()}
-
-        count: int | None
-        if self.spelling == "offsets":
+        counts: dict[str, Any] = {it: given.pop(it) for it in COUNTS if it in given}
+        for name, it in counts.items():  # The tracer has checked those that are stand-ins.
+            counts[name] = it if isinstance(it, StandIn) else as_count(it, f"{adaptor}: {name}")
+        length, count = counts.get("length", 0), counts.get("count")
+        arrays = {
+            name: _marks(adaptor, name, it, shape, axis)
+            if name in MARKS
+            else _positions(adaptor, name, it)
+            for name, it in given.items()
+        }
+        if spelling == "offsets":
             if arrays["offsets"].size == 0:
                 arrays["offsets"] = _host_positions([0])
             count = arrays["offsets"].size - 1
-        elif self.spelling == "begins":
+        elif spelling == "begins":
             count = arrays["begins"].size
-            _require_length(adaptor, "ends", arrays, (count,), "one for each of begins")
-        elif self.spelling == "length":
+            _require_length(adaptor, "ends", arrays["ends"], (count,), "one for each of begins")
+        elif spelling == "length":
+            if length == 0:
+                raise ValueError(f"{adaptor}: length must be at least 1")
             count, length = -(-rows // length), min(length, rows)
-        else:
-            count = None
-            _require_length(adaptor, self.spelling, arrays, (rows,), "one for each row")
-        if count is not None and "out_offsets" in arrays:
-            _require_length(adaptor, "out_offsets", arrays, (count, count + 1), "one a segment")
-        return BoundSegments(adaptor, self.spelling, arrays, rows, count, length)
+        elif spelling == "ids":
+            _require_length(adaptor, "ids", arrays["ids"], (rows,), "one for each row")
+        if count is not None and (places := arrays.get("out_offsets")) is not None:
+            _require_length(adaptor, "out_offsets", places, (count, count + 1), "one a segment")
+        return BoundSegments(adaptor, spelling, arrays, rows, count, length)
 
     def _spell_arguments(self) -> list[str]:
         return [f"{name}={spell(argument)}" for name, argument in self.given.items()]
 
 
-WHOLE = Segments(_Choice("whole", (), False, False), ())
+WHOLE = Segments(_Choice("whole", (), True, False, False), ())
 
 
 def segments_from(adaptor: str, arguments: tuple[Any, ...]) -> Segments:
@@ -88,47 +97,80 @@ def segments_from(adaptor: str, arguments: tuple[Any, ...]) -> Segments:
 def _choice_of(adaptor: str, types: tuple[type, ...]) -> _Choice:
     """The one spelling that the caller used, as the types of the arguments show."""
     positions = {_NAMES[k]: k for k, kind in enumerate(types) if kind is not type(None)}
-    given = [name for name in positions if name != "out_offsets"]
+    given = [name for name in positions if name not in ("count", "out_offsets")]
+    if "count" in positions and "ids" not in given:
+        raise TypeError(f"{adaptor}: count= goes with ids=")
     if not given:
         raise TypeError(
             f"{adaptor} needs segments. Give them directly, as in {adaptor}(offsets=[0, 3, 5]), "
             f"or send them, as in just(x, offsets) | {adaptor}(offsets=arg(1)). "
-            f"The spellings are: {', '.join(_NAMES[: min(len(types), 7)])}"
+            f"The spellings are: {', '.join(it for it in _NAMES[:-1] if it != 'count')}"
         )
     if ("begins" in given) != ("ends" in given):
         raise TypeError(f"{adaptor}: begins= and ends= go together")
     if len(set(given) - {"ends"}) > 1:
         raise TypeError(f"{adaptor} takes one spelling of segments, not {' and '.join(given)}")
     spelling: Any = given[0]
-    if "out_offsets" in positions and spelling in ("keys", "heads", "tails"):
-        raise TypeError(f"{adaptor}: out_offsets needs counted segments, not {spelling}=")
+    is_counted = "count" in positions or spelling not in ("ids", *MARKS)
+    if (is_placed := "out_offsets" in positions) and not is_counted:
+        alone = " without count=" * (spelling == "ids")
+        raise TypeError(f"{adaptor}: out_offsets needs counted segments, not {spelling}={alone}")
     may_take_values = any(issubclass(it, Arg | tuple) for it in types)
-    return _Choice(spelling, tuple(positions.items()), "out_offsets" in positions, may_take_values)
+    return _Choice(spelling, tuple(positions.items()), is_counted, is_placed, may_take_values)
 
 
 def _host_positions(positions: list[int]) -> View:
     return on_host(None, np.array(positions, np.int64), NUMPY, readonly=True)
 
 
-def _one_dimensional(adaptor: str, name: str, argument: Any) -> View:
+def _positions(adaptor: str, name: str, argument: Any) -> View:
     view = numeric_view(argument, f"{adaptor}: {name}")
     if view.ndim != 1:
         raise ValueError(f"{adaptor}: {name} must be one-dimensional, not of shape {view.shape}")
-    if name == "keys":
-        return view
-    if view.dtype.kind not in ("biu" if name in ("heads", "tails") else "iu"):
+    if view.dtype.kind not in "iu":
         if view.size == 0 and view.host is not None:  # NumPy reads [] as float64.
             return _host_positions([])
         raise TypeError(f"{adaptor}: {name} must be integers, not {view.dtype}")
     return view
 
 
-def _require_length(
-    adaptor: str, name: str, arrays: dict[str, View], allowed: tuple[int, ...], why: str
-) -> None:
-    if arrays[name].size not in allowed:
+def _numeric_keys(keys: Any, what: str) -> Any:
+    # pandas knows a time zone, which NumPy would read as objects.
+    declared = getattr(keys.value if isinstance(keys, StandIn) else keys, "dtype", None)
+    kind = "M" if hasattr(declared, "tz") else any_view(keys, what).dtype.kind
+    if kind in "mM":
+        return keys.through(ticks_of) if isinstance(keys, StandIn) else ticks_of(keys)
+    if kind in "OSUT":
+        raise TypeError(
+            f"{what} must be an array of numbers or times, not of "
+            f"{'object' if kind == 'O' else 'string'} type; number them first, as in "
+            "keys = pd.factorize(keys)[0]"
+        )
+    return keys
+
+
+def _marks(adaptor: str, name: str, argument: Any, shape: Shape, axis: int) -> View:
+    if name == "keys":
+        argument = _numeric_keys(argument, f"{adaptor}: keys")
+    view = numeric_view(argument, f"{adaptor}: {name}")
+    if view.ndim == 1:
+        _require_length(adaptor, name, view, (shape[axis],), "one for each row")
+    elif len(shape) == 1:
+        raise ValueError(f"{adaptor}: {name} must be one-dimensional, not of shape {view.shape}")
+    elif view.ndim != len(shape) or not broadcasts_to(view.shape, shape):
         raise ValueError(
-            f"{adaptor}: {name} has {arrays[name].size} item(s), but needs {allowed[0]}: {why}"
+            f"{adaptor}: {name} has shape {view.shape}, but must be 1-D along axis {axis}, or have "
+            f"the columns' rank and broadcast to their shape, {shape}"
+        )
+    return view
+
+
+def _require_length(
+    adaptor: str, name: str, array: View, allowed: tuple[int, ...], why: str
+) -> None:
+    if array.size not in allowed:
+        raise ValueError(
+            f"{adaptor}: {name} has {array.size} item(s), but needs {allowed[0]}: {why}"
         )
 
 
@@ -147,29 +189,75 @@ class BoundSegments(NamedTuple):
         """Whether two segments of a scan could write the same row."""
         return "begins" in self.arrays or "out_offsets" in self.arrays
 
-    def on_host(self) -> tuple[Positions, Positions]:
-        """Where each segment begins and ends."""
+    @property
+    def marks(self) -> View | None:
+        return self.arrays[self.spelling] if self.spelling in MARKS else None
+
+    def on_host(self, shape: Shape, axis: int) -> Iterator[tuple[Line, Positions, Positions]]:
+        """Lines that share their segments, with where each segment begins and ends."""
+        if self.marks is None or self.marks.ndim == 1:
+            yield (...,), *self._shared()
+            return
+        marks = np.moveaxis(broadcast_array(self.marks, shape, self.adaptor), axis, -1)
+        for line in np.ndindex(marks.shape[:-1]):
+            yield line, *self._runs(marks[line])
+
+    def _shared(self) -> tuple[Positions, Positions]:
         arrays = {name: host_array(view, self.adaptor) for name, view in self.arrays.items()}
         if self.spelling == "offsets":
             offsets = self._in_range("offsets", arrays["offsets"], True)
-            for k in np.flatnonzero(offsets[1:] < offsets[:-1])[:1]:
-                raise decreasing(self.adaptor, k + 1, offsets[k + 1], offsets[k])
+            self._require_sorted("offsets", offsets)
             return offsets[:-1], offsets[1:]
         if self.spelling == "begins":
             filled = arrays["ends"] > arrays["begins"]
             begins = self._in_range("begins", arrays["begins"], filled)
             return begins, self._in_range("ends", arrays["ends"], filled)
-        if self.number is not None:
-            begins = np.arange(self.number, dtype=np.int64) * self.length
-            return begins, np.minimum(begins + self.length, self.rows)
+        if self.spelling == "ids":
+            return self._numbered(arrays["ids"])
+        if self.number is None:
+            return self._runs(arrays[self.spelling])
+        begins = np.arange(self.number, dtype=np.int64) * self.length
+        return begins, np.minimum(begins + self.length, self.rows)
 
-        marks = arrays[self.spelling]
-        if self.spelling == "keys":
-            breaks = marks[1:] != marks[:-1]
-        else:
+    def _runs(self, marks: NDArray[Any]) -> tuple[Positions, Positions]:
+        if self.spelling in ("heads", "tails"):
             breaks = marks[1:] if self.spelling == "heads" else marks[:-1]
+        else:
+            breaks = marks[1:] != marks[:-1]
         edges = np.concatenate([[0], np.flatnonzero(breaks) + 1, [self.rows]]).astype(np.int64)
+        edges = edges if self.rows else edges[:1]
         return edges[:-1], edges[1:]
+
+    def _numbered(self, ids: NDArray[Any]) -> tuple[Positions, Positions]:
+        is_outside = ids < 0 if self.number is None else (ids < 0) | (ids >= self.number)
+        for k in np.flatnonzero(is_outside)[:1]:
+            raise no_such_segment(self.adaptor, k, ids[k], self.number)
+        self._require_sorted("ids", ids)
+        if self.number is None:
+            return self._runs(ids)
+        offsets = np.searchsorted(ids.astype(np.int64), np.arange(self.number + 1))
+        return offsets[:-1], offsets[1:]
+
+    def _require_sorted(self, name: str, numbers: NDArray[Any]) -> None:
+        for k in np.flatnonzero(numbers[1:] < numbers[:-1])[:1]:
+            raise decreasing(self.adaptor, name, k + 1, numbers[k + 1], numbers[k])
+
+    def targets(self, begins: Positions, ends: Positions, room: int) -> Positions:
+        """Where each segment's rows are written, which is apart from every other's."""
+        targets, lengths = begins, ends - begins
+        if is_placed := "out_offsets" in self.arrays:
+            given = host_array(self.arrays["out_offsets"], self.adaptor)[: len(begins)]
+            targets = given.astype(np.int64)
+            is_outside = (targets < 0) | (targets > room - lengths)
+            for k in np.flatnonzero((lengths > 0) & is_outside)[:1]:
+                raise misplaced(self.adaptor, k, given[k], lengths[k], room)
+        if self.may_overlap:
+            filled = np.flatnonzero(lengths > 0)
+            order = filled[np.argsort(targets[filled], kind="stable")]
+            firsts, lasts = targets[order], targets[order] + lengths[order]
+            for k in np.flatnonzero(lasts[:-1] > firsts[1:])[:1]:
+                raise overlapping(self.adaptor, order[k], firsts[k], lasts[k], is_placed)
+        return targets
 
     def _in_range(self, name: str, positions: NDArray[Any], used: Any) -> Positions:
         for k in np.flatnonzero(((positions < 0) | (positions > self.rows)) & used)[:1]:
@@ -181,10 +269,17 @@ def out_of_range(adaptor: str, name: str, k: Any, position: Any, rows: Any) -> V
     return ValueError(f"{adaptor}: {name}[{k}] is {position}, out of range for {rows} rows")
 
 
-def decreasing(adaptor: str, k: Any, position: Any, previous: Any) -> ValueError:
+def decreasing(adaptor: str, name: str, k: Any, number: Any, previous: Any) -> ValueError:
+    remedy = "; sort the rows by their ids first" * (name == "ids")
     return ValueError(
-        f"{adaptor}: offsets must not decrease, but offsets[{k}] is {position}, after {previous}"
+        f"{adaptor}: {name} must not decrease, but {name}[{k}] is {number}, "
+        f"after {previous}{remedy}"
     )
+
+
+def no_such_segment(adaptor: str, k: Any, number: Any, count: Any) -> ValueError:
+    problem = "which is negative" if number < 0 else f"out of range for count={count}"
+    return ValueError(f"{adaptor}: ids[{k}] is {number}, {problem}")
 
 
 def misplaced(adaptor: str, k: Any, position: Any, length: Any, rows: Any) -> ValueError:
@@ -200,6 +295,8 @@ def overlapping(adaptor: str, k: Any, begin: Any, end: Any, is_placed: bool) -> 
         if is_placed
         else "where begins and ends overlap, give each segment its own place with out_offsets= "
         "and out="
+        if adaptor == "segmented_scan"
+        else "with spread=True, a row can be in only one"
     )
     return ValueError(
         f"{adaptor}: the results of segment {k}, in rows {begin}:{end}, overlap another "

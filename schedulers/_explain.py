@@ -41,9 +41,11 @@ from .plan._internal import (
     PendingArray,
     Region,
     Target,
+    at_most,
     cpu_source,
     cuda_source,
     example_of,
+    has_unknown_length,
     launches_in,
     origin_of,
     pending_in,
@@ -80,6 +82,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._arch = arch
         self.kernels: dict[str, PlannedKernel] = {}  # by source
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
+        self._earlier: dict[Launch, list[int]] = {}  # the kernels that prepare for each
 
     def next_nodes(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         if self._launches is not None:
@@ -129,16 +132,23 @@ class _Explainer(Outliner, KernelTypeChecker):
             launches, values = launches_in(region.tracer.commands), example_of(region.tracer.values)
             up, down = _copies(launches, values, place) if target.forks else ([], [])
             self._launches = {}
+            earlier: list[int] = []
             for launch in launches:
-                self._kernel_number(launch, place)
+                number = self._kernel_number(launch, place)
+                if launch.is_preparation:
+                    earlier.append(number)
+                    continue
+                self._earlier[launch], earlier = earlier, []
                 launch.steps = tuple(value_of(origin_of(it)) for it in launch.steps)
                 self._launches.setdefault(id(launch.steps[0]), deque()).append(launch)
         inner, after = self.walk(deque(steps.popleft() for _ in range(region.taken)), before)
         self._launches = None
+        learns_lengths, values = has_unknown_length(values), tuple(map(at_most, values))
         is_known = not region.never_returns and Deferred not in map(type, values)
         after = after._replace(samples=values if is_known else None)
         if launches and target.forks:
-            inner = [*up, *inner, *_wait(steps, after), *down]
+            waits = [Node("wait", "host wait, to learn the length", place)] * learns_lengths
+            inner = [*up, *inner, *(waits or _wait(steps, after)), *down]
         nodes += inner
         return after
 
@@ -161,7 +171,9 @@ class _Explainer(Outliner, KernelTypeChecker):
                 before = super().next_nodes(steps, before, fused)
             before = super().next_nodes(steps, before, fused) if steps else before
         number = self._kernel_number(launch, before.place)
-        label = f"kernel {number}{', fused' * (len(launch.steps) > 1)}:"
+        earlier = " and ".join(f"kernel {it}" for it in self._earlier.pop(launch))
+        label = f"kernel {number}{', fused' * (len(launch.steps) > 1)}"
+        label += f", after {earlier}:" if earlier else ":"
         nodes.append(Node("kernel", label, before.place, parts=[fused]))
         return before
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from senders import Values
-from senders._internal import View, view_of
+from senders._internal import View, is_named_tuple, view_of
 from senders.algorithms._internal import MAX_DIMENSIONS, numeric_view
 
 from . import _ir as ir
@@ -33,7 +33,6 @@ from ._values import (
     Value,
     as_list,
     as_tuple,
-    is_named_tuple,
     literal,
 )
 
@@ -63,6 +62,9 @@ class KernelArguments:
         self._resolved: dict[Captured, Value] = {}
         self.numbers: list[NumberArgument] = []
         self.arrays: list[ArrayArgument] = []  # by slot
+        # The slots of arrays whose strides are anything, even when the others are contiguous.
+        self.loose: set[int] = set()
+        self.counters: set[int] = set()  # those whose elements are their own addresses
 
     def resolve(self, value: Value) -> Value:
         """Turn a captured object into an argument, a constant or a tuple, where it is one.
@@ -127,7 +129,17 @@ class KernelArguments:
             return computed("cast", kind, field)
         return Number(kind, field, on_host=variable * (type(captured.value) is int))
 
-    def _array(self, captured: Captured) -> Array:
+    def loose_array(self, captured: Captured, ndim: int) -> Array:
+        """An array that the launch will present with this rank, and any strides."""
+        self.loose.add(len(self.arrays))
+        return self._array(captured, ndim)
+
+    def counter(self, captured: Captured, ndim: int) -> Array:
+        self.loose.add(len(self.arrays))
+        self.counters.add(len(self.arrays))
+        return self._array_argument(captured, NumberType(INT.dtype), ndim)
+
+    def _array(self, captured: Captured, rank: int | None = None) -> Array:
         described = self._captures.follow(f"view_of({captured.variable})", captured.label)
         view: View = described.value
         self.subclasses.add_array(captured, slot=len(self.arrays))
@@ -143,7 +155,7 @@ class KernelArguments:
         self._captures.guard(
             f"layout_of({described.variable}) == {self._captures.constant(layout)}"
         )
-        array = self._array_argument(described, NumberType(dtype), ndim)
+        array = self._array_argument(described, NumberType(dtype), ndim if rank is None else rank)
         return replace(array, aligned=aligned, readonly=readonly)
 
     def _array_argument(self, view: Captured, element: NumberType, ndim: int) -> Array:

@@ -44,6 +44,7 @@ class Compiled(NamedTuple):
     shaped_like: tuple[int | None, ...]  # the shapes that `packed()` assumes
     rows: tuple[int, ...]  # the arrays that it uses at its own index
     tallied: tuple[int, ...]  # those that it only adds to
+    loose: frozenset[int]  # those of which it assumes no strides
 
 
 @context_manager
@@ -143,7 +144,9 @@ def finish_map(program: Program, signature: str, *, is_batched: bool) -> None:
         struct.members[position] = method._replace(body=with_held_stores(method.body))
     fields = "".join(f"Held<{type_text(it.value.type)}> s{k}; " for k, it in enumerate(stores))
     commits = "".join(f"s{k}.commit(); " for k in range(len(stores)))
-    struct.members.insert(0, f"struct Stores {{ {fields}INLINE void commit() const {{ {commits}}} }};")
+    struct.members.insert(
+        0, f"struct Stores {{ {fields}INLINE void commit() const {{ {commits}}} }};"
+    )
     struct.function("bool is_in_bounds()", struct.is_in_bounds)
     struct.define(holds_stores=bool(stores), has_proof=struct.is_in_bounds != ir.TRUE)
 
@@ -162,7 +165,11 @@ def assemble(program: Program, *, has_lines: bool, may_tally: bool) -> Compiled:
     )
     numbers, arrays = program.arguments.numbers, program.arguments.arrays
     fields = ["Launch launch;", *(it.declaration for it in numbers)]
-    fields += [f"Array<{array.ndim}> {expression_text(array.node)};" for array, _ in arrays]
+    counters = program.arguments.counters
+    fields += [
+        f"Array<{array.ndim}{', i64' * (slot in counters)}> {expression_text(array.node)};"
+        for slot, (array, _) in enumerate(arrays)
+    ]
     fields += [f"char* {it.name};" for it in program.struct.outputs]
     words = max([1, *(sum(kind.words for kind in site.kinds) for site in program.sites.entries)])
     lines = [*fields, "", f"using Fault = FaultOf<{words}>;"]
@@ -178,7 +185,10 @@ def assemble(program: Program, *, has_lines: bool, may_tally: bool) -> Compiled:
     ]
     includes = "".join(f'#include "{it}"\n' for it in headers)
 
-    layout = "".join(f"Q{2 * array.ndim}q" for array, _ in arrays)
+    layout = "".join(
+        f"{'q' if slot in counters else 'Q'}{2 * array.ndim}q"
+        for slot, (array, _) in enumerate(arrays)
+    )
     read = program.captures.reader(
         [text for it in numbers for text in it.expressions],
         [it.variable for it in arrays],
@@ -196,4 +206,5 @@ def assemble(program: Program, *, has_lines: bool, may_tally: bool) -> Compiled:
         like,
         _slots_of(rows),
         _slots_of(private),
+        frozenset(program.arguments.loose),
     )

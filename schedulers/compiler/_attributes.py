@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from senders._internal import view_of
+from senders._internal import is_named_tuple, view_of
 
 from . import _library
 from ._advice import remedy_for_attribute
@@ -42,7 +42,6 @@ from ._values import (
     Value,
     as_tuple,
     describe,
-    is_named_tuple,
     literal,
 )
 

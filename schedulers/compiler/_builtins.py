@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
+from senders._internal import is_named_tuple
 
 from . import _cmath, _library
 from . import _ir as ir
@@ -50,7 +51,6 @@ from ._values import (
     as_tuple,
     describe,
     host_call,
-    is_named_tuple,
     literal,
 )
 

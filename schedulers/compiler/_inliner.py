@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from senders import CompileError
-from senders._internal import too_few_values_hint
+from senders._internal import is_named_tuple, too_few_values_hint
 
 from ._advice import remedy_for_call
 from ._attributes import Method
@@ -37,7 +37,6 @@ from ._values import (
     as_tuple,
     constant,
     describe,
-    is_named_tuple,
 )
 
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

@@ -5,13 +5,16 @@ from ._assembly import assemble, define_method, finish_map, has_short_code
 from ._build import (
     address_of,
     all_of,
+    any_of,
     computed,
     extent_of,
     holds,
+    loaded,
     operation,
     opposite,
     row_of,
     select,
+    stride_of,
 )
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, fitted, truth
@@ -24,7 +27,7 @@ from ._number_types import BOOL, INT, NumberType, number_type_of
 from ._operators import apply
 from ._program import Program
 from ._recipes import Recipe
-from ._sites import Site
+from ._sites import Site, Unreachable
 from ._source import is_library_code
 from ._values import (
     NONE,
@@ -39,7 +42,6 @@ from ._values import (
     as_list,
     as_tuple,
     describe,
-    is_named_tuple,
     literal,
 )
 from ._variants import PRIVATE_BYTES, private_share
@@ -64,10 +66,12 @@ __all__ = [
     "Recipe",
     "Site",
     "StoredNumber",
+    "Unreachable",
     "Value",
     "WholeArrays",
     "address_of",
     "all_of",
+    "any_of",
     "apply",
     "as_in_python",
     "as_list",
@@ -87,8 +91,8 @@ __all__ = [
     "holds",
     "ir",
     "is_library_code",
-    "is_named_tuple",
     "literal",
+    "loaded",
     "new_program",
     "number_of",
     "number_type_of",
@@ -98,5 +102,6 @@ __all__ = [
     "row_of",
     "select",
     "store",
+    "stride_of",
     "truth",
 ]

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from senders._internal import is_named_tuple
+
 from . import _library
 from ._advice import remedy_for_value
 from ._arithmetic import operate
@@ -35,7 +37,6 @@ from ._values import (
     constant,
     describe,
     host_call,
-    is_named_tuple,
     literal,
 )
 

@@ -15,6 +15,7 @@ class Struct:
         ] = {}  # the outputs with a row for each index, and its size
         self.rows: dict[Array, None] = {}  # the arguments whose row at the kernel's index it uses
         self.has_lines = False  # whether its rows can also be reached along one line
+        self.has_axis = False  # whether that line is a fold's, and so may have any stride
         self.is_in_bounds: Expression = TRUE  # what must hold before a call with `is_proven`
         self.sizes: list[Variable] = []  # arguments that are at most the size of the launch
 

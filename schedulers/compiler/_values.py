@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from senders import Values
+from senders._internal import is_named_tuple
 
 from ._ir import FALSE, Constant, Expression, Variable
 from ._number_types import BOOL, NumberType, number_type_of
@@ -168,10 +169,6 @@ def as_tuple(*items: Any) -> tuple[Any, ...]:
 
 def as_list(*items: Any) -> list[Any]:
     return list(items)
-
-
-def is_named_tuple(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
 @dataclass(frozen=True)

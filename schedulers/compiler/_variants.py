@@ -41,7 +41,7 @@ def shaped_like(program: Program) -> tuple[int | None, ...]:
     firsts: dict[object, int] = {}
 
     def like(slot: int, array: Array, view: str) -> int | None:
-        if not array.ndim or array.node not in used:
+        if not array.ndim or array.node not in used or slot in program.arguments.loose:
             return None
         return (
             firsts.setdefault(program.captures.evaluate(view).shape, slot)
@@ -65,10 +65,9 @@ def packed_lines(program: Program, like: Sequence[int | None]) -> Iterator[str]:
 
 
 def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
-    """For one line along the last axis, in which the arrays of rows are contiguous."""
+    """For one line along the last axis. `beside` goes on from there along the axis before it."""
     extents = reduce("broadcast({}, {})".format, map(_name, rows))
-    rank = max(it.ndim for it in rows)
-    yield from ("", f"INLINE Array<{rank}> extents_of_rows() const {{ return {extents}; }}")
+    yield from ("", f"INLINE auto extents_of_rows() const {{ return {extents}; }}")
     changes = ["const auto at = coordinates_of(extents_of_rows(), line);"]
     changes += [f"self.{_name(it)}.data += offset_of({_name(it)}, at);" for it in rows]
     changes += [
@@ -76,6 +75,11 @@ def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
         for pointer, itemsize in program.struct.columns.items()
     ]
     yield from _copy("on_line(const i64 line, const i64 length)", "*this", "ON_LINE", changes)
+    if program.struct.has_axis:
+        moves = [
+            f"self.{_name(it)}.data += lines * {_name(it)}.strides[{it.ndim - 2}];" for it in rows
+        ]
+        yield from _copy("beside(const i64 lines)", "*this", "ON_LINE", moves)
 
 
 def private_lines(tallied: Sequence[Array]) -> Iterator[str]:

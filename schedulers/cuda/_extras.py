@@ -129,11 +129,11 @@ class Extras:
     def settled(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return settled(values, self._fetched) if self.must_settle else values
 
-    def _fetched(self, buffer: Buffer) -> Any:
+    def _fetched(self, buffer: Buffer, rows: int | None = None) -> Any:
         if buffer.array is None:
             return number_in(buffer)
-        array = np.empty(buffer.shape, buffer.dtype)
-        self.downloads[buffer].into(array.ctypes.data, self._device)
+        array = np.empty(buffer.shape if rows is None else (rows, *buffer.shape[1:]), buffer.dtype)
+        self.downloads[buffer].into(array.ctypes.data, self._device, array.nbytes)
         return buffer.library.from_host(array)
 
     def release(self, state: RunState) -> None:

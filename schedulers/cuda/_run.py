@@ -36,6 +36,7 @@ from ..plan._internal import (
     Plan,
     errors_in,
     failure_of,
+    has_failed,
     has_halted,
     is_quiet,
     print_log,
@@ -255,6 +256,11 @@ class StreamRun(Run, Sender):
         if status != NOT_READY:
             self._give_up(cuda_error("cuEventQuery", status))
         return not self._is_sound
+
+    def has_ended(self) -> bool:
+        """Whether a kernel that has run so far has failed, or has halted the run."""
+        state = self._state
+        return state is not None and (has_failed(state.mailbox) or has_halted(state.mailbox))
 
     def is_ready_beside_captures(self) -> bool:
         """For a thread whose other tasks may be capturing a graph, which a query would end."""

@@ -5,7 +5,7 @@ that step, and finds the next plan, all with no wait. The plan before such a ste
 that everything in it can be planned as far as its first `enqueue`.
 
 Where no other run can follow, a count that an earlier kernel writes is also read between plans.
-A very long pipeline is cut into plans too.
+So is the length of what `select` sends. A very long pipeline is cut into plans too.
 """
 
 from collections.abc import Callable
@@ -48,6 +48,7 @@ from ..plan._internal import (
     Start,
     count,
     in_launch_order,
+    is_of_unknown_length,
     leaves,
     plans,
     replaced,
@@ -144,6 +145,10 @@ class Stages:
             values, start = run.queue(plan, bound, start.branch.number), plan.end
             if plan.never_returns:
                 raise _NeverReturns
+            if plan.learns_lengths and not may_stop:
+                values = self._with_lengths(values, start.branch.number)
+                if route is not None and plan.needs_contents:
+                    continue
             if plan.is_cut:
                 continue
             if route is None or (may_stop and not plan.calls_host):
@@ -267,11 +272,35 @@ class Stages:
 
         return on_device
 
+    def _with_lengths(self, values: tuple[Any, ...], branch: int) -> tuple[Any, ...]:
+        """Wait here for a branch's work so far, which has found how long some values are."""
+        emitter = self._run.need_emitter()
+        if emitter.is_captured:
+            raise Refused(
+                "a graph cannot hold select, or a reduction by keys or flags, since the host must "
+                "learn the result's length; keep every row, with spread=True or a mask, or number "
+                "the segments with ids= and count="
+            )
+        self._wait_for(branch)
+        if self._run.has_ended():
+            raise _NeverReturns
+
+        def known(value: Any) -> Any:
+            if not is_of_unknown_length(value):
+                return value
+            array, length = value.parts
+            return value.recipe((array, int(length.buffer.array.get())), value.held)
+
+        return replaced(values, known)  # type: ignore[no-any-return]
+
+    def _wait_for(self, branch: int) -> None:
+        count("host_waits")
+        nap_until(partial(is_done, "cuStreamQuery", self._run.need_emitter().streams[branch]))
+
     def _catch_up(self, branch: int) -> bool:
         """Wait here for a branch's work so far, if the host can then read what that has written."""
         emitter, mirrors = self._run.need_emitter(), self._run.need_extras().mirrors
         if emitter.is_captured or (mirrors and mirrors.are_written):
             return False
-        count("host_waits")
-        nap_until(partial(is_done, "cuStreamQuery", emitter.streams[branch]))
+        self._wait_for(branch)
         return True

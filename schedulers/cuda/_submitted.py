@@ -57,7 +57,7 @@ class SubmittedRun(StreamRun):
 
     def take_apart(self, plan: Plan, bound: Bound, steps: tuple[Step, ...]) -> bool:
         """For a plan that is not simply all the work. False if the work is known to fail."""
-        if plan.calls_host or plan.is_cut or plan.needs_contents:
+        if plan.calls_host or plan.is_cut or plan.needs_contents or plan.learns_lengths:
             stages = Stages(self, self.scheduler._device.submitting_back_end)
             stages.take(Route(steps, 0, self.env, None), (), (plan, bound))
             if needs_host(self.values):

@@ -56,11 +56,12 @@ class Download:
         if self._staging is not None:
             call("cuMemcpyDtoHAsync", self._staging.ptr, source, size, stream)
 
-    def into(self, target: int, device: Device) -> None:
-        """Finish it. The stream must have got past the point where it was made."""
+    def into(self, target: int, device: Device, size: int | None = None) -> None:
+        """Finish it, or its first bytes. The stream must have got past where it was made."""
+        size = self.size if size is None else size
         if self._staging is not None:
-            ctypes.memmove(target, self._staging.ptr, self.size)
-        elif self.size:
+            ctypes.memmove(target, self._staging.ptr, size)
+        elif size:
 
             def move(
                 offset: int, length: int, staging: int, own: int, wait: Callable[[], None]
@@ -69,7 +70,7 @@ class Download:
                 wait()
                 ctypes.memmove(target + offset, staging, length)
 
-            _in_chunks(device, self.size, move)
+            _in_chunks(device, size, move)
 
 
 def _in_chunks(

@@ -19,7 +19,15 @@ from ._commands import (
 )
 from ._endings import CallsHost, NeedsContents
 from ._host_arrays import host_uses
-from ._memory import Deferred, PendingArray, PendingNumber, needs_host, pending_in, replaced
+from ._memory import (
+    Deferred,
+    PendingArray,
+    PendingNumber,
+    has_unknown_length,
+    needs_host,
+    pending_in,
+    replaced,
+)
 from ._plan import Bound, Choice, Instruction, KernelCall, Loop, Plan
 from ._region import Region
 from ._steps import argument_of, origin_of
@@ -182,8 +190,9 @@ class _Binder:
         geometry: Any,
     ) -> tuple[Any, Any]:
         number, watched = launch.branch
-        words = [*header, scratch.get(number, 0), watched, launch.size, first_id + launch.id]
-        words += number % 64, launch.ends_round, launch.layout.is_packed, int(launch.layout.way)
+        words = [*header, scratch.get(number, 0), watched, launch.size, launch.layout.width]
+        words += first_id + launch.id, number % 64, launch.ends_round
+        words += launch.layout.is_packed, int(launch.layout.way)
         words += launch.numbers
         for view, axes in zip(launch.views, launch.layout.arrays, strict=True):
             words += self._address_of(view), *axes.shape, *axes.strides
@@ -219,6 +228,7 @@ def plan_of(region: Region, back_end: BackEnd) -> tuple[Plan, Bound]:
         has_loops=any(it.ends_round for it in binder.calls.values()),
         has_foreign_arrays=has_foreign_arrays,
         must_settle=must_settle,
+        learns_lengths=has_unknown_length(region.tracer.values),
         sends_host_values=needs_host(region.tracer.values),
         never_returns=region.never_returns,
         is_cut=region.is_cut,

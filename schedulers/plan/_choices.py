@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from senders._internal import Call, Conditional, Step, Test, function_form, view_of
+from senders._internal import Call, Conditional, Step, Test, function_form, is_named_tuple, view_of
 from senders.algorithms._internal import Transform
 
-from ..compiler._internal import is_named_tuple, number_type_of
+from ..compiler._internal import number_type_of
 from ._commands import Choose, Command, launches_in
 from ._endings import EndOfRegion, NeverReturns
 from ._fusion import plan_algorithm

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from senders._internal import Call, Step, View
 
 from ._kernels import Kernel
-from ._layouts import Layout
+from ._layouts import Axes, Layout
 from ._memory import PendingArray, PendingNumber
 from ._readers import Arguments
 from ._symbols import Ref
@@ -40,13 +40,24 @@ class Start(NamedTuple):
 FIRST = Start()
 
 
+class FoldSizes(NamedTuple):
+    rows: int  # in a line
+    segments: int  # likewise, where they are counted
+    length: int  # of a segment, where they are equal
+    lines: int
+    room: int  # the rows of a line of results, where segments could write the same ones
+
+
 class Launch:
     # These are set as it takes its place in a region.
     branch = Branch()
     id = 0
     ends_round = False
     layout: Layout  # It is chosen as the plan is bound.
-    segments = 0  # of a fold, where they are counted
+    axes: tuple[Axes, ...] = ()  # how it sees its first views, where that is not as they are
+    sizes: FoldSizes  # of a fold
+    has_later_axes = False  # whether one after a fold's is longer than 1
+    is_preparation = False  # for a later launch of the same steps
     # Of `views`, those that it writes and never reads, and whether it writes all their elements.
     overwritten: Sequence[View] = ()
     covers: Literal[True] | Callable[[], bool] = True
@@ -69,6 +80,9 @@ class Launch:
 
     @property
     def has_index(self) -> bool:
+        """Whether its index means something to the user."""
+        if self.kernel.has_axis:
+            return False
         return not isinstance(self.steps[0], Call) or self.size != 1
 
     @property

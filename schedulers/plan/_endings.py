@@ -19,6 +19,13 @@ class NeedsContents(EndOfRegion):
         self.need = need or f"size {step!r} by"  # for a message
 
 
+class NeedsLength(NeedsContents):
+    """The host must first learn how many rows an earlier kernel has made."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step, need=f"run {step!r} inside a loop or a choice, on as many rows as")
+
+
 class CallsHost(EndOfRegion):
     """The step is, or holds, an `enqueue`. The run calls that, and goes on with another plan."""
 

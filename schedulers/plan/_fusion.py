@@ -1,41 +1,29 @@
 """Plans the algorithms, and puts a step into the kernel before it where that changes no result."""
 
-import operator
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 from senders.algorithms._internal import (
-    WHOLE,
+    Constant,
     Fold,
     FoldCall,
+    ForEach,
     Map,
     MapCall,
-    Reduce,
-    Scan,
-    Transform,
+    Select,
+    WithIndex,
+    home_among,
 )
 
-from ..compiler._internal import NumberType
+from ._chains import Chain, Planned, indices_of, new_types, sent_by
 from ._commands import Launch
-from ._fold_kernel import Chain, fold_kernel
+from ._fold_plans import call_of_select, plan_fold
 from ._map_kernel import maps_kernel
-from ._memory import PendingArray, PendingNumber, new_array
+from ._memory import PendingNumber, new_array
+from ._operands import Space, axes_of
 from ._script import Script
-from ._segment_checks import length_of
-from ._symbols import decided, greatest, least
-from ._views import TracedView
 
 _MAX_FUSED = 16
-# Gathered segments may overlap, so their total length is known only to the kernel. Room for this
-# many positions a segment keeps the processor busy when that is far more than the rows.
-_POSITIONS_A_SEGMENT, _MOST_POSITIONS = 1024, 1 << 24
-_LENGTHS, _RUNNING = Transform(length_of), Scan(operator.add, segments=WHOLE)
-
-
-class Planned(NamedTuple):
-    chain: Chain
-    launches: tuple[Launch, ...]  # the last is the chain's own; any before it prepare for that
-    values: tuple[Any, ...]
 
 
 def plan_algorithm(
@@ -43,14 +31,29 @@ def plan_algorithm(
 ) -> tuple[Planned, bool]:
     """The step's plan, and whether it replaces `before`, the plan that sent the values."""
     call = step.bind(values)
+    if isinstance(step, Select):
+        call = call_of_select(call.columns, call.shape)
     if before and (chain := _extended(before, step, call)):
         fused = _plan(script, chain, call)
         if _is_safe(fused):
             return fused, True
-    if isinstance(step, Fold):
+    return _plan(script, _followed_by(Chain(call.columns, call.shape, ()), step, call), call), False
+
+
+def may_follow_shortened(step: Any) -> bool:
+    """Whether it can be fused after a kernel that does not know how many rows it will make."""
+    is_plain_map = isinstance(step, Map) and not isinstance(step, Select | ForEach)
+    return is_plain_map and getattr(step, "out", None) is None
+
+
+def _followed_by(chain: Chain, step: Map | Fold, call: MapCall | FoldCall) -> Chain:
+    chain = chain._replace(outputs=call.outputs)
+    if isinstance(step, Fold | Select):
         assert isinstance(call, FoldCall)
-        return _plan(script, Chain(call.columns, (), step, call, (), call.outputs), call), False
-    return _plan(script, Chain(call.columns, (step,), outputs=call.outputs), call), False
+        return chain._replace(fold=step, call=call)
+    if chain.fold:
+        return chain._replace(after=(*chain.after, step))
+    return chain._replace(before=(*chain.before, step))
 
 
 def _extended(before: Planned, step: Map | Fold, call: MapCall | FoldCall) -> Chain | None:
@@ -60,23 +63,19 @@ def _extended(before: Planned, step: Map | Fold, call: MapCall | FoldCall) -> Ch
         or not before.launches[-1].kernel.details.is_pure
         or len(call.columns) != len(before.values)
         or len(chain.steps) == _MAX_FUSED
-        or isinstance(chain.fold, Reduce)
+        or isinstance(step, ForEach)
         or _is_gathered(chain.call)
     ):
         return None
-    if isinstance(step, Transform):
-        stages = (
-            {"after": (*chain.after, step)} if chain.fold else {"before": (*chain.before, step)}
-        )
-        return chain._replace(outputs=call.outputs, **stages)  # type: ignore[arg-type]
-    if (
-        isinstance(step, Fold)
-        and isinstance(call, FoldCall)
-        and not chain.fold
-        and not _is_gathered(call)
-    ):
-        return chain._replace(fold=step, call=call, outputs=call.outputs)
-    return None
+    if isinstance(call, FoldCall):
+        stores_both_ways = call.outputs is not None and call.width < len(call.columns)
+        if chain.fold or _is_gathered(call) or stores_both_ways:
+            return None
+    elif chain.fold:
+        counts_all = isinstance(step, WithIndex) and step.axis is None and len(call.shape) > 1
+        if isinstance(before.values[0], PendingNumber) or (before.unshortened and counts_all):
+            return None
+    return _followed_by(chain, step, call)
 
 
 def _is_gathered(call: FoldCall | None) -> bool:
@@ -90,70 +89,36 @@ def _is_safe(fused: Planned) -> bool:
         return False
     outputs = chain.outputs or ()
     keeps_rows = chain.call is None or (
-        isinstance(chain.fold, Scan) and "out_offsets" not in chain.call.segments.arrays
+        isinstance(chain.fold, Fold)
+        and chain.fold.keeps_rows
+        and "out_offsets" not in chain.call.segments.arrays
     )
-    others = launch.views[len(chain.columns) + len(outputs) :]
+    columns = [it for it in chain.columns if not isinstance(it, Constant)]
+    others = launch.views[len(columns) + len(outputs) :]
     return not any(
         any(map(output.overlaps, others))
         or any(
-            output.overlaps(it) and not (keeps_rows and output.same_elements(it))
-            for it in chain.columns
+            output.overlaps(it) and not (keeps_rows and output.same_elements(it)) for it in columns
         )
         for output in outputs
     )
 
 
 def _plan(script: Script, chain: Chain, last_call: MapCall | FoldCall) -> Planned:
-    first = chain.columns[0]
-    earlier: tuple[Launch, ...] = ()
-    if chain.fold is None or chain.call is None:
-        assert isinstance(last_call, MapCall)
-        kernel, arguments = maps_kernel(script, chain.before, chain.columns, chain.outputs)
-        shape, size = first.shape, last_call.rows
-        covers: Any = size == first.size
-    else:
-        segments, lengths, size = chain.call.segments, None, first.size
-        if _is_gathered(chain.call):
-            ranges = segments.arrays["begins"], segments.arrays["ends"]
-            measured, _ = plan_algorithm(script, _LENGTHS, ranges, None)
-            running, _ = plan_algorithm(script, _RUNNING, measured.values, measured)
-            earlier, (lengths,) = running.launches, running.values
-            room = lengths.size * least(size, _POSITIONS_A_SEGMENT)
-            size = greatest(size, least(room, _MOST_POSITIONS))
-        kernel, arguments = fold_kernel(script, chain, lengths)
-        shape = chain.fold.result_shape(segments)
-        covers = _covers_outputs(chain, chain.call)
-
-    made: list[PendingArray] = [
-        PendingNumber(NumberType(dtype))
-        if isinstance(chain.fold, Reduce)
-        else new_array(dtype, shape, first)
-        for dtype in kernel.details.dtypes
+    if chain.fold:
+        return plan_fold(script, chain)
+    assert isinstance(last_call, MapCall)
+    space, home = Space(chain.shape), home_among(chain.columns, chain.shape)
+    operands = [
+        *(space.operand(it, "column") for it in chain.columns),
+        *(space.operand(it, "out") for it in chain.outputs or ()),
+        *indices_of(chain.before, chain.shape, space),
     ]
-    launch = Launch(chain.steps, kernel, arguments, size, made)
-    if covers and chain.outputs:
-        launch.overwritten, launch.covers = chain.outputs, covers
-    if chain.call is not None and chain.call.segments.number is not None:
-        launch.segments = chain.call.segments.number
-    values = tuple(made) if chain.outputs is None else tuple([it.source for it in chain.outputs])
-    if isinstance(last_call, MapCall) and last_call.sent is not None:
-        values = last_call.sent
-    return Planned(chain, (*earlier, launch), values)
-
-
-def _covers_outputs(chain: Chain, call: FoldCall) -> bool | Callable[[], bool]:
-    """Whether every row of `out` is written. A function decides that only if it matters."""
-    arrays = call.segments.arrays
-    if not isinstance(chain.fold, Scan) or call.outputs is None:
-        return True
-    if "begins" in arrays or "out_offsets" in arrays:
-        return False
-    if (offsets := arrays.get("offsets")) is None:
-        return True
-    if not isinstance(offsets, TracedView) or offsets.host is None:
-        return False
-    return lambda: decided(_spans, offsets.described(), call.segments.rows)
-
-
-def _spans(offsets: Any, rows: int) -> bool:
-    return bool(offsets.host[0] == 0 and offsets.host[-1] == rows)
+    found = maps_kernel(script, chain.before, operands, has_effect_only=chain.outputs == ())
+    launch = Launch(chain.steps, *found, last_call.rows)
+    launch.axes = axes_of(operands)
+    launch.outputs = [new_array(it, chain.shape, home) for it in new_types(launch)]
+    if chain.outputs and (last_call.limit is None or launch.size == math.prod(chain.shape)):
+        launch.overwritten = chain.outputs
+    values = sent_by(chain, launch) if last_call.sent is None else last_call.sent
+    return Planned(chain, (launch,), values)

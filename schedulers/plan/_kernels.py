@@ -29,7 +29,6 @@ class Kernel:
         program: Program,
         details: Any = None,
         *,
-        row_bytes: int = 0,
         is_short: bool,  # whether its code may be unrolled
         sequential: bool = False,
         groups_indices: bool = True,
@@ -73,7 +72,7 @@ class Kernel:
                 f"{arguments.size}.\nRemedy: gather the captured numbers in an array."
             )
         self.details = details  # for whoever built it
-        self.row_bytes = row_bytes  # of a fold's accumulator
+        self.loose, self.has_axis = compiled.loose, program.struct.has_axis
         self.sequential = sequential
         self.seconds_each = 0.0  # that an index last took on the CPU
         self.loaded: dict[Hashable, Any] = {}  # by each processor that has run it

@@ -25,6 +25,7 @@ class Way(enum.IntEnum):
     BY_LINES = 1
     AS_ONE_LINE = 2
     WITH_PRIVATE_COPIES = 3
+    ACROSS_LINES = 4
 
 
 class Axes(NamedTuple):
@@ -42,15 +43,17 @@ class Layout(NamedTuple):
     is_packed: bool  # whether all are small and in C order, and have the shapes that it expects
     way: Way = Way.BY_INDEX
     line_length: int = 0
+    width: int = 0  # how many neighbouring lines of a fold go together
 
 
 def layout_of(launch: Launch) -> Layout:
-    arrays = tuple(Axes(it.shape, it.strides, it.dtype.itemsize) for it in launch.views)
+    others = launch.views[len(launch.axes) :]
+    arrays = (*launch.axes, *(Axes(it.shape, it.strides, it.dtype.itemsize) for it in others))
     if _are_packed(launch, arrays):
         return Layout(arrays, True)
     if not launch.kernel.may_reorder:
         return Layout(arrays, False)
-    arrays = _in_memory_order(arrays, launch.kernel.rows)
+    arrays = _in_memory_order(launch, arrays)
     return Layout(arrays, _are_packed(launch, arrays))
 
 
@@ -65,9 +68,15 @@ def _are_packed(launch: Launch, arrays: Sequence[Axes]) -> bool:
     return launch.size < _SMALL
 
 
-def _in_memory_order(arrays: Sequence[Axes], rows: Sequence[int]) -> tuple[Axes, ...]:
+def firm_rows(launch: Launch, arrays: Sequence[Axes]) -> list[Axes]:
+    """The arrays at the kernel's index, but for those that are stretched or have no memory."""
+    return [arrays[it] for it in launch.kernel.rows if it not in launch.kernel.loose]
+
+
+def _in_memory_order(launch: Launch, arrays: Sequence[Axes]) -> tuple[Axes, ...]:
     """With the columns' axes sorted by the first one's strides, as undoing a transpose does."""
-    strides = arrays[rows[0]].strides
+    rows = launch.kernel.rows
+    strides = (firm_rows(launch, arrays) or [arrays[rows[0]]])[0].strides
     order = sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
 
     def reordered(array: Axes) -> Axes:
@@ -79,8 +88,8 @@ def _in_memory_order(arrays: Sequence[Axes], rows: Sequence[int]) -> tuple[Axes,
 
 def by_lines(launch: Launch, layout: Layout, shortest: int) -> Layout | None:
     """If the arrays at the kernel's index are all contiguous along a last axis of that length."""
-    rows = [layout.arrays[it] for it in launch.kernel.rows]
-    length = rows[0].shape[-1]
+    rows = firm_rows(launch, layout.arrays)
+    length = layout.arrays[launch.kernel.rows[0]].shape[-1]
     if all(it.shape[-1] == length and it.strides[-1] == it.itemsize for it in rows):
         return layout._replace(way=Way.BY_LINES, line_length=length) if length >= shortest else None
     return None
@@ -88,7 +97,9 @@ def by_lines(launch: Launch, layout: Layout, shortest: int) -> Layout | None:
 
 def as_one_line(launch: Launch, layout: Layout) -> Layout | None:
     rows = [layout.arrays[it] for it in launch.kernel.rows]
-    is_flat = all(it.shape == rows[0].shape and it.is_packed for it in rows)
+    is_flat = not launch.kernel.loose and all(
+        it.shape == rows[0].shape and it.is_packed for it in rows
+    )
     return layout._replace(way=Way.AS_ONE_LINE) if is_flat else None
 
 

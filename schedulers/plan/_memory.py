@@ -18,11 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from senders._internal import NUMPY, Adapter, DType, View, packed_strides
+from senders._internal import NUMPY, Adapter, DType, View, is_named_tuple, packed_strides
 
-from ..compiler._internal import NumberType, Recipe, StoredNumber, is_named_tuple
+from ..compiler._internal import NumberType, Recipe, StoredNumber
 from ._symbols import computed, decided, value_of
 
+_MOST_WASTE = 4  # how many times longer than itself the array under a result may be
 _example_addresses = itertools.count(1)
 
 
@@ -170,6 +171,33 @@ class Deferred:
     held: tuple[Any, ...]
 
 
+def shortened(parts: Sequence[Any], held: Sequence[Any]) -> Any:
+    """The rows that a kernel has filled. A few are copied, so that they do not hold the rest."""
+    (array, length), (axis, library) = parts, held
+    filled = array[(slice(None),) * axis + (slice(length),)]
+    if isinstance(array, PendingArray) or length == array.shape[axis]:
+        return filled
+    is_wasteful = length * _MOST_WASTE < array.shape[axis]
+    return library.finished_copy(filled) if axis or is_wasteful else filled
+
+
+def with_length(array: PendingArray, length: PendingNumber, axis: int) -> Deferred:
+    return Deferred(shortened, (array, length), (axis, array.library))
+
+
+def is_of_unknown_length(value: Any) -> bool:
+    return isinstance(value := value_of(value), Deferred) and value.recipe is shortened
+
+
+def at_most(value: Any) -> Any:
+    """A value of unknown length as the longest that it can be. Any other stays as it is."""
+    return value.parts[0] if is_of_unknown_length(value) else value
+
+
+def has_unknown_length(values: Sequence[Any]) -> bool:
+    return any(map(is_of_unknown_length, leaves(values)))
+
+
 def leaves(values: Sequence[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, tuple):
@@ -211,12 +239,19 @@ def number_in(buffer: Buffer) -> Any:
     return np.frombuffer(ctypes.string_at(buffer.address, buffer.nbytes), buffer.dtype).reshape(())
 
 
-def settled(values: tuple[Any, ...], array_of: Callable[[Buffer], Any]) -> tuple[Any, ...]:
-    """The values as the user gets them. `array_of` gives a buffer's contents, at its home."""
+def settled(values: tuple[Any, ...], array_of: Callable[..., Any]) -> tuple[Any, ...]:
+    """The values as the user gets them. `array_of` gives a buffer's contents, at its home.
+
+    Given a length too, it gives only so many rows.
+    """
     return tuple(replaced(values, partial(_settle, array_of, {})))
 
 
-def _settle(array_of: Callable[[Buffer], Any], arrays: dict[Buffer, Any], value: Any) -> Any:
+def _settle(array_of: Callable[..., Any], arrays: dict[Buffer, Any], value: Any) -> Any:
+    if is_of_unknown_length(value) and isinstance(array := value.parts[0], PendingArray):
+        length, (axis, _) = _settle(array_of, arrays, value.parts[1]), value.held
+        if not axis:  # The rest need not be fetched.
+            return array_of(array.buffer, length)
     if isinstance(value, Deferred):
         return value.recipe(
             *replaced((value.parts, value.held), partial(_settle, array_of, arrays))

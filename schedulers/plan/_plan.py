@@ -68,6 +68,7 @@ class Plan:
     has_loops: bool
     has_foreign_arrays: bool
     must_settle: bool  # whether its values are not yet what the user gets
+    learns_lengths: bool  # whether only its kernels tell how long some of its values are
     sends_host_values: bool
     never_returns: bool
     is_cut: bool  # whether it has ended only for its length

@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from senders._internal import View, view_of
+from senders.algorithms._internal import Counter
 
 from ..compiler._internal import Reader, is_library_code
 from ._memory import PendingArray
@@ -95,7 +96,9 @@ class _Copier:
     def view(self, variable: str) -> View:
         value = self._values[variable]
         view = view_of(
-            value if isinstance(value, TracedView | PendingArray) else self._script.ref(value)
+            value
+            if isinstance(value, TracedView | PendingArray | Counter)
+            else self._script.ref(value)
         )
         assert view is not None
         return view

@@ -10,9 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from senders._internal import View
+from senders._internal import View, is_named_tuple
 
-from ..compiler._internal import is_named_tuple
 from ._memory import Deferred, PendingArray
 from ._symbols import Ref, Size, value_of
 from ._views import TracedView, traced_view

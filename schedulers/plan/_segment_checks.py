@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from senders.algorithms._internal import decreasing, misplaced, out_of_range
+from senders.algorithms._internal import decreasing, misplaced, no_such_segment, out_of_range
 
 
 def check_offset(adaptor: str, k: int, rows: int, offsets: Any) -> int:
@@ -12,7 +12,7 @@ def check_offset(adaptor: str, k: int, rows: int, offsets: Any) -> int:
         if not 0 <= offsets[at] <= rows:
             raise out_of_range(adaptor, "offsets", at, offsets[at], rows)
     if offsets[after] < offsets[k]:
-        raise decreasing(adaptor, after, offsets[after], offsets[k])
+        raise decreasing(adaptor, "offsets", after, offsets[after], offsets[k])
     return int(offsets[after]) - int(offsets[k])
 
 
@@ -29,6 +29,25 @@ def check_range(adaptor: str, k: int, rows: int, begins: Any, ends: Any) -> int:
 def check_place(adaptor: str, k: int, length: int, out_offsets: Any, room: int) -> None:
     if length and not 0 <= out_offsets[k] <= room - length:
         raise misplaced(adaptor, k, out_offsets[k], length, room)
+
+
+def check_id(adaptor: str, k: int, ids: Any, count: int) -> None:
+    if k < len(ids):
+        if not 0 <= ids[k] < count:
+            raise no_such_segment(adaptor, k, ids[k], count)
+        if k and 0 <= ids[k] < ids[k - 1] < count:
+            raise decreasing(adaptor, "ids", k, ids[k], ids[k - 1])
+
+
+def rows_before(segment: int, ids: Any) -> int:
+    low, high = 0, len(ids)
+    while low < high:
+        middle = (low + high) >> 1
+        if ids[middle] < segment:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 def length_of(begin: Any, end: Any) -> int:

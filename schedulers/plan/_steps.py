@@ -1,10 +1,11 @@
 """Copies of steps whose arguments are stand-ins, so that their own `bind` can check them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from senders._internal import Step
 from senders.algorithms._internal import (
+    COUNTS,
     Arg,
     Fold,
     ForEachN,
@@ -38,6 +39,11 @@ def argument_of(step: Step, name: str) -> Any:
     return origin.attribute(name) if isinstance(origin, Ref) else getattr(step, name)
 
 
+def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A named tuple keeps its class."""
+    return getattr(type(model), "_make", tuple)(items)
+
+
 def traced_algorithm(
     origin: Ref, values: tuple[Any, ...], count_of: Callable[[Any, str], int]
 ) -> tuple[Map | Fold, tuple[Any, ...]]:
@@ -51,9 +57,10 @@ def traced_algorithm(
     def given(argument: Ref) -> Any:
         if type(argument.value) is Arg:
             return substituted(argument.value, values)
-        if type(argument.value) is tuple and argument_form(argument.value) is not True:
+        if isinstance(argument.value, tuple) and argument_form(argument.value) is not True:
             pairs = zip(argument.value, opened(argument), strict=True)
-            return substituted(tuple(it if type(it) is Arg else ref for it, ref in pairs), values)
+            items = [it if type(it) is Arg else ref for it, ref in pairs]
+            return substituted(_like(argument.value, items), values)
         return argument
 
     def init_of(item: Any) -> Any:
@@ -77,11 +84,11 @@ def traced_algorithm(
     if isinstance(step, Fold):
         init = optional("init")
         if init is not None:
-            init = tuple(map(init_of, init)) if isinstance(init, tuple) else init_of(init)
+            init = _like(init, map(init_of, init)) if isinstance(init, tuple) else init_of(init)
         spelled, segments = origin.attribute("segments.arguments"), [*step.segments.arguments]
         for name, k in step.segments.choice.positions:
             segments[k] = whole(given(spelled.item(k)))
-            if name == "length":
-                segments[k] = count_of(segments[k], f"{step.name}: length")
+            if name in COUNTS:
+                segments[k] = count_of(segments[k], f"{step.name}: {name}")
         arguments |= {"init": init, "segments": Segments(step.segments.choice, tuple(segments))}
     return traced_step(origin, **arguments), columns

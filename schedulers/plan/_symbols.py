@@ -12,9 +12,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from senders._internal import StandIn, View, spell
-
-from ..compiler._internal import is_named_tuple
+from senders._internal import StandIn, View, is_named_tuple, spell
 
 if TYPE_CHECKING:
     from ._script import Script
@@ -43,6 +41,12 @@ class Ref(StandIn):
     def guard_type(self) -> type:
         self.script.guard("type({}) is {}", self, kind := type(self.value))
         return kind
+
+    def integers(self, function: Callable[[Any], tuple[int, ...]]) -> tuple[int, ...]:
+        return computed(function, self)
+
+    def through(self, function: Callable[[Any], Any]) -> Ref:
+        return self.script.follow("{}({})", function, self)
 
     def is_same(self, other: Any) -> bool:
         return self is other or self.script.decide("{} is {}", self, other)

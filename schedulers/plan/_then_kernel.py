@@ -9,6 +9,7 @@ import numpy as np
 
 from senders import CompileError, Values
 from senders._internal import Call, View, function_form, name_of
+from senders.algorithms._internal import joint_shape
 
 from ..compiler._internal import (
     BOOL,
@@ -37,9 +38,10 @@ from ..compiler._internal import (
 )
 from ._commands import Launch
 from ._kernels import Kernel, kernel_for
-from ._map_kernel import APPLY, INDEX, declare_no_inputs, map_kernel, own_row, store_result
+from ._map_kernel import APPLY, declare_no_inputs, map_kernel
 from ._memory import Deferred, PendingArray, PendingNumber, new_array
 from ._readers import Arguments
+from ._rows import INDEX, own_row, store_result
 from ._script import Script
 from ._steps import argument_of
 from ._symbols import Ref, greatest, value_of
@@ -126,17 +128,9 @@ def plan_thens(
 
 
 def _broadcast(views: Sequence[View]) -> tuple[int, ...]:
-    """`np.broadcast_shapes`, for extents that may be symbols."""
-    shape: list[int] = []
-    for axis in range(-max(it.ndim for it in views), 0):
-        joint, *others = (it.shape[axis] for it in views if it.ndim >= -axis)
-        for extent in others:
-            if extent != joint and extent != 1:
-                if joint != 1:
-                    np.broadcast_shapes(*(example_of(it.shape) for it in views))  # raises
-                joint = extent
-        shape.append(joint)
-    return tuple(shape)
+    shapes = [it.shape for it in views]
+    found = joint_shape(shapes)
+    return np.broadcast_shapes(*map(example_of, shapes)) if found is None else found  # It raises.
 
 
 def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tuple[int, ...]:

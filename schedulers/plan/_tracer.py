@@ -16,12 +16,13 @@ from senders import get_scheduler, get_stop_token
 from senders._internal import Bulk, ContinuesOn, Enqueue, Enter, Just, ReadEnv, Step, Then
 from senders.algorithms._internal import Fold, Map
 
+from ._chains import Planned
 from ._commands import Command, Launch, Start
-from ._endings import CallsHost, EndOfRegion, NeverReturns
-from ._fusion import Planned, plan_algorithm
+from ._endings import CallsHost, EndOfRegion, NeedsLength, NeverReturns
+from ._fusion import may_follow_shortened, plan_algorithm
 from ._host_reads import HostReads
 from ._map_kernel import plan_bulk
-from ._memory import Deferred, PendingArray
+from ._memory import Deferred, PendingArray, has_unknown_length
 from ._script import Script
 from ._steps import traced_algorithm, traced_step
 from ._symbols import Ref, value_of
@@ -138,8 +139,9 @@ class Tracer:
             raise EndOfRegion(step)
 
     def require_usable(self, step: Step, values: tuple[Any, ...]) -> None:
-        if not self.is_here or any(type(value_of(it)) is Deferred for it in values):
-            raise EndOfRegion(step)
+        self.require_here(step)
+        if any(type(value_of(it)) is Deferred for it in values):
+            raise NeedsLength(step) if has_unknown_length(values) else EndOfRegion(step)
 
 
 def _is_then(pair: tuple[Ref, Ref]) -> bool:
@@ -160,10 +162,15 @@ def _bulk(tracer: Tracer, step: Ref, env: Ref) -> None:
 
 
 def _algorithm(tracer: Tracer, origin: Ref, env: Ref) -> None:
-    tracer.require_usable(origin.value, tracer.values)
+    before, values = tracer.fusable, tracer.values
+    if before and before.unshortened and may_follow_shortened(origin.value):
+        values = before.unshortened
+    tracer.require_usable(origin.value, values)
     count_of = functools.partial(tracer.reads.count_of, origin.value)
-    step, columns = traced_algorithm(origin, tracer.values, count_of)
-    planned, replaces = plan_algorithm(tracer.script, step, columns, tracer.fusable)
+    step, columns = traced_algorithm(origin, values, count_of)
+    planned, replaces = plan_algorithm(tracer.script, step, columns, before)
+    if not replaces:
+        tracer.require_usable(origin.value, tracer.values)
     start = len(tracer.commands)
     try:
         for launch in planned.launches:
@@ -171,8 +178,8 @@ def _algorithm(tracer: Tracer, origin: Ref, env: Ref) -> None:
     except Exception:
         del tracer.commands[start:]
         raise
-    if replaces:
-        del tracer.commands[start - 1]
+    if before and replaces:
+        del tracer.commands[start - len(before.launches) : start]
     tracer.values, tracer.fusable = planned.values, planned
 
 

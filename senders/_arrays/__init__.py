@@ -19,7 +19,7 @@ from ._meanings import (
 from ._numpy import NUMPY
 from ._protocols import ForeignView
 from ._streams import CurrentStreams, current_streams, gpus_in_use
-from ._torch import TORCH
+from ._torch import TORCH, as_dtype
 from ._torch_modes import run_in_torch_modes, torch_modes
 from ._view import DType, StandIn, View, category_of, on_host, packed_strides
 
@@ -44,6 +44,7 @@ __all__ = [
     "View",
     "adapter_for",
     "are_aligned",
+    "as_dtype",
     "category_of",
     "converted",
     "current_streams",

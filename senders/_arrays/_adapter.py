@@ -56,6 +56,10 @@ class Adapter(ABC):
         """A new host array, as this library's."""
         return host
 
+    def finished_copy(self, array: Any) -> Any:
+        """A copy in C order, which any stream may use at once."""
+        return array.copy()
+
     def write_marker(self) -> Callable[[Any], object] | None:
         """What to call on an array before it is written, if the library keeps count of that."""
         return None

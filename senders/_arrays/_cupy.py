@@ -25,6 +25,12 @@ class _CuPy(DeviceAdapter):
     def gpu_of(self, array: Any) -> int | None:
         return array.data.device_id  # type: ignore[no-any-return]
 
+    def finished_copy(self, array: Any) -> Any:
+        with array.device:
+            copy = array.copy()
+            self.current_stream(array.device.id).synchronize()
+        return copy
+
     def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
         new = self.array_type
 

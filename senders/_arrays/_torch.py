@@ -31,6 +31,14 @@ def _numpy_dtype(dtype: Any) -> DType:
     return found
 
 
+def as_dtype(candidate: Any) -> DType:
+    """`np.dtype`, which knows JAX's types, and also for one of torch's."""
+    if isinstance(candidate, getattr(sys.modules.get("torch"), "dtype", ())):
+        return _numpy_dtype(candidate)
+    found: DType = np.dtype(candidate)
+    return found
+
+
 def _require_unrecorded(torch: Any, tensor: Any) -> None:
     """torch cannot see a kernel of ours, so nothing may be following this tensor's operations."""
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -134,6 +142,13 @@ class _Torch(DeviceAdapter):
         if host.dtype.kind == "V":
             return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(host)
+
+    def finished_copy(self, tensor: Any) -> Any:
+        torch = sys.modules["torch"]
+        copy = tensor.clone(memory_format=torch.contiguous_format)
+        if tensor.is_cuda:
+            torch.cuda.current_stream(tensor.device).synchronize()
+        return copy
 
     def from_bfloat16(self, number: Any) -> Any:
         """A 0-d tensor for a NumPy number, or over the memory of a 0-d CuPy array."""

@@ -28,6 +28,18 @@ class StandIn:
         """What `view_of` gives for the value, or with `converts`, what `converted` does."""
         raise NotImplementedError
 
+    def guard_type(self) -> type:
+        """The value's type, which later runs must share."""
+        raise NotImplementedError
+
+    def integers(self, function: Callable[[Any], tuple[int, ...]]) -> tuple[int, ...]:
+        """What `function` returns for the value, on each run."""
+        raise NotImplementedError
+
+    def through(self, function: Callable[[Any], Any]) -> StandIn:
+        """Stands for what `function` returns for the value."""
+        raise NotImplementedError
+
 
 class View:
     """An array's type, layout and home. It keeps the array alive."""

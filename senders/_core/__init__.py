@@ -1,7 +1,7 @@
 """The protocol: senders, completions, environments, stop tokens and the operation loop."""
 
 from ._adaptor import adaptor, body_of, pipeable
-from ._annotations import name_of, require_accepts, result_of
+from ._annotations import first_annotation, is_named_tuple, name_of, require_accepts, result_of
 from ._boundary import connect_ours, guarded, place_before_users_adaptor
 from ._claims import Claims
 from ._clock import clock
@@ -161,6 +161,7 @@ __all__ = [
     "dump_with_source",
     "entry_at",
     "failure",
+    "first_annotation",
     "first_of",
     "flattened",
     "form_of",
@@ -180,6 +181,7 @@ __all__ = [
     "get_waiter",
     "guarded",
     "interruptible",
+    "is_named_tuple",
     "load_with_source",
     "missing_from_module",
     "name_of",

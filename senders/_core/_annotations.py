@@ -83,6 +83,19 @@ def _family_of_class(kind: type) -> type | None:
     return next((family for family in _DISJOINT_FAMILIES if issubclass(kind, family)), None)
 
 
+def is_named_tuple(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def first_annotation(fn: Any) -> Any:
+    """That of a function's first parameter, or `Any`."""
+    try:
+        parameters = inspect.signature(fn).parameters
+    except Exception:  # It has no signature, or an annotation that cannot be evaluated.
+        return Any
+    return next((_resolved(it.annotation, fn) for it in parameters.values()), Any)
+
+
 def _resolved(annotation: Any, fn: Any) -> Any:
     if annotation is inspect.Signature.empty:
         return Any

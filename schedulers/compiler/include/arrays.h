@@ -2,13 +2,14 @@
 #pragma once
 #include "ufuncs.h"
 
-// Strides are in bytes. The element's type is named at each load and store.
-template <int Rank> struct Array {
-    char* data;
+// Strides are in bytes. The element's type is named at each load and store. With integers for
+// addresses, it is a run of integers that needs no memory.
+template <int Rank, class Address = char*> struct Array {
+    Address data;
     i64 shape[Rank];
     i64 strides[Rank];
 };
-template <> struct Array<0> { char* data; };
+template <class Address> struct Array<0, Address> { Address data; };
 
 template <class T> INLINE T load(const char* at) {
     if constexpr (is_bool<T>) return *at != 0;
@@ -73,7 +74,7 @@ INLINE char* element_at(const Array<Rank>& array, [[maybe_unused]] bool is_packe
 }
 
 // The address of the element that is `row`-th in C order.
-template <int Rank> INLINE char* row_of(const Array<Rank>& array, i64 row) {
+template <int Rank, class Address> INLINE Address row_of(const Array<Rank, Address>& array, i64 row) {
     if constexpr (Rank == 0) {
         return array.data;
     } else {
@@ -81,7 +82,7 @@ template <int Rank> INLINE char* row_of(const Array<Rank>& array, i64 row) {
         for (int axis = 1; axis < Rank; ++axis)
             evenly_spaced &= array.strides[axis - 1] == array.strides[axis] * array.shape[axis];
         if (evenly_spaced) return array.data + row * array.strides[Rank - 1];
-        char* at = array.data;
+        Address at = array.data;
         for (int axis = Rank - 1; axis > 0; --axis) {
             at += u64(row) % array.shape[axis] * array.strides[axis];
             row = u64(row) / array.shape[axis];
@@ -91,10 +92,10 @@ template <int Rank> INLINE char* row_of(const Array<Rank>& array, i64 row) {
 }
 
 // `array`, broadcast against `other` as NumPy would.
-template <int Rank, int Other>
-INLINE auto broadcast(const Array<Rank>& array, const Array<Other>& other) {
+template <int Rank, int Other, class Address, class Any>
+INLINE auto broadcast(const Array<Rank, Address>& array, const Array<Other, Any>& other) {
     constexpr int rank = Rank > Other ? Rank : Other;
-    Array<rank> wide{array.data};
+    Array<rank, Address> wide{array.data};
     for (int axis = 0; axis < rank; ++axis) {
         const int mine = axis - (rank - Rank), theirs = axis - (rank - Other);
         if (mine >= 0 && array.shape[mine] != 1) {

@@ -20,9 +20,10 @@ struct Scratch {
     }
 };
 
+#if WANTED(prepare)
 // Checks the segments, finds each block's first one, and clears the states.
 extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant__ Program program) {
-    if (program.launch.is_skipped()) return;
+    if (__syncthreads_or(program.launch.is_skipped())) return;
     const Layout layout(program);
     const Scratch scratch(program.launch, layout);
 
@@ -37,13 +38,7 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
     }
     prepare_segments(program, layout);
 }
-
-// A barrier that also tells every thread whether all are still well.
-INLINE bool all_ok(Folder& folder) {
-    if constexpr (Program::may_fail) return folder.ok = __syncthreads_and(folder.ok);
-    __syncthreads();
-    return true;
-}
+#endif
 
 struct Block {
     Shared& shared;
@@ -120,6 +115,7 @@ struct Block {
     }
 };
 
+#if WANTED(fold)
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fold(const __grid_constant__ Program program) {
     __shared__ Shared shared;
     // Gathered segments are searched at once, so they must be known to be sound.
@@ -129,3 +125,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fold(const __grid_
     Block{shared, folder, layout, Scratch(program.launch, layout)}.run();
     folder.report();
 }
+#endif

@@ -13,11 +13,15 @@ enum Tag : u32 { UNSET, OPEN, CLOSED };
 struct State {
     volatile u64 words[WORDS];
 
-    INLINE void publish(const Row& row, Tag tag) {
+    INLINE void write(const Row& row, Tag tag) {
         const Words given = words_of(row);
-        if (lane() == 0)
 #pragma unroll
-            for (int k = 0; k < WORDS; ++k) words[k] = u64(tag) << 32 | given.at[k];
+        for (int k = 0; k < WORDS; ++k) words[k] = u64(tag) << 32 | given.at[k];
+    }
+
+    // For a whole warp that has the same row.
+    INLINE void publish(const Row& row, Tag tag) {
+        if (lane() == 0) write(row, tag);
     }
 
     INLINE Tag read(Row& row) const {

@@ -5,22 +5,40 @@
 INLINE i64 grid_thread() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 INLINE i64 grid_threads() { return i64(gridDim.x) * blockDim.x; }
 
+// A warp looks at 32 segments at a time, and goes across some of the lines of each that is empty.
+INLINE void fill_across_lines(Folder& folder, const Layout& layout) {
+    constexpr i64 PIECE = 256;
+    const i64 pieces = ceil_div(layout.lines, PIECE), items = pieces * layout.each;
+    const int lane = threadIdx.x % 32;
+    for (i64 first = grid_thread() - lane; first < items; first += grid_threads()) {
+        const bool is_empty = first + lane < items && needs_filling(folder.program, u64(first + lane) / pieces);
+        for (u32 pending = __ballot_sync(~0u, is_empty); pending; pending &= pending - 1) {
+            const u64 item = first + __ffs(pending) - 1;
+            const i64 begin = item % pieces * PIECE;
+            for (i64 line = begin + lane; line < least(begin + PIECE, layout.lines); line += 32)
+                fill_empty(folder, item / pieces, line);
+        }
+    }
+}
+
+// All threads of a warp call it together.
 INLINE void prepare_segments(const Program& program, const Layout& layout) {
     Folder folder{program};
     if constexpr (Program::counted) {
         constexpr int AT_ONCE = 8;
-        for (i64 first = grid_thread(); first <= layout.count; first += AT_ONCE * grid_threads()) {
+        for (i64 first = grid_thread(); first <= layout.each; first += AT_ONCE * grid_threads()) {
             u32 pending = 0;
 #pragma unroll
             for (int k = 0; k < AT_ONCE; ++k) {
                 const i64 segment = first + k * grid_threads();
-                pending |= u32(!is_plain_segment(program, least(segment, layout.count)) & (segment <= layout.count)) << k;
+                pending |= u32(!is_plain_segment(program, least(segment, layout.each)) & (segment <= layout.each)) << k;
             }
             for (; pending; pending &= pending - 1)
                 prepare_segment(folder, first + (__ffs(pending) - 1) * grid_threads());
         }
+        if constexpr (Program::has_axis && Program::fills_empty) fill_across_lines(folder, layout);
         if constexpr (Program::may_overlap)
-            for (i64 k = grid_thread(); k < layout.count; k += grid_threads()) Starts(program, k).clear();
+            for (i64 k = grid_thread(); k < layout.each; k += grid_threads()) Starts(program, k).clear();
         for (i64 k = grid_thread(); k < count_outside(layout); k += grid_threads())
             prepare_outside(folder, layout, k);
     }
@@ -34,6 +52,7 @@ template <bool Marks> INLINE void check_overlaps(const Program& program) {
     folder.report();
 }
 
+#if WANTED(mark_starts)
 extern "C" __global__ void __launch_bounds__(256) mark_starts(const __grid_constant__ Program program) {
     check_overlaps<true>(program);
 }
@@ -41,3 +60,4 @@ extern "C" __global__ void __launch_bounds__(256) mark_starts(const __grid_const
 extern "C" __global__ void __launch_bounds__(256) find_overlaps(const __grid_constant__ Program program) {
     check_overlaps<false>(program);
 }
+#endif

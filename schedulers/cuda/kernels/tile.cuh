@@ -14,11 +14,14 @@ constexpr int BATCH = LOADS / INPUT_WORDS >= ITEMS ? ITEMS
                       : LOADS / INPUT_WORDS >= 4   ? 4
                       : LOADS / INPUT_WORDS >= 2   ? 2 : 1;
 constexpr int UNROLL = Program::is_short ? ITEMS : 1;
+// Whether items need the numbers of their segments.
+constexpr bool NUMBERED = Program::gathered || Program::placed || (Program::counted && Program::init_varies);
 
 struct Shared {
     // A plane for each word of a row, padded after each thread's items against bank conflicts.
     u32 planes[WORDS][ITEMS > 1 ? TILE + THREADS : TILE];
     u32 heads[TILE / 32];
+    i64 segments[NUMBERED ? TILE / 32 + 1 : 1];  // of the item before each word of `heads`
     Words warp_rows[WARPS];
     bool warp_closed[WARPS];
 };
@@ -55,7 +58,9 @@ struct Tile {
     }
 
     INLINE i64 segment_at(int item) const {
-        return layout.first_boundary_from(begin + item + 1, first_boundary, last_boundary) - 1;
+        if constexpr (!NUMBERED) return 0;
+        const int word = u32(item) / 32;
+        return layout.segment_among(begin + word * 32, shared.heads[word], shared.segments[word], shared.segments[word + 1], item % 32);
     }
     INLINE i64 source(int item) const {
         return layout.source(begin + item, Program::gathered ? segment_at(item) : 0);
@@ -90,10 +95,11 @@ struct Tile {
 
     // Most tiles are whole, and of contiguous arrays. Their addresses differ only by constants.
     INLINE bool is_plain() const {
-        return Program::is_short && !Program::gathered && !Program::placed && size == TILE && folder.program.launch.is_packed;
+        return Program::is_short && !Program::gathered && !Program::placed && size == TILE && folder.program.launch.is_packed &&
+               layout.is_unbroken();
     }
     INLINE i64 plain_row(int k) const {
-        return layout.forwards(begin + striped(0)) + (Program::reverse ? -32 : 32) * k;
+        return layout.first + layout.unreversed(begin + striped(0)) + STEP * 32 * k;
     }
 
     template <bool Plain, int Batch> INLINE void load_items(const Program& program, int first) {
@@ -107,7 +113,8 @@ struct Tile {
         }
 #pragma unroll
         for (int k = 0; k < Batch; ++k) {
-            set(striped_slot(first + k), folder.read(near(striped(first + k)), inputs[k]));
+            const i64 row = Plain ? plain_row(first + k) : near(striped(first + k));
+            set(striped_slot(first + k), folder.read(row, inputs[k]));
             if constexpr (!Program::counted) {
                 const u32 word = __ballot_sync(ALL_LANES, flags >> k & 1);
                 if (lane() == 0) shared.heads[warp() * ITEMS + first + k] = word;
@@ -117,23 +124,33 @@ struct Tile {
 
     // Needs `shared.heads` cleared. Items past the end repeat the last, and are heads.
     INLINE void load() {
+        if constexpr (Program::gathered) {
+            find_segments();
+            __syncthreads();
+        }
         if (is_plain()) {
 #pragma unroll
             for (int first = 0; first < ITEMS; first += BATCH) load_items<true, BATCH>(folder.program.packed(), first);
         } else {
-            constexpr int FEW = BATCH < 4 ? BATCH : 4;
+            constexpr int MOST = Program::gathered && Program::is_short ? 8 : 4, FEW = BATCH < MOST ? BATCH : MOST;
 #pragma unroll 1
             for (int first = 0; first < ITEMS; first += FEW) load_items<false, FEW>(folder.program, first);
         }
-        if constexpr (Program::counted) {
-            for_each_boundary([&](i64, int item) {
-                if (item < size) atomicOr(&shared.heads[item / 32], 1u << item % 32);
-            });
+        if constexpr (Program::counted && !Program::gathered) find_segments();
+    }
+
+    INLINE void find_segments() {
+        for_each_boundary([&](i64, int item) {
+            if (item < size) atomicOr(&shared.heads[item / 32], 1u << item % 32);
+        });
+        if constexpr (NUMBERED) {
+            for (int word = threadIdx.x; word <= TILE / 32; word += THREADS)
+                shared.segments[word] = layout.first_boundary_from(begin + least(word * 32, size), first_boundary, last_boundary) - 1;
         }
     }
 
     INLINE Row initial(int item) {
-        return folder.initial(Program::init_varies ? layout.segment(segment_at(item)) : 0);
+        return folder.initial(Program::init_varies ? layout.origin(begin + item, segment_at(item)) : 0);
     }
 
     INLINE Row seeded(const Row& row, int item) {
@@ -206,8 +223,16 @@ struct Tile {
         if (is_plain()) {
             const Program packed = folder.program.packed();
 #pragma unroll
-            for (int k = 0; k < ITEMS; ++k)
-                if (folder.ok) folder.note(packed.write(plain_row(k), get(striped_slot(k)), folder.fault), plain_row(k));
+            for (int first = 0; first < ITEMS; first += BATCH) {
+                Program::Inputs inputs[BATCH] = {};
+#pragma unroll
+                for (int k = 0; k < BATCH && Program::rereads; ++k) inputs[k] = packed.fetch(plain_row(first + k));
+#pragma unroll
+                for (int k = 0; k < BATCH; ++k) {
+                    const i64 row = plain_row(first + k);
+                    if (folder.ok) folder.note(packed.write(row, inputs[k], get(striped_slot(first + k)), folder.fault), row);
+                }
+            }
             return;
         }
 #pragma unroll 1

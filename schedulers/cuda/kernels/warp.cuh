@@ -29,6 +29,13 @@ INLINE void agree(Folder& folder) {
     if constexpr (Program::may_fail) folder.ok = __all_sync(ALL_LANES, folder.ok);
 }
 
+// A barrier that also tells every thread whether all are still well.
+INLINE bool all_ok(Folder& folder) {
+    if constexpr (Program::may_fail) return folder.ok = __syncthreads_and(folder.ok);
+    __syncthreads();
+    return true;
+}
+
 // Each lane gets the fold from the nearest `closed` lane, which holds a segment's head, to itself.
 template <int Lanes = 32> INLINE Row scan_lanes(Folder& folder, Row row, u32 closed, i64 near) {
     const int reach = lane() - highest(closed << (31 - lane()) >> (31 - lane()) | 1);

@@ -7,6 +7,7 @@
 // Along a long segment, the roundings of 32-bit floats would add up. So a built-in operator carries
 // a `Total` of doubles, and a user's is applied pairwise where `Program::pairwise` says so.
 #pragma once
+#include "across.h"
 #include "disjoint.h"
 #include "pairwise.h"
 #include "team.h"
@@ -56,9 +57,13 @@ struct Chunks {
     }
 
     INLINE void prepare(i64 task, i64 tasks) {
-        const i64 segments = ceil_div(layout.count + 1, tasks), outside = ceil_div(count_outside(layout), tasks);
-        for (i64 k = task * segments; k < least((task + 1) * segments, layout.count + 1); ++k)
-            if (!is_plain_segment(program, k)) prepare_segment(folder, k);
+        const i64 segments = ceil_div(layout.each + 1, tasks), outside = ceil_div(count_outside(layout), tasks);
+        for (i64 k = task * segments; k < least((task + 1) * segments, layout.each + 1); ++k) {
+            if (is_plain_segment(program, k)) continue;
+            prepare_segment(folder, k);
+            if (Program::has_axis && needs_filling(program, k))
+                for (i64 line = 0; line < layout.lines; ++line) fill_empty(folder, k, line);
+        }
         for (i64 k = task * outside; k < least((task + 1) * outside, count_outside(layout)); ++k)
             prepare_outside(folder, layout, k);
     }
@@ -135,10 +140,11 @@ static void work(Member member) {
     const Program& program = *member.program;
     const i64 chunks = Chunks::count(program.launch);
     if constexpr (Program::counted) {
-        const i64 tasks = ceil_div(greatest(program.rows() / 8, program.count()) + 1, CHUNK);
+        const i64 tasks = ceil_div(greatest(program.launch.size / 8, program.count()) + 1, CHUNK);
         member.phase(tasks, [&](i64 task) { Chunks{program}.prepare(task, tasks); });
     }
     if constexpr (Program::may_overlap) check_overlaps(member);
+    if (Program::has_axis && program.launch.way == ACROSS_LINES) return fold_across(program, member);
     member.phase(chunks, [&](i64 number) { Chunks{program}.first_pass(number); });
     if constexpr (!Program::sequential) {
         member.phase(1, [&](i64) { Chunks{program}.find_carries(); });

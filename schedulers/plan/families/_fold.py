@@ -13,23 +13,26 @@ _LOADS = 16  # words that a thread has in flight
 _BLOCKS = 6  # on each multiprocessor
 
 
-class _Tiling(NamedTuple):
-    threads: int
-    items: int  # for each thread
-    words: int  # in a row
+class FoldTraits(NamedTuple):
+    """What tuning needs to know of a fold's program."""
 
+    row_bytes: int
+    input_bytes: int
+    rereads: bool  # whether it needs a row's inputs again to write its result
+    reduces: bool
+    has_out: bool
+    is_scattered: bool  # whether segments have places of their own, in the input or the output
+    is_plain: bool  # whether there are no segments to check or to look up
+    is_pairwise: bool
 
-def _tiling_of(kernel: Kernel) -> _Tiling:
-    """A tile is about 32 KiB of rows, whatever their width."""
-    words = -(-kernel.row_bytes // 4)
-    items = 1 << max(0, (_WORDS_A_THREAD // words).bit_length() - 1)
-    items = items if words < 16 else 1  # Padded, two such rows a thread would not fit.
-    return _Tiling(_THREADS if words <= 32 else 128 if words <= 64 else 64, items, words)
+    @property
+    def words(self) -> int:
+        return -(-self.row_bytes // 4)
 
 
 def preparing_grid(launch: Launch) -> Grid:
     """The grid of the first kernel, which checks the segments."""
-    blocks = greatest(launch.size // 8192, launch.segments // 2048) + 1
+    blocks = greatest(launch.size // 8192, launch.sizes.segments // 2048) + 1
     return Grid("prepare", least(blocks, 2048), 256)
 
 
@@ -38,27 +41,30 @@ class FoldFamily(Family):
     cuda_header = "fold.cuh"
     runs_when_empty = True  # It still has segments to check.
 
+    def __init__(self, traits: FoldTraits) -> None:
+        self.traits, words = traits, traits.words
+        # A tile is about 32 KiB of rows, whatever their width. Wide rows take fewer threads, since
+        # what a thread folds by itself is cheaper than what a warp folds together.
+        self.threads = _THREADS if words <= 8 else 128 if words <= 64 else 64
+        share = _WORDS_A_THREAD * _THREADS // self.threads
+        self.items = 1 << max(0, (share // words).bit_length() - 1) if words < 32 else 1
+
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         return size // CHUNK + 1
 
     def cpu_scratch(self, launch: Launch) -> int:
-        return (launch.size // CHUNK + 1) * (4 * launch.kernel.row_bytes + 40)
+        return (launch.size // CHUNK + 1) * (4 * self.traits.row_bytes + 40)
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
-        threads, items, words = _tiling_of(kernel)
         # Short code fits in few registers, which lets more blocks hide each other's waits.
-        blocks = _BLOCKS if kernel.is_short and words <= 2 else 2 if words <= 8 else 1
-        return {"THREADS": threads, "ITEMS": items, "LOADS": _LOADS, "BLOCKS": blocks}
+        words = self.traits.words
+        blocks = _BLOCKS if kernel.is_short and words <= 2 else 2 if words <= 16 else 1
+        return {"THREADS": self.threads, "ITEMS": self.items, "LOADS": _LOADS, "BLOCKS": blocks}
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
-        threads, items, _ = _tiling_of(launch.kernel)
-        blocks = (launch.size - 1) // (threads * items) + 1 if launch.size else 1
-        return preparing_grid(launch), Grid("fold", blocks, threads)
+        blocks = (launch.size - 1) // (self.threads * self.items) + 1 if launch.size else 1
+        return preparing_grid(launch), Grid("fold", blocks, self.threads)
 
     def cuda_scratch(self, launch: Launch) -> int:
-        threads, items, words = _tiling_of(launch.kernel)
         # A boundary and a state for each block, a state for each 32 of them, and room to round up.
-        return (launch.size // (threads * items) + 2) * (8 + 9 * words)
-
-
-FOLD = FoldFamily()
+        return (launch.size // (self.threads * self.items) + 2) * (8 + 9 * self.traits.words)

@@ -14,13 +14,12 @@ class CheckedForOverlaps(Family):
 
     runs_when_empty = True
 
-    def __init__(self, fold: Family, target: int) -> None:
-        """`target` is the position, among a launch's views, of one as long as the result."""
-        self._fold, self._target = fold, target
+    def __init__(self, fold: Family) -> None:
+        self._fold = fold
         self.cpu_header, self.cuda_header = fold.cpu_header, fold.cuda_header
 
     def _tree_bytes(self, launch: Launch) -> int:
-        return 8 * (launch.views[self._target].shape[0] // 63 + 12)
+        return 8 * (launch.sizes.room // 63 + 12)
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:
         return self._fold.cpu_tasks(kernel, size)
@@ -33,7 +32,7 @@ class CheckedForOverlaps(Family):
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         prepare, fold = self._fold.cuda_grids(launch)
-        blocks = least(launch.segments // _THREADS + 1, _MOST_BLOCKS)
+        blocks = least(launch.sizes.segments // _THREADS + 1, _MOST_BLOCKS)
         marks, finds = (Grid(it, blocks, _THREADS) for it in ("mark_starts", "find_overlaps"))
         return prepare, marks, finds, fold
 

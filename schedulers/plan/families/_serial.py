@@ -2,26 +2,32 @@
 
 from .._commands import Launch
 from .._kernels import Kernel
+from .._layouts import Layout, Way, layout_of
 from .._symbols import least
+from ._across import AxisFamily, lie_side_by_side
 from ._family import Grid
-from ._fold import FoldFamily, preparing_grid
+from ._fold import preparing_grid
 
 _THREADS = 64
 _MOST_BLOCKS = 1 << 16
 
 
-class _SerialFamily(FoldFamily):
+class SerialFamily(AxisFamily):
     cuda_header = "serial.cuh"
+
+    def cuda_layout(self, launch: Launch) -> Layout:
+        layout = layout_of(launch)
+        is_across = lie_side_by_side(launch, layout, self.traits)
+        return layout._replace(way=Way.ACROSS_LINES) if is_across else layout
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         return {"THREADS": _THREADS}
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
-        blocks = least((launch.segments or launch.size) // _THREADS + 1, _MOST_BLOCKS)
-        return preparing_grid(launch), Grid("serial", blocks, _THREADS)
+        sizes = launch.sizes
+        blocks = least((sizes.segments or sizes.rows) * sizes.lines // _THREADS + 1, _MOST_BLOCKS)
+        entry = "serial_across" if launch.layout.way is Way.ACROSS_LINES else "serial"
+        return preparing_grid(launch), Grid(entry, blocks, _THREADS)
 
     def cuda_scratch(self, launch: Launch) -> int:
         return 0
-
-
-SERIAL = _SerialFamily()

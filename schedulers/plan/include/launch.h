@@ -58,8 +58,8 @@ template <class T> INLINE T fresh(const T* word) { return __atomic_load_n(word, 
 INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->failed), fresh(&status->halted)}; }
 #endif
 
-// The host chooses among the first four. The others mark a copy of the program, where they are constants.
-enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ON_LINE, IN_PRIVATE };
+// The host chooses among the first five. The others mark a copy of the program, where they are constants.
+enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ACROSS_LINES, ON_LINE, IN_PRIVATE };
 
 struct Launch {
     Status* status;
@@ -68,6 +68,7 @@ struct Launch {
     char* scratch;
     u64 watched;  // the branches on which this kernel depends
     i64 size;
+    i64 width;  // how many neighbouring lines of a fold go together
     u32 id;
     u8 branch;
     bool ends_round;

@@ -3,6 +3,9 @@
 // The work is a run of *positions*, in the order of folding. Each maps to a row: backwards if the
 // scan is reversed, and through the segment's own beginning where segments are gathered.
 // Position 0 always begins a segment.
+//
+// Along an axis, the lines follow each other, and each has the same segments. Rows and segments are
+// then numbered through all lines. A program's copy for one line is a fold of that line alone.
 #pragma once
 #include "overlaps.h"
 
@@ -18,23 +21,36 @@ template <class To, class From> INLINE To carried_as(const From& from) {
 
 struct Layout {
     const Program& program;
-    i64 first = 0, positions, count;
+    i64 lines = program.lines();
+    i64 first = 0, span = program.rows(), each = program.count();  // of one line
+    i64 positions, count;
 
-    INLINE Layout(const Program& program) : program(program), positions(program.rows()), count(program.count()) {
+    INLINE Layout(const Program& program) : program(program) {
         if constexpr (Program::gathered) {
-            positions = program.offset(count);
-        } else if constexpr (Program::counted) {
+            span = program.offset(each);
+        } else if constexpr (Program::counted && !Program::is_whole) {
             // These may not be checked yet.
-            first = greatest(0LL, least(program.offset(0), positions));
-            positions = greatest(first, least(program.offset(count), positions)) - first;
+            first = greatest(0LL, least(program.offset(0), span));
+            span = greatest(first, least(program.offset(each), span)) - first;
         }
+        positions = lines * span;
+        count = lines * each;
+    }
+
+    INLINE bool has_one_line() const { return !Program::has_axis || lines == 1; }
+    INLINE i64 line_of(i64 segment) const { return has_one_line() || !each ? 0 : u64(segment) / each; }
+    // Whether neighbouring positions are always neighbouring rows, unless segments are gathered.
+    INLINE bool is_unbroken() const { return has_one_line() || span == program.rows(); }
+
+    // How many positions come before a segment, forwards.
+    INLINE i64 offset(i64 segment) const {
+        if constexpr (Program::is_whole) return segment * span;
+        const i64 line = line_of(segment);
+        return line * span + (program.offset(segment - line * each) - first);
     }
 
     // Where the k-th segment to be folded begins. `boundary(count)` is the end.
-    INLINE i64 boundary(i64 k) const {
-        if constexpr (Program::reverse) return positions - (program.offset(count - k) - first);
-        else return program.offset(k) - first;
-    }
+    INLINE i64 boundary(i64 k) const { return Program::reverse ? positions - offset(count - k) : offset(k); }
 
     // The first k in [low, high] whose boundary is not before `position`.
     INLINE i64 first_boundary_from(i64 position, i64 low, i64 high) const {
@@ -46,26 +62,43 @@ struct Layout {
         return low;
     }
 
+    // The segment of the j-th of 32 or fewer positions from `begin`, whose heads are these bits.
+    // `before` and `last` are the segments of the position before them all, and of their last.
+    INLINE i64 segment_among(i64 begin, u32 heads, i64 before, i64 last, int j) const {
+        if (last - before == count_bits(heads)) return before + count_bits(heads << (31 - j));
+        return first_boundary_from(begin + j + 1, before + 1, last + 1) - 1;  // Some are empty.
+    }
+
     // Where segments are not counted: whether one begins at `position`.
     INLINE bool is_head(i64 position) const {
         const i64 later = Program::reverse ? positions - position : position;
         const bool breaks = program.breaks(position ? later - 1 : 0, position ? later : 0);
-        return breaks | !position;
+        return breaks | !(has_one_line() ? position : u64(position) % span);
     }
 
     INLINE i64 segment(i64 k) const { return Program::reverse ? count - 1 - k : k; }
+    // What `initial` takes for the k-th segment, which begins at `position`.
+    INLINE i64 origin(i64 position, i64 k) const { return Program::counted ? segment(k) : forwards(position); }
+
+    INLINE i64 unreversed(i64 position) const { return Program::reverse ? positions - 1 - position : position; }
     INLINE i64 forwards(i64 position) const {
-        return first + (Program::reverse ? positions - 1 - position : position);
+        const i64 at = unreversed(position);
+        if (Program::gathered || Program::is_whole || !Program::counted || is_unbroken()) return first + at;
+        return first + at + u64(at) / span * (program.rows() - span);
     }
     INLINE i64 source(i64 position, i64 k) const {
         if constexpr (!Program::gathered) return forwards(position);
-        else return program.begin(segment(k)) + (forwards(position) - program.offset(segment(k)));
+        const i64 line = line_of(segment(k));
+        return line * program.rows() + program.begin(segment(k) - line * each) + (unreversed(position) - offset(segment(k)));
     }
     INLINE i64 target(i64 position, i64 k) const {
         if constexpr (!Program::placed) return source(position, k);
-        else return program.place(segment(k)) + (forwards(position) - program.offset(segment(k)));
+        const i64 line = line_of(segment(k));
+        return line * program.room() + program.place(segment(k) - line * each) + (unreversed(position) - offset(segment(k)));
     }
 };
+
+constexpr i64 STEP = Program::reverse ? -1 : 1;  // from a row to the next, within a segment
 
 // Calls the program's functions until one fails. From then on it calls none, so nothing that a
 // failure left undefined reaches the operator.
@@ -101,13 +134,16 @@ struct Folder {
         if (ok) note(program.initial(segment, made, fault), segment);
         return made;
     }
+    INLINE void write(i64 row, const Program::Inputs& inputs, const Row& total) {
+        if (ok) note(program.write(row, inputs, total, fault), row);
+    }
     INLINE void write(i64 row, const Row& total) {
-        if (ok) note(program.write(row, total, fault), row);
+        write(row, Program::rereads && !Program::placed ? program.fetch(row) : Program::Inputs{}, total);
     }
 
     // The row with which segment k starts: `init`, or else its first, which `begin` moves past.
     template <bool Writes> INLINE Row start(const Layout& layout, i64 k, i64& begin) {
-        if (Program::has_init) return initial(layout.segment(k));
+        if (Program::has_init) return initial(layout.origin(begin, k));
         const Row first = read(layout.source(begin, k));
         if (Writes) write(layout.target(begin, k), first);
         ++begin;
@@ -122,25 +158,33 @@ struct Folder {
 
     // Folds later positions of segment k on to `total`.
     template <bool Writes, class T> INLINE T extend(const Layout& layout, i64 k, i64 begin, i64 end, T total) {
-        for (i64 position = begin; position < end && ok; ++position) {
-            const i64 row = layout.source(position, k);
+        if (begin >= end) return total;
+        const i64 source = layout.source(begin, k), target = layout.target(begin, k);
+        for (i64 done = 0; done < end - begin && ok; ++done) {
+            const i64 row = source + STEP * done;
             const T next = combine(total, carried_as<T>(read(row)), row);
-            if (Writes) write(layout.target(position, k), carried_as<Row>(Program::exclusive ? total : next));
+            if (Writes) write(target + STEP * done, carried_as<Row>(Program::exclusive ? total : next));
             total = next;
         }
         return total;
     }
 };
 
-// Item `k` of the work that comes before the fold: checking segment k, and giving it its result
-// if it is an empty one of a reduction.
+// Whether a line's segment k is an empty one of a reduction, which `fill_empty` gives its result.
+INLINE bool needs_filling(const Program& program, i64 k) {
+    return Program::fills_empty && k < program.count() && program.offset(k) == program.offset(k + 1);
+}
+
+INLINE void fill_empty(Folder& folder, i64 k, i64 line) {
+    const i64 segment = line * folder.program.count() + k;
+    folder.write(segment, folder.initial(segment));
+}
+
+// Item `k` of the work that comes before the fold. With one line, it fills an empty segment too.
 INLINE void prepare_segment(Folder& folder, i64 k) {
     const Program& program = folder.program;
     if (folder.ok) folder.note(program.check(k, folder.fault), k);
-    if constexpr (Program::reduces) {
-        if (k < program.count() && program.offset(k) == program.offset(k + 1))
-            folder.write(k, folder.initial(k));
-    }
+    if (!Program::has_axis && needs_filling(program, k)) fill_empty(folder, k, 0);
 }
 
 // Item `k` of each of the two passes that follow `Starts::clear`, where segments could write the same rows.
@@ -159,17 +203,24 @@ INLINE char* scratch_of(const Program& program) { return program.launch.scratch 
 INLINE bool is_plain_segment(const Program& program, i64 k) {
     if constexpr (Program::gathered || Program::placed) return false;
     const i64 begin = program.offset(k), end = program.offset(least(k + 1, program.count()));
-    return (begin >= 0) & (end <= program.rows()) & (Program::reduces ? begin < end : begin <= end);
+    return (begin >= 0) & (end <= program.rows()) & (Program::fills_empty ? begin < end : begin <= end);
 }
 
 // Rows in no segment still go through any fused transform, and into a scan's new columns.
 INLINE i64 count_outside(const Layout& layout) {
-    if constexpr (Program::gathered) return Program::passes_through ? layout.program.rows() : 0;
-    return layout.program.rows() - layout.positions;
+    if constexpr (Program::gathered) return Program::passes_through ? layout.lines * layout.program.rows() : 0;
+    return layout.lines * layout.program.rows() - layout.positions;
 }
 
 INLINE void prepare_outside(Folder& folder, const Layout& layout, i64 k) {
-    const i64 row = Program::gathered || k < layout.first ? k : k + layout.positions;
+    i64 line = 0, row = k;
+    if (!layout.has_one_line()) {
+        const i64 outside = layout.program.rows() - (Program::gathered ? 0 : layout.span);
+        const bool is_across = layout.program.launch.way == ACROSS_LINES;
+        line = is_across ? u64(k) % layout.lines : u64(k) / outside;
+        row = is_across ? u64(k) / layout.lines : u64(k) % outside;
+    }
+    row += line * layout.program.rows() + (Program::gathered || row < layout.first ? 0 : layout.span);
     const Row unchanged = folder.read(row);
     if constexpr (Program::passes_through) folder.write(row, unchanged);
 }

@@ -1,4 +1,4 @@
-"""A large launch takes several indices in a thread, and proves them all at once. Nothing shows it."""
+"""A large launch takes several indices in a thread, and proves them all at once."""
 
 import numpy as np
 import pytest

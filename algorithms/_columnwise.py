@@ -1,0 +1,119 @@
+"""`astype` and `with_index`: maps that need no function."""
+
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from senders._internal import (
+    ANY_VALUES,
+    VALUE,
+    Completion,
+    DType,
+    Env,
+    Form,
+    Inferred,
+    Outcome,
+    TypeChecker,
+    form_of,
+    frozen_step,
+    spell,
+)
+
+from ._columns import MAX_COLUMNS, broadcast_array, columns_of, split_values
+from ._map import Map, MapCall
+from ._mistakes import algorithm
+from ._promotion import dtypes_for, named_dtypes
+from ._shapes import as_axis, axis_in, home_among
+from ._virtual import Counter, positions_in
+
+
+class Columnwise(Map):
+    added = 0  # columns
+
+    def bind(self, values: tuple[Any, ...]) -> MapCall:
+        return MapCall(*columns_of(self.name, split_values(self.name, values, ())))
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        values = ANY_VALUES
+        if before.counted:
+            widths = (len(split_values(self.name, it, ())) for it in before.values)
+            values = frozenset((Any,) * (width + self.added) for width in widths)
+        return before._replace(values=values, samples=None).may_raise()
+
+
+@frozen_step
+class AsType(Columnwise):
+    name = "astype"
+    dtype: DType | tuple[DType, ...]
+
+    def _form(self) -> Form:
+        return form_of(type(self), self.dtype)
+
+    def bind(self, values: tuple[Any, ...]) -> MapCall:
+        call = super().bind(values)
+        dtypes_for(self.name, self.dtype, len(call.columns))
+        return call
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        columns, shape, *_ = self.bind(completion.values)
+        pairs = zip(columns, dtypes_for(self.name, self.dtype, len(columns)), strict=True)
+        with np.errstate(all="ignore"):  # Kernels do not warn either.
+            made = [broadcast_array(it, shape, self.name).astype(dtype, "C") for it, dtype in pairs]
+        library = home_among(columns, shape).library
+        return Completion(VALUE, tuple(map(library.from_host, made)), completion.place)
+
+    def __repr__(self) -> str:
+        names = map(str, self.dtype) if isinstance(self.dtype, tuple) else None
+        return f"astype({self.dtype if names is None else spell(tuple(names))})"
+
+
+@frozen_step
+class WithIndex(Columnwise):
+    name = "with_index"
+    added = 1
+    axis: int | None = None
+
+    def _form(self) -> Form:
+        return form_of(type(self), self.axis)
+
+    def bind(self, values: tuple[Any, ...]) -> MapCall:
+        call = super().bind(values)
+        if len(call.columns) == MAX_COLUMNS:
+            raise ValueError(f"{self.name} would make more than {MAX_COLUMNS} columns")
+        self.positions(call.shape)
+        return call
+
+    def positions(self, shape: tuple[int, ...]) -> Counter:
+        axis = None if self.axis is None else axis_in(shape, self.axis, self.name)
+        return positions_in(shape, axis)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        columns, shape, *_ = self.bind(completion.values)
+        for column in columns:
+            broadcast_array(column, shape, self.name)  # It refuses a device array.
+        index = home_among(columns, shape).library.from_host(self.positions(shape).built())
+        return Completion(VALUE, (*completion.values, index), completion.place)
+
+
+@algorithm
+def astype(dtype: Any) -> AsType:
+    """Send every column cast to `dtype`, or for a tuple, each to its own type.
+
+    A type may be NumPy's, torch's or JAX's.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just([1.5, 2.5]) | astype(np.int32))
+    (array([1, 2], dtype=int32),)
+    """
+    return AsType(named_dtypes("astype", dtype))
+
+
+@algorithm
+def with_index(axis: SupportsIndex | None = None) -> WithIndex:
+    """Send the columns, and after them each element's position along `axis`, or in C order.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just(np.array([5, 7])) | with_index())
+    (array([5, 7]), array([0, 1]))
+    """
+    return WithIndex(None if axis is None else as_axis(axis, "with_index"))

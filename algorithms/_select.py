@@ -1,0 +1,87 @@
+"""`select`: keep the rows for which a predicate holds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from senders._internal import (
+    ANY_VALUES,
+    VALUE,
+    Completion,
+    Env,
+    Form,
+    Inferred,
+    Outcome,
+    TypeChecker,
+    form_of,
+    frozen_step,
+    function_form,
+    interruptible,
+)
+
+from ._columns import broadcast_array, columns_of, rows_of, split_values
+from ._map import FunctionMap, MapCall
+from ._mistakes import algorithm
+from ._promotion import kind_of_number
+from ._shapes import home_among
+from ._slowness import warn_if_slow
+
+
+@frozen_step
+class Select(FunctionMap):
+    name = "select"
+
+    def _form(self) -> Form:
+        return form_of(type(self), function_form(self.fn))
+
+    def bind(self, values: tuple[Any, ...]) -> MapCall:
+        columns, shape = columns_of(self.name, split_values(self.name, values, ()))
+        if len(shape) != 1:
+            raise ValueError(
+                f"select takes 1-D columns, not columns of shape {shape}; flatten them first"
+            )
+        return MapCall(columns, shape)
+
+    def receive(self, completion: Completion, env: Env) -> Outcome:
+        call = self.bind(completion.values)
+        warn_if_slow(self, call.rows, completion.place, env)
+        kept = self._kept(call)
+        made = [broadcast_array(it, call.shape, self.name)[kept] for it in call.columns]
+        library = home_among(call.columns, call.shape).library
+        return Completion(VALUE, tuple(map(library.from_host, made)), completion.place)
+
+    @interruptible
+    def _kept(self, call: MapCall) -> NDArray[np.bool_]:
+        kept = np.empty(call.shape, bool)
+        for position, row in enumerate(rows_of(call.columns, call.shape, self.name)):
+            answer = self.fn(*row)
+            if isinstance(answer, tuple):
+                raise self.not_one_answer()
+            kind_of_number(answer, self.result_name)
+            kept[position] = bool(answer)
+        return kept
+
+    def not_one_answer(self) -> TypeError:
+        return TypeError(f"{self.result_name} must be true or false, not a tuple")
+
+    def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
+        self._require_accepts_rows(before)
+        values = frozenset((Any,) * len(it) for it in before.values)
+        return before._replace(
+            values=values if before.counted else ANY_VALUES, samples=None
+        ).may_raise()
+
+
+@algorithm
+def select(predicate: Callable[..., Any]) -> Select:
+    """Send the rows of 1-D columns for which `predicate(*row)` is true, in order.
+
+    On a stream, the host waits once to learn how many there are.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just([3, 1, 4, 1]) | select(lambda x: x > 1))
+    (array([3, 4]),)
+    """
+    return Select(predicate)

@@ -1,0 +1,202 @@
+"""Programs whose results are fewer than their rows: `select`, and a reduction by keys or flags.
+
+Each is a scan of whole lines. A row's first number is its *rank*: twice the number of results that
+have begun so far, and one more if the row ends one. Such a row stores that result.
+"""
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from senders._internal import DType
+from senders.algorithms._internal import Accumulator, Select
+
+from ..compiler._internal import (
+    BOOL,
+    INT,
+    Aggregate,
+    Number,
+    NumberType,
+    Unreachable,
+    any_of,
+    cast,
+    computed,
+    define_method,
+    holds,
+    ir,
+    literal,
+    operation,
+    opposite,
+    select,
+    truth,
+)
+from ._fold_program import FoldProgram
+from ._rows import (
+    FETCH,
+    INDEX,
+    Inputs,
+    Item,
+    as_given,
+    as_stored,
+    element_of,
+    numbers_of,
+    store_result,
+)
+
+
+class _Compaction(FoldProgram):
+    """Its first output is the number of results."""
+
+    @property
+    def _rank_type(self) -> NumberType:
+        return NumberType(np.dtype(np.uint64 if self.options.is_long else np.uint32))
+
+    def _on_rank(self, name: str, rank: Number, other: Number | int) -> Number:
+        kind = self._rank_type
+        return computed(
+            name, kind, rank, cast(literal(other), kind) if isinstance(other, int) else other
+        )
+
+    def _rank(self, begins: Number, ends: Number) -> Number:
+        twice = self._on_rank("multiply", cast(begins, self._rank_type), 2)
+        return self._on_rank("add", twice, cast(ends, self._rank_type))
+
+    def _joined_ranks(self, left: Number, right: Number) -> Number:
+        return self._on_rank("add", self._on_rank("bitwise_and", left, -2), right)
+
+    def _position(self) -> Number:
+        """That of the kernel's index, within its line."""
+        if not self.options.has_axis:
+            return INDEX
+        rest = operation("rest", INT, INDEX, self.segments.sizes.rows)
+        is_first = holds("less", INDEX, self.segments.sizes.rows)
+        return self.program.code.temporary(INT, select(is_first, INDEX, rest))
+
+    def _is_last(self, position: Number) -> ir.Expression:
+        return holds("equal", operation("plus", INT, position, 1), self.segments.sizes.rows)
+
+    def is_whole(self) -> bool:
+        return True
+
+    def has_init(self) -> bool:
+        return False
+
+    def write(self, row: Sequence[Number]) -> tuple[DType | int, ...]:
+        code, position = self.program.code, self._position()
+        count = code.materialize(cast(self._on_rank("right_shift", row[0], 1), INT))
+        with code.inside(code.when(self._is_last(position))):
+            store_result(self.program, self.program.struct.output("count"), count, place=literal(0))
+        with code.inside(code.when(truth(self._on_rank("bitwise_and", row[0], 1)))):
+            line = operation("minus", INT, INDEX, position)
+            index = code.temporary(
+                INT, operation("plus", INT, line, operation("minus", INT, count, 1))
+            )
+            return self.send(self._result(row[1:]), index)
+
+    def _result(self, row: Sequence[Number]) -> Sequence[Item]:
+        raise NotImplementedError
+
+
+class SelectProgram(_Compaction):
+    """Its `op` is the predicate."""
+
+    def find_accumulators(self) -> Sequence[Accumulator]:
+        return ()
+
+    def stored_types(self) -> Sequence[DType]:
+        return self.options.dtypes
+
+    def kinds_of_row(self) -> list[NumberType]:
+        return [self._rank_type]
+
+    def kinds_of_total(self, sequential: bool) -> list[NumberType]:
+        return self.kinds
+
+    def is_sequential(self) -> bool:
+        return False
+
+    def read(self) -> Sequence[Number]:
+        program, step = self.program, Select(self.function)
+        row = [as_given(program, it) for it in self.given_row()]
+        program.sites.step = len(self.before)
+        answer = program.arguments.resolve(program.call(self.op, row, {}))
+        if isinstance(answer, Aggregate) and answer.is_sequence:
+            raise step.not_one_answer()
+        is_kept = program.code.materialize(truth(numbers_of(program, answer, step.result_name)[0]))
+        return [self._rank(is_kept, is_kept)]
+
+    def combined(self, left: Sequence[Number], right: Sequence[Number]) -> Sequence[Number]:
+        return [self._joined_ranks(left[0], right[0])]
+
+    def _result(self, row: Sequence[Number]) -> Sequence[Item]:
+        return [Item(as_stored(self.program, it.number)) for it in self.given_row()]
+
+
+class RunsProgram(_Compaction):
+    """After its rank, a row has the total of its run so far, and that run's first row of others."""
+
+    def define_fetch(self) -> Inputs:
+        program = self.program
+        inputs = Inputs(program, self.operands["column"], [self._rank_type])
+        with define_method(program, FETCH, None):
+            position = self._position()
+            is_first, is_last = holds("equal", position, 0), self._is_last(position)
+            earlier, later = (
+                program.code.temporary(INT, select(is_edge, INDEX, operation(name, INT, INDEX, 1)))
+                for is_edge, name in ((is_first, "minus"), (is_last, "plus"))
+            )
+            begins = Number(BOOL, any_of(is_first, self.segments.breaks(earlier, INDEX)))
+            ends = Number(BOOL, any_of(is_last, self.segments.breaks(INDEX, later)))
+            inputs.fetch(self._rank(begins, ends))
+        return inputs
+
+    def kinds_of_row(self) -> list[NumberType]:
+        return [self._rank_type, *self.folded, *map(NumberType, self.options.others)]
+
+    def kinds_of_total(self, sequential: bool) -> list[NumberType]:
+        wide = super().kinds_of_total(sequential)
+        return [self._rank_type, *wide, *self.kinds[1 + self.width :]]
+
+    def stored_types(self) -> Sequence[DType]:
+        return [*super().stored_types(), *self.options.others]
+
+    def _begins_a_run(self, rank: Number) -> ir.Expression:
+        return holds("greater", rank, 1)
+
+    def _unless(
+        self, condition: ir.Expression, kept: Sequence[Number], left: Sequence[Number] | None
+    ) -> list[Number]:
+        """`kept` where the condition holds. Otherwise `left`, or `init`, is folded in before it."""
+        code = self.program.code
+        kinds = [it.kind for it in kept]
+        results = [code.variable(it, "total") for it in kinds]
+        for result, number in zip(results, kept, strict=True):
+            code.assign(result, number)
+        with code.inside(code.branch(condition)[1]), contextlib.suppress(Unreachable):
+            if left is None:
+                left = self.in_types([element_of(self.program, it) for it in self.inits], kinds)
+            for result, number in zip(
+                results, self.in_types(self.applied(left, kept), kinds), strict=True
+            ):
+                code.assign(result, number)
+        return list(map(Number, kinds, results))
+
+    def read(self) -> Sequence[Number]:
+        row, (rank,) = self.given_row(), self.inputs.extra
+        totals = self.gathered(row)
+        if self.inits:
+            totals = self._unless(opposite(self._begins_a_run(rank)), totals, None)
+        return [rank, *totals, *(as_stored(self.program, it.number) for it in row[self.width :])]
+
+    def combined(self, left: Sequence[Number], right: Sequence[Number]) -> Sequence[Number]:
+        begins, end = self._begins_a_run(right[0]), 1 + self.width
+        pairs = zip(left[end:], right[end:], strict=True)
+        return [
+            self._joined_ranks(left[0], right[0]),
+            *self._unless(begins, right[1:end], left[1:end]),
+            *(Number(theirs.kind, select(begins, ours, theirs)) for theirs, ours in pairs),
+        ]
+
+    def _result(self, row: Sequence[Number]) -> Sequence[Item]:
+        return self.stored(row)

@@ -1,0 +1,231 @@
+"""A row of the columns inside a kernel: loading it, taking it through maps, and storing it."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from senders import Values
+from senders._internal import DType, function_form
+from senders.algorithms._internal import AsType, FunctionMap, Map, WithIndex, dtypes_for
+
+from ..compiler._internal import (
+    BOOL,
+    INT,
+    Aggregate,
+    Array,
+    Number,
+    NumberType,
+    Program,
+    Value,
+    address_of,
+    all_of,
+    cast,
+    checked_cast,
+    describe,
+    ir,
+    literal,
+    number_of,
+    operation,
+    opposite,
+    row_of,
+    select,
+    store,
+    stride_of,
+)
+from ._steps import argument_of
+
+FETCH = "Inputs fetch(const i64 index, const bool prefetches = false)"
+IS_ON_LINE = ir.Variable("launch.is_on_line()", BOOL)
+
+
+def parameter(name: str) -> Number:
+    return Number(INT, ir.Variable(name, INT))
+
+
+INDEX = Number(INT, ir.Variable("index", INT), origin="index")
+
+
+class Item(NamedTuple):
+    number: Number
+    column: int | None = None  # set while it is one of the kernel's own columns, sent on as it is
+
+
+class ColumnDetails(NamedTuple):
+    results: tuple[DType | int, ...]  # each new column's type, or the column that is sent on
+    is_pure: bool  # whether its functions neither write nor print
+
+
+def declare_row(program: Program, name: str, kinds: Sequence[NumberType]) -> None:
+    fields = " ".join(f"{kind.cpp} c{k};" for k, kind in enumerate(kinds))
+    program.struct.declare(f"struct {name} {{ {fields} }};")
+
+
+def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
+    fields = [ir.Variable(f"{variable}.c{k}", kind) for k, kind in enumerate(kinds)]
+    return [Number(kind, it, origin=it.name) for it, kind in zip(fields, kinds, strict=True)]
+
+
+def row_node(name: str, row: Sequence[Number]) -> ir.Expression:
+    """The numbers as a struct that `declare_row` has declared."""
+    return operation("row", ir.HeaderType(name), *row)
+
+
+def own_row(
+    program: Program, array: Array, address: ir.Expression | None = None, index: Number = INDEX
+) -> ir.Expression:
+    """The address of the array's element at the kernel's index. `address` is for any layout."""
+    program.struct.rows[array] = None
+    kind = INT if array.slots & program.arguments.counters else ir.ADDRESS
+    anywhere = address or operation("row_of", kind, array, index)
+    if not program.struct.has_lines:
+        return anywhere
+    is_strided = program.struct.has_axis or array.slots & program.arguments.loose
+    step = stride_of(array, array.ndim - 1) if is_strided else array.element.dtype.itemsize
+    on_line = operation("plus", kind, address_of(array), operation("times", INT, index, step))
+    return select(IS_ON_LINE, on_line, anywhere)
+
+
+def element_of(program: Program, operand: Array | Number, index: Number = INDEX) -> Number:
+    if isinstance(operand, Number):
+        return operand
+    if operand.slots & program.arguments.counters:
+        found = own_row(program, operand, None, index) if operand.ndim else literal(0).node
+        return program.code.temporary(operand.element, found)
+    address = own_row(program, operand, None, index) if operand.ndim else row_of(operand, index)
+    return program.code.load(operand, address)
+
+
+class Inputs:
+    """What `fetch` loads of the columns. A number among them needs no load."""
+
+    def __init__(
+        self, program: Program, columns: Sequence[Array | Number], extra: Sequence[NumberType] = ()
+    ) -> None:
+        self._program = program
+        self._arrays = [it for it in columns if isinstance(it, Array)]
+        self.kinds = [*(NumberType(it.element.dtype) for it in self._arrays), *extra]
+        declare_row(program, "Inputs", self.kinds)
+        fields = iter(row_in("inputs", self.kinds))
+        self.row = [
+            Item(it if isinstance(it, Number) else next(fields), position)
+            for position, it in enumerate(columns)
+        ]
+        self.extra = list(fields)
+
+    def fetch(self, *extra: Number) -> None:
+        """Write the end of `FETCH`."""
+        row = [element_of(self._program, it) for it in self._arrays]
+        self._program.code.emit(ir.Return(row_node("Inputs", [*row, *extra])))
+
+
+def numbers_of(program: Program, result: Value, what: str) -> list[Number]:
+    """A function's result, as a row."""
+    result = program.arguments.resolve(result)
+    is_row = isinstance(result, Aggregate) and (result.is_sequence or result.make is Values)
+    row = (
+        [program.arguments.resolve(it) for it in result.items]
+        if is_row and isinstance(result, Aggregate)
+        else [result]
+    )
+    for item in row:
+        if not isinstance(item, Number) and not (isinstance(item, Array) and not item.ndim):
+            raise TypeError(f"{what} must be a number, or a tuple of numbers, not {describe(item)}")
+    return [number_of(program, item) for item in row]
+
+
+def functions_of(steps: Sequence[Map]) -> list[Any]:
+    return [argument_of(it, "fn") for it in steps if isinstance(it, FunctionMap)]
+
+
+def forms_of(steps: Sequence[Map]) -> tuple[Hashable, ...]:
+    return tuple(function_form(it.fn) if isinstance(it, FunctionMap) else it.form for it in steps)
+
+
+Stage = tuple[Map, Any]  # with its function, or the counter of a `with_index`
+
+
+def stages_of(steps: Sequence[Map], functions: Any, counters: Any) -> list[Stage]:
+    """Each step takes what it needs from one of the two iterators."""
+    return [
+        (
+            it,
+            None
+            if isinstance(it, AsType)
+            else next(counters if isinstance(it, WithIndex) else functions),
+        )
+        for it in steps
+    ]
+
+
+def transformed(
+    program: Program,
+    stages: Sequence[Stage],
+    row: Sequence[Item],
+    first: int = 0,
+    index: Number = INDEX,
+) -> Sequence[Item]:
+    """The row after each stage in turn. Each gets it as if from a column, as it would unfused."""
+    for program.sites.step, (step, given) in enumerate(stages, first):
+        row = [it._replace(number=as_given(program, it)) for it in row]
+        numbers = [it.number for it in row]
+        if isinstance(step, WithIndex):
+            row = [*row, Item(element_of(program, given, index))]
+        elif isinstance(step, AsType):
+            pairs = zip(numbers, dtypes_for(step.name, step.dtype, len(row)), strict=True)
+            row = [Item(cast(it, NumberType(dtype))) for it, dtype in pairs]
+        else:
+            assert isinstance(step, FunctionMap)
+            results = numbers_of(program, program.call(given, numbers, {}), step.result_name)
+            step.require_width(len(results), None)
+            row = list(map(Item, results))
+    return row
+
+
+def as_given(program: Program, item: Item) -> Number:
+    """As the next step gets it."""
+    return as_stored(program, item.number) if item.column is None else item.number
+
+
+def as_stored(program: Program, number: Number) -> Number:
+    return checked_cast(program, number, NumberType(number.kind.dtype))
+
+
+def store_row(
+    program: Program,
+    row: Sequence[Item],
+    outputs: Sequence[Array] = (),
+    index: Number = INDEX,
+    place: Number | None = None,
+) -> tuple[DType | int, ...]:
+    """Store the first items into `outputs`, and the others into new columns, at `place`."""
+    numbers = [number_of(program, program.code.snapshot(it.number)) for it in row]
+    for output, number in zip(outputs, numbers, strict=False):
+        store(program, output, number, own_row(program, output, None, index))
+    rest = list(zip(numbers, row, strict=True))[len(outputs) :]
+    for number in [as_stored(program, number) for number, it in rest if it.column is None]:
+        store_result(program, program.struct.output("column"), number, place=place)
+    return tuple(number.kind.dtype if it.column is None else it.column for number, it in rest)
+
+
+def store_result(
+    program: Program,
+    pointer: ir.Variable,
+    number: Number,
+    *,
+    is_single: bool = False,
+    place: Number | None = None,
+) -> None:
+    """Store it at the kernel's index, or for a single result, from the first index alone."""
+    if not is_single and place is None:
+        program.struct.columns[pointer] = number.kind.dtype.itemsize
+    wanted = all_of(pointer, opposite(INDEX)) if is_single else pointer
+    position = literal(0) if is_single else place or INDEX
+    address = ir.Operation("item_at", ir.ADDRESS, (pointer, position.node), number.kind)
+    with program.code.inside(program.code.when(wanted)):
+        program.code.emit(ir.Store(address, number.node))
+
+
+def never_stored(program: Program, dtypes: Sequence[DType]) -> ColumnDetails:
+    """For a function that always raises. Only an empty input gets past it, and keeps its types."""
+    for _ in dtypes:
+        program.struct.output("column")
+    return ColumnDetails(tuple(dtypes), False)
