@@ -229,8 +229,9 @@ class BoundSegments(NamedTuple):
         return edges[:-1], edges[1:]
 
     def _numbered(self, ids: NDArray[Any]) -> tuple[Positions, Positions]:
-        is_outside = ids < 0 if self.number is None else (ids < 0) | (ids >= self.number)
-        for k in np.flatnonzero(is_outside)[:1]:
+        for k in np.flatnonzero(ids < 0)[:1]:
+            raise negative_id(self.adaptor, k, ids[k])
+        for k in () if self.number is None else np.flatnonzero(ids >= self.number)[:1]:
             raise no_such_segment(self.adaptor, k, ids[k], self.number)
         self._require_sorted("ids", ids)
         if self.number is None:
@@ -277,9 +278,12 @@ def decreasing(adaptor: str, name: str, k: Any, number: Any, previous: Any) -> V
     )
 
 
+def negative_id(adaptor: str, k: Any, number: Any) -> ValueError:
+    return ValueError(f"{adaptor}: ids[{k}] is {number}, which is negative")
+
+
 def no_such_segment(adaptor: str, k: Any, number: Any, count: Any) -> ValueError:
-    problem = "which is negative" if number < 0 else f"out of range for count={count}"
-    return ValueError(f"{adaptor}: ids[{k}] is {number}, {problem}")
+    return ValueError(f"{adaptor}: ids[{k}] is {number}, out of range for count={count}")
 
 
 def misplaced(adaptor: str, k: Any, position: Any, length: Any, rows: Any) -> ValueError:

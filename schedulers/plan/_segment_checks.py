@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from senders.algorithms._internal import decreasing, misplaced, no_such_segment, out_of_range
+from senders.algorithms._internal import (
+    decreasing,
+    misplaced,
+    negative_id,
+    no_such_segment,
+    out_of_range,
+)
 
 
 def check_offset(adaptor: str, k: int, rows: int, offsets: Any) -> int:
@@ -33,9 +39,11 @@ def check_place(adaptor: str, k: int, length: int, out_offsets: Any, room: int) 
 
 def check_id(adaptor: str, k: int, ids: Any, count: int) -> None:
     if k < len(ids):
-        if not 0 <= ids[k] < count:
+        if ids[k] < 0:
+            raise negative_id(adaptor, k, ids[k])
+        if ids[k] >= count:
             raise no_such_segment(adaptor, k, ids[k], count)
-        if k and 0 <= ids[k] < ids[k - 1] < count:
+        if k and ids[k] < ids[k - 1] < count:
             raise decreasing(adaptor, "ids", k, ids[k], ids[k - 1])
 
 
