@@ -15,11 +15,13 @@ from ._report import HEADER, draw, row_of, summary_of
 
 GROUPS = {
     **dict.fromkeys(["shapes", "variants", "returns"], "scans"),
+    **dict.fromkeys(["axis_scans", "axis_sums", "recurrences", "graphs", "rollouts"], "axes"),
+    **dict.fromkeys(["compactions", "ranges", "wide_and_serial"], "spellings"),
     **dict.fromkeys(["saxpy", "dot", "round_trip"], "streaming"),
     "maxwell": "maxwell",
     **dict.fromkeys(["launches", "first_runs", "cancellation"], "latency"),
     **dict.fromkeys(["stencils", "loops", "transposed", "histograms"], "kernels"),
-    "native_kernels": "cpu_kernels",
+    **dict.fromkeys(["native_kernels", "native_recurrence"], "cpu_kernels"),
     "calls": "calls",
     **dict.fromkeys(["native", "native_calls"], "cpu"),
     **dict.fromkeys(["algorithms", "chains"], "scaling"),

@@ -8,6 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from senders import continues_on, just, sync_wait
+from senders.schedulers import default_scheduler
+
 US, FLOOR = "senders", "floor"
 SECOND = "one second"  # the contestant for a limit that is a plain time
 
@@ -70,6 +73,11 @@ def waited(run: Callable[[], Any]) -> Callable[[], Any]:
 
     wait = cupy.cuda.get_current_stream().synchronize
     return lambda: (run(), wait())[0]
+
+
+def on_stream(build: Callable[[], Any], *values: Any) -> Callable[[], Any]:
+    """A whole call of ours: it builds the adaptor, runs it on the values, and waits."""
+    return lambda: sync_wait(just(*values) | continues_on(default_scheduler()) | build())
 
 
 def floor_seconds(traffic: int) -> float:

@@ -16,7 +16,8 @@ def offsets_for(shape: str, rows: int, arrays: Any, seed: int = 1) -> Any:
     if shape == "skewed":
         lengths = arrays.minimum(1 / (1 - random.random(rows // 4)), rows // 8).astype(np.int64)
     else:
-        lengths = random.integers(0, 2 * _MEANS[shape] + 1, 2 * rows // _MEANS[shape] + 8)
+        mean = _MEANS.get(shape) or int(shape.removeprefix("mean "))
+        lengths = random.integers(0, 2 * mean + 1, 2 * rows // mean + 8)
     ends = arrays.cumsum(lengths)
     edges = arrays.zeros(1, np.int64), ends[ends < rows], arrays.full(1, rows, np.int64)
     return arrays.concatenate(edges).astype(np.int32)

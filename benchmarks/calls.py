@@ -74,7 +74,7 @@ def _returns(x: Any, offsets: Any) -> Any:
     return (running[offsets[segment + 1]] - running[:-1]) / weights
 
 
-def _called(call: Call) -> Batch:
+def called(call: Call) -> Batch:
     def batch(pairs: Sequence[Pair], take: Callable[[Any], object]) -> float:
         began = time.perf_counter()
         for x, offsets in pairs:
@@ -138,7 +138,7 @@ def _submitted(inputs: _Inputs) -> Iterator[Case]:
     if peer("triton"):
         from ._triton import twice_plus_one
 
-        launches = _called(lambda x, offsets: twice_plus_one(x))
+        launches = called(lambda x, offsets: twice_plus_one(x))
         peers[_TRITON] = _checked_timer(launches, inputs.tensors, inputs.mapped)
     for name, call, pairs, expected, limit in (
         ("a kept transform", _submit_transform, inputs.tensors, inputs.mapped, 2),
@@ -146,7 +146,7 @@ def _submitted(inputs: _Inputs) -> Iterator[Case]:
         ("discounted returns, built anew", _submit_returns, inputs.tensors, inputs.returns, 4),
         ("a kept transform, on CuPy arrays", _submit_transform, inputs.arrays, inputs.mapped, None),
     ):
-        seconds = medians_in_turns({US: _checked_timer(_called(call), pairs, expected), **peers})
+        seconds = medians_in_turns({US: _checked_timer(called(call), pairs, expected), **peers})
         limits = dict.fromkeys(peers, limit) if limit else {}
         yield Case("submit, new tensors of 50,000", name, seconds, limits)
 
@@ -159,21 +159,21 @@ def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
         wait()
         return result
 
-    theirs = _checked_timer(_called(cumsum), inputs.tensors, inputs.summed)
+    theirs = _checked_timer(called(cumsum), inputs.tensors, inputs.summed)
     built = {id(x): _scan(x, offsets) for x, offsets in inputs.tensors}
     with asyncio.Runner() as runner:
         for name, batch, limit in (
-            ("sync_wait", _called(lambda x, at: sync_wait(_scan(x, at))[0]), 2.5),
-            ("with timeout", _called(lambda x, at: sync_wait(_scan(x, at), timeout=60)[0]), 3),
+            ("sync_wait", called(lambda x, at: sync_wait(_scan(x, at))[0]), 2.5),
+            ("with timeout", called(lambda x, at: sync_wait(_scan(x, at), timeout=60)[0]), 3),
             (
                 "with stop_token",
-                _called(lambda x, at: sync_wait(_scan(x, at), stop_token=token)[0]),
+                called(lambda x, at: sync_wait(_scan(x, at), stop_token=token)[0]),
                 3,
             ),
             ("await", _awaited(runner, _scan), 6),
             (
                 "sync_wait, built beforehand",
-                _called(lambda x, at: sync_wait(built[id(x)])[0]),
+                called(lambda x, at: sync_wait(built[id(x)])[0]),
                 None,
             ),
         ):

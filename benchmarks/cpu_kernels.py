@@ -10,8 +10,9 @@ from senders import continues_on, just, sync_wait, then
 from senders.algorithms import for_each, transform
 from senders.schedulers import NativeScheduler
 
-from . import _natural
+from . import _folds, _natural
 from ._measure import US, Case, peer, require_close
+from ._segments import offsets_for
 
 
 def _with_numba(numba: Any) -> SimpleNamespace:
@@ -47,9 +48,20 @@ def _with_numba(numba: Any) -> SimpleNamespace:
                 parts[part, k] += 1
         out += parts.sum(axis=0)
 
-    return SimpleNamespace(
-        **{it.__name__: it for it in (five_point, seven_point, polynomial, histogram)}
-    )
+    @parallel
+    def recurrence(g: Any, x: Any, offsets: Any) -> Any:
+        h = np.empty_like(x)
+        for k in prange(len(offsets) - 1):
+            for t in range(offsets[k], offsets[k + 1]):
+                if t == offsets[k]:
+                    h[t] = x[t]
+                    continue
+                for channel in range(x.shape[1]):
+                    h[t, channel] = np.exp(g[t, channel]) * h[t - 1, channel] + x[t, channel]
+        return h
+
+    kernels = five_point, seven_point, polynomial, histogram, recurrence
+    return SimpleNamespace(**{it.__name__: it for it in kernels})
 
 
 def native_kernels() -> Iterator[Case]:
@@ -85,3 +97,21 @@ def native_kernels() -> Iterator[Case]:
         bins, out = random.integers(0, 256, 1 << 24, np.int32), np.zeros(256, np.int64)
         ours = just(bins) | there | for_each(_natural.adding_to(out))
         yield compared("256 bins of 2^24", "histogram", bins, out, np.bincount(bins), ours)
+
+
+def native_recurrence() -> Iterator[Case]:
+    g, x = np.random.default_rng(0).standard_normal((2, 8192, 512), np.float32)
+    g, offsets = -abs(g) / 8, offsets_for("mean 32", len(x), np)
+
+    def check(h: Any) -> None:
+        require_close(h, _folds.follows_recurrence(h, g, x, offsets, np), 1e-5)
+
+    case = Case("recurrence on (8192, 512) on the CPU", "mean 32")
+    with NativeScheduler() as scheduler:
+        there = just(g, x) | continues_on(scheduler)
+        case.time(US, lambda: sync_wait(there | _folds.recurrence(offsets, x.dtype))[0], check)
+    if numba := peer("numba"):
+        theirs = _with_numba(numba).recurrence
+        case.time("Numba", lambda: theirs(g, x, offsets), check)
+        case.limits["Numba"] = 1.2
+    yield case

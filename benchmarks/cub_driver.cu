@@ -4,6 +4,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_scan.cuh>
+#include <cub/device/device_select.cuh>
 #include <cuda/iterator>
 
 extern "C" int version() { return CCCL_VERSION; }
@@ -35,4 +36,17 @@ struct Product {
 extern "C" int dot(void* scratch, size_t* bytes, const float* x, const float* y, float* out, long long rows) {
     const auto products = cuda::make_transform_iterator(cuda::counting_iterator<int>(0), Product{x, y});
     return cub::DeviceReduce::Sum(scratch, *bytes, products, out, int(rows));
+}
+
+struct IsPositive {
+    __device__ bool operator()(float x) const { return x > 0; }
+};
+
+extern "C" int positives(void* scratch, size_t* bytes, const float* in, float* out, int* count, long long rows) {
+    return cub::DeviceSelect::If(scratch, *bytes, in, out, count, int(rows), IsPositive{});
+}
+
+extern "C" int reduce_by_key(void* scratch, size_t* bytes, const float* in, float* out, const int* keys,
+                             int* firsts, int* count, long long rows) {
+    return cub::DeviceReduce::ReduceByKey(scratch, *bytes, keys, firsts, in, out, count, cuda::std::plus<>{}, int(rows));
 }

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from senders import connect, continues_on, just, sync_wait, then
-from senders.algorithms import for_each, reduce, scan, segmented_reduce, segmented_scan, transform
+from senders.algorithms import (
+    for_each,
+    reduce,
+    scan,
+    segmented_reduce,
+    segmented_scan,
+    select,
+    transform,
+)
 from senders.schedulers import StreamScheduler, default_scheduler
 from senders.testing import CheckingReceiver
 
@@ -48,9 +56,13 @@ def algorithms() -> Iterator[Case]:
             lambda x: x.reshape(-1, 100).cumsum(1).ravel(),
         ),
         ("segmented_reduce", segmented_reduce(length=100), lambda x: x.reshape(-1, 100).sum(1)),
+        ("select", select(lambda it: it > 0), lambda x: x[x > 0]),
+        ("scan along axis 0", scan(axis=0), lambda x: x.cumsum(0)),
+        ("reduce along axis 0", reduce(axis=0), lambda x: x.sum(0)),
     ):
         case = Case(f"ten times the size, to {rows:.0e} int32", name, limits={_TENTH: 11})
         for who, x in ((US, data), (_TENTH, data[: rows // 10])):
+            x = x.reshape(-1, 100) if "axis" in name else x
             expected, work = reference(x), just(x) | continues_on(scheduler) | adaptor
             case.time(who, lambda: sync_wait(work)[0], lambda it: require_close(it, expected, 0))
             case.peak_bytes[who] = _peak_bytes(lambda: sync_wait(work), arrays)
