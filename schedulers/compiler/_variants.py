@@ -65,7 +65,10 @@ def packed_lines(program: Program, like: Sequence[int | None]) -> Iterator[str]:
 
 
 def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
-    """For one line along the last axis. `beside` goes on from there along the axis before it."""
+    """For one line along the last axis.
+
+    From there, `beside` moves along the axis before it, and `further` moves its index 0 along it.
+    """
     extents = reduce("broadcast({}, {})".format, map(_name, rows))
     yield from ("", f"INLINE auto extents_of_rows() const {{ return {extents}; }}")
     changes = ["const auto at = coordinates_of(extents_of_rows(), line);"]
@@ -76,10 +79,9 @@ def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
     ]
     yield from _copy("on_line(const i64 line, const i64 length)", "*this", "ON_LINE", changes)
     if program.struct.has_axis:
-        moves = [
-            f"self.{_name(it)}.data += lines * {_name(it)}.strides[{it.ndim - 2}];" for it in rows
-        ]
-        yield from _copy("beside(const i64 lines)", "*this", "ON_LINE", moves)
+        for method, axis in (("beside", rows[0].ndim - 2), ("further", rows[0].ndim - 1)):
+            moves = [f"self.{it}.data += steps * {it}.strides[{axis}];" for it in map(_name, rows)]
+            yield from _copy(f"{method}(const i64 steps)", "*this", "ON_LINE", moves)
 
 
 def private_lines(tallied: Sequence[Array]) -> Iterator[str]:

@@ -190,7 +190,7 @@ class _Binder:
         geometry: Any,
     ) -> tuple[Any, Any]:
         number, watched = launch.branch
-        words = [*header, scratch.get(number, 0), watched, launch.size, launch.layout.width]
+        words = [*header, scratch.get(number, 0), watched, launch.size, *launch.layout.tiling]
         words += first_id + launch.id, number % 64, launch.ends_round
         words += launch.layout.is_packed, int(launch.layout.way)
         words += launch.numbers

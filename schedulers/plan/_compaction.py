@@ -67,11 +67,8 @@ class _Compaction(FoldProgram):
 
     def _position(self) -> Number:
         """That of the kernel's index, within its line."""
-        if not self.options.has_axis:
-            return INDEX
-        rest = operation("rest", INT, INDEX, self.segments.sizes.rows)
-        is_first = holds("less", INDEX, self.segments.sizes.rows)
-        return self.program.code.temporary(INT, select(is_first, INDEX, rest))
+        counters = self.operands["position"]
+        return element_of(self.program, counters[0]) if counters else INDEX
 
     def _is_last(self, position: Number) -> ir.Expression:
         return holds("equal", operation("plus", INT, position, 1), self.segments.sizes.rows)

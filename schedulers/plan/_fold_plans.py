@@ -164,6 +164,8 @@ class _Planner:
         if (marks := segments.marks) is not None:
             along = [call.axis or 0] if marks.ndim == 1 else None
             operands.append(self._space.operand(positions.pop(segments.spelling), "marks", along))
+        if options.has_axis and program is RunsProgram:
+            operands.append(self._space.operand(positions_in(call.shape, call.axis), "position"))
         if options.has_axis and not outputs:
             operands.append(results.operand(positions_in(shape), "place", at))
 

@@ -29,6 +29,7 @@ from ..compiler._internal import (
     Number,
     NumberType,
     Value,
+    all_of,
     as_tuple,
     cast,
     checked_cast,
@@ -189,6 +190,7 @@ class FoldProgram:
         may_fail |= program.sites.may_fail and has_init
         details, rereads = self._define_write()
         is_short = has_short_code(program)  # The methods that describe segments do not count.
+        program.struct.function("bool stores_all()", all_of(*program.struct.outputs))
         sequential = self.is_sequential()
         pairwise = self._define_totals(sequential)
         program.sites.step = len(self.before)
@@ -348,7 +350,8 @@ class FoldProgram:
 
     def write(self, row: Sequence[Number]) -> tuple[DType | int, ...]:
         # The other columns are worked out again, which costs less than carrying them along.
-        others = self.given_row()[self.width :] if self.options.sends_others else ()
+        sends_others = self.options.sends_others and self.options.others
+        others = self.given_row()[self.width :] if sends_others else ()
         return self.send([*self.stored(row), *others], INDEX)
 
     def send(self, row: Sequence[Item], index: Number) -> tuple[DType | int, ...]:

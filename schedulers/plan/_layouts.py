@@ -38,12 +38,21 @@ class Axes(NamedTuple):
         return self.strides == packed_strides(self.shape, self.itemsize)
 
 
+class Tiling(NamedTuple):
+    """As in `launch.h`."""
+
+    width: int = 0
+    strips: int = 0
+    across: int = 0
+    down: int = 0
+
+
 class Layout(NamedTuple):
     arrays: tuple[Axes, ...]  # as the kernel is to see its views
     is_packed: bool  # whether all are small and in C order, and have the shapes that it expects
     way: Way = Way.BY_INDEX
     line_length: int = 0
-    width: int = 0  # how many neighbouring lines of a fold go together
+    tiling: Tiling = Tiling()
 
 
 def layout_of(launch: Launch) -> Layout:

@@ -62,9 +62,15 @@ INLINE i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
 INLINE f32 widened(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
 
 INLINE bf16 rounded_to_bf16(f32 x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    bf16 rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(x));
+    return rounded;
+#else
     const u32 bits = bit_cast<u32>(x);
     if (x != x) return {u16(bits >> 16 | 0x40)};
     return {u16((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+#endif
 }
 
 #ifdef __CUDACC__

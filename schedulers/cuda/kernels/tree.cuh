@@ -14,7 +14,7 @@ struct Tree {
     bool has_carry = false, closed = false;
 
     // Takes in the tiles from `stop` on, or from the last head.
-    INLINE void gather_from(i64 stop, i64 near) {
+    INLINE void gather_from(i64 stop) {
         constexpr int AHEAD = WORDS == 1 ? 4 : WORDS == 2 ? 2 : 1;  // states that are read at once
 #pragma unroll 1
         for (u32 spins = 1; next > stop && !closed && folder.ok; ++spins) {
@@ -27,7 +27,7 @@ struct Tree {
 #pragma unroll
             for (int k = 0; k < AHEAD; ++k) {
                 if (tags[k] == UNSET || closed) break;
-                carry = has_carry ? folder.combine(rows[k], carry, near) : rows[k];
+                carry = has_carry ? folder.combine(rows[k], carry, 0) : rows[k];
                 has_carry = true;
                 closed = tags[k] == CLOSED;
                 next &= next - 1;
@@ -37,10 +37,10 @@ struct Tree {
         }
     }
 
-    INLINE void publish(i64 tile, Row total, bool has_head, i64 near) {
+    INLINE void publish(i64 tile, Row total, bool has_head) {
         if (!has_head) {
-            gather_from((tile + 1) & tile, near);
-            if (has_carry) total = folder.combine(carry, total, near);
+            gather_from((tile + 1) & tile);
+            if (has_carry) total = folder.combine(carry, total, 0);
         }
         if (folder.ok) states[tile * lines].write(total, has_head || closed ? CLOSED : OPEN);
     }

@@ -4,12 +4,12 @@
 #include "segments.h"
 #include "team.h"
 
-constexpr i64 MOST_WIDTH = 32;  // as in `plan/families/_across.py`
+constexpr i64 WIDTH = 32;  // lines
 
 // Folds the positions [begin, end), with which segment k starts, of `width` lines from `first` on.
 template <class T, class P> INLINE bool fold_beside(const P& first, i64 width, i64 k, i64 begin, i64 end) {
     const Layout layout(first);
-    T totals[MOST_WIDTH];
+    T totals[WIDTH];
     for (i64 position = begin; position < end; ++position) {
         const i64 row = layout.forwards(position);
         for (i64 j = 0; j < width; ++j) {
@@ -49,12 +49,12 @@ template <class P> __attribute__((noinline)) static void fold_lines(const P& pro
 
 template <class P> INLINE void fold_across(const P& program, Member& member) {
     if constexpr (P::has_axis) {
-        const i64 beside = program.extents_of_rows().shape[P::rank_of_rows - 2], width = program.launch.width;
-        const i64 across = ceil_div(beside, width), rows = CHUNK / width;
+        const i64 beside = program.extents_of_rows().shape[P::rank_of_rows - 2];
+        const i64 across = ceil_div(beside, WIDTH), rows = CHUNK / WIDTH;
         const i64 down = P::counted && !P::is_whole ? ceil_div(program.rows(), rows) : 1;
         member.phase(program.lines() / beside * down * across, [&](i64 task) {
-            const i64 first = task % across * width, begin = task / across % down * rows;
-            fold_lines(program, task / across / down * beside + first, least(width, beside - first), begin, begin + rows);
+            const i64 first = task % across * WIDTH, begin = task / across % down * rows;
+            fold_lines(program, task / across / down * beside + first, least(WIDTH, beside - first), begin, begin + rows);
         });
     }
 }

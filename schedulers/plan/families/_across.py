@@ -5,7 +5,7 @@ Otherwise the lines follow each other, and the kernels of one long line serve.
 
 from .._commands import Launch
 from .._kernels import Kernel
-from .._layouts import Layout, Way, firm_rows, layout_of
+from .._layouts import Layout, Tiling, Way, firm_rows, layout_of
 from .._symbols import greatest, least
 from ._family import CHUNK, Grid
 from ._fold import FoldFamily, FoldTraits, preparing_grid
@@ -15,7 +15,6 @@ _WORDS_A_THREAD = 32  # that it keeps in registers
 _LONG_STRIP = 4  # rows of a thread, in code that is too long to unroll further
 _WIDTH = 64  # lines of a tile, if there are more than twice as many
 _BLOCKS = 4  # on each multiprocessor
-_CPU_WIDTH = 32
 _FEWEST_ON_CPU = 4
 
 
@@ -48,13 +47,13 @@ class AxisFamily(FoldFamily):
             return layout
         if layout.arrays[launch.kernel.rows[0]].shape[-2] < _FEWEST_ON_CPU:
             return layout
-        return layout._replace(way=Way.ACROSS_LINES, width=_CPU_WIDTH)
+        return layout._replace(way=Way.ACROSS_LINES)
 
     def _strip(self, kernel: Kernel) -> int:
         """The rows that one thread takes."""
         traits, inputs = self.traits, -(-self.traits.input_bytes // 4)
         words = traits.words + inputs if traits.rereads else max(traits.words, inputs)
-        rows = 1 << max(0, (_WORDS_A_THREAD // words).bit_length() - 1)
+        rows = min(max(_WORDS_A_THREAD // words, 1), _WARP)  # Its heads are the bits of a word.
         return rows if kernel.is_short else min(rows, _LONG_STRIP)
 
     def cuda_layout(self, launch: Launch) -> Layout:
@@ -65,7 +64,9 @@ class AxisFamily(FoldFamily):
         # Short lines leave threads over, which take more lines.
         width = greatest(self.threads // strips // _WARP * _WARP, _WIDTH)
         width = least(lines if lines < 2 * _WIDTH else least(width, lines), self.threads)
-        return layout._replace(way=Way.ACROSS_LINES, width=width)
+        each = self.threads // width
+        tiling = Tiling(width, each, _ceiling(lines, width), _ceiling(strips, each))
+        return layout._replace(way=Way.ACROSS_LINES, tiling=tiling)
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         blocks = _BLOCKS if kernel.is_short and self.traits.words <= 4 else 1
@@ -74,17 +75,11 @@ class AxisFamily(FoldFamily):
             "ACROSS_BLOCKS": blocks,
         }
 
-    def _tiles_down(self, launch: Launch) -> int:
-        rows = self.threads // launch.layout.width * self._strip(launch.kernel)
-        return _ceiling(launch.sizes.rows, rows)
-
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         if launch.layout.way is not Way.ACROSS_LINES:
             return super().cuda_grids(launch)
-        down = self._tiles_down(launch)
-        main = Grid(
-            "across", down * _ceiling(launch.sizes.lines, launch.layout.width), self.threads
-        )
+        _, _, across, down = launch.layout.tiling
+        main = Grid("across", down * across, self.threads)
         if self.traits.is_plain and down == 1:
             return (main,)
         return preparing_grid(launch)._replace(entry="prepare_across"), main
@@ -92,7 +87,7 @@ class AxisFamily(FoldFamily):
     def cuda_scratch(self, launch: Launch) -> int:
         if launch.layout.way is not Way.ACROSS_LINES:
             return super().cuda_scratch(launch)
-        states = (self._tiles_down(launch) - 1) * launch.sizes.lines * 8 * self.traits.words
+        states = (launch.layout.tiling.down - 1) * launch.sizes.lines * 8 * self.traits.words
         if self.traits.is_plain:
             return states
         return states + 16 * (launch.sizes.rows // self._strip(launch.kernel) + 2)

@@ -61,6 +61,12 @@ INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->fail
 // The host chooses among the first five. The others mark a copy of the program, where they are constants.
 enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ACROSS_LINES, ON_LINE, IN_PRIVATE };
 
+// How a fold that goes across lines is cut into tiles.
+struct Tiling {
+    u32 width, strips;  // a tile's lines, and the runs of rows into which it is cut
+    u32 across, down;   // how many tiles there are
+};
+
 struct Launch {
     Status* status;
     Mailbox* mailbox;
@@ -68,7 +74,7 @@ struct Launch {
     char* scratch;
     u64 watched;  // the branches on which this kernel depends
     i64 size;
-    i64 width;  // how many neighbouring lines of a fold go together
+    Tiling tiling;
     u32 id;
     u8 branch;
     bool ends_round;
