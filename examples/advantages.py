@@ -1,4 +1,4 @@
-"""Generalised advantage estimation (Schulman et al., 2016) over episodes packed end to end."""
+"""Generalised advantage estimation (Schulman et al., 2016) as a reversed scan."""
 
 from typing import Any
 
@@ -14,29 +14,34 @@ def compose(p: Any, q: Any) -> Any:
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
-def advantages(episodes: Any, gamma: float, lam: float) -> Any:
+def of_rollout(done: Any, gamma: float, lam: float) -> Any:
     """An adaptor from (reward, value, next value) to the advantage, in one kernel.
 
-    The next value of an episode's last step is 0 if it ended, and an estimate if it was cut off.
+    All are [time, environments], and `done` is true at the last step of an episode. The next value
+    there is 0 if the episode ended, and an estimate if it was cut off.
     """
+    return _discounted(segmented_scan(compose, tails=done, axis=0, reverse=True), gamma, lam)
 
+
+def advantages(episodes: Any, gamma: float, lam: float) -> Any:
+    """The same for episodes that are packed end to end, between these offsets."""
+    return _discounted(segmented_scan(compose, offsets=episodes, reverse=True), gamma, lam)
+
+
+def _discounted(backwards: Any, gamma: float, lam: float) -> Any:
     def surprise(reward: Any, value: Any, next_value: Any) -> Any:
         return np.float32(gamma * lam), reward + gamma * next_value - value
 
-    return (
-        transform(surprise)
-        | segmented_scan(compose, offsets=episodes, reverse=True)
-        | transform(lambda discount, advantage: advantage)
-    )
+    return transform(surprise) | backwards | transform(lambda discount, advantage: advantage)
 
 
 def main() -> None:
-    episodes = np.array([0, 3, 5])
-    rewards, values = np.float32([[0, 0, 1, 0, -1], [0.5, 0.6, 0.9, 0.1, -0.4]])
-    next_values = np.roll(values, -1)
-    next_values[episodes[1:] - 1] = 0
+    rewards = np.float32([[0, 0], [0, -1], [1, 0], [0, 1]])  # four steps of two environments
+    values = np.float32([[0.5, 0.1], [0.6, -0.4], [0.9, 0.3], [0.2, 0.8], [0.4, 0.1]])
+    done = rewards != 0
+    values, next_values = values[:-1], values[1:] * ~done
     rollout = just(rewards, values, next_values) | continues_on(default_scheduler())
-    pipeline = rollout | advantages(episodes, gamma=0.99, lam=0.95)
+    pipeline = rollout | of_rollout(done, gamma=0.99, lam=0.95)
     print(explain(pipeline))
     print(*sync_wait(pipeline))
 

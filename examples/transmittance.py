@@ -16,6 +16,20 @@ def transmittance(rays: Any) -> Any:
     return passed | segmented_scan(operator.mul, offsets=rays, exclusive=True)
 
 
+def weights(rays: Any) -> Any:
+    """An adaptor from (density, step length) to each sample's share in its ray's colour."""
+
+    def layer(density: Any, step: Any) -> Any:
+        passed = np.exp(-density * step)
+        return passed, 1 - passed
+
+    return (
+        transform(layer)
+        | segmented_scan(operator.mul, offsets=rays, exclusive=True, columns=1)
+        | transform(lambda light, opacity: light * opacity)
+    )
+
+
 def behind(front: Any, back: Any) -> Any:
     """Rows are (light let through, colour given off)."""
     return front[0] * back[0], front[1] + front[0] * back[1]
@@ -40,6 +54,7 @@ def main() -> None:
     density, step, colour = np.float32([[0.1, 2, 9, 0.5, 0.5], [1] * 5, [0.2, 0.9, 0.4, 0.1, 0.3]])
     there = continues_on(default_scheduler())
     print("light:  ", *sync_wait(just(density, step) | there | transmittance(rays)))
+    print("weights:", *sync_wait(just(density, step) | there | weights(rays)))
     print("colours:", *sync_wait(just(density, step, colour) | there | colours(rays, background=1)))
 
 

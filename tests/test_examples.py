@@ -9,6 +9,7 @@ from examples import (
     advantages,
     conjugate_gradient,
     drawdown,
+    graph_softmax,
     maxwell,
     monte_carlo,
     n_body,
@@ -146,12 +147,33 @@ def test_advantages_match_their_definition(place):
     np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
 
 
+def test_advantages_of_a_rollout_stop_at_each_environments_own_ends(place):
+    rewards, values, next_values, chance = np.random.default_rng(0).random((4, 24, 9), np.float32)
+    expected, done = rewards + 0.99 * next_values - values, chance < 0.2
+    for t in reversed(range(23)):
+        expected[t] += 0.99 * 0.95 * expected[t + 1] * ~done[t]
+    got = one(place, advantages.of_rollout(done, 0.99, 0.95), rewards, values, next_values)
+    np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_graph_attention_matches_a_dense_one(place):
+    random = np.random.default_rng(0)
+    targets, scores, messages = np.sort(random.integers(0, 12, 20)), *random.random((2, 20, 3, 4))
+    dense = (targets == np.arange(12)[:, None])[..., None] * np.exp(scores[..., 0])
+    dense /= np.maximum(dense.sum(1, keepdims=True), 1e-9)
+    weights = one(place, graph_softmax.softmax(targets, 12), scores[..., 0])
+    got = one(place, graph_softmax.weighted_sum(targets, 12), weights[..., None], messages)
+    np.testing.assert_allclose(got, np.einsum("neh,ehf->nhf", dense, messages))
+
+
 def test_transmittance_follows_beers_law(place):
     rays = [0, 30, 30, 31, 90]
     density, step, colour = np.random.default_rng(1).random((3, 90))
     depth = density * step
     light = np.concatenate([np.exp(depth[a:b] - np.cumsum(depth[a:b])) for a, b in ranges_of(rays)])
     np.testing.assert_allclose(one(place, transmittance.transmittance(rays), density, step), light)
+    weights = one(place, transmittance.weights(rays), density, step)
+    np.testing.assert_allclose(weights, light * -np.expm1(-depth))
     given_off = light * -np.expm1(-depth) * colour
     seen = [given_off[a:b].sum() + 0.5 * np.exp(-depth[a:b].sum()) for a, b in ranges_of(rays)]
     np.testing.assert_allclose(
@@ -190,6 +212,7 @@ def test_the_torch_recurrence_passes_gradcheck(torch, device):
     ("name", "needs", "printed"),
     [
         ("advantages", "numpy", "fused"),
+        ("graph_softmax", "numpy", "nodes:"),
         ("transmittance", "numpy", "colours:"),
         ("conjugate_gradient", "numpy", "the solution's peak is 1225.7"),
         ("distributed_scan", "numpy", "[ 1  3  6 10] [15 21 28] [36 45 55]"),
