@@ -13,7 +13,7 @@ from ._measure import FLOOR, US, Case, floor_seconds, on_stream, require_close
 from ._segments import offsets_for, segmented_sums
 
 ROWS = 1 << 27
-_CUB, _OFFSETS, _READING = "CUB", "by offsets", "reading an int32 array"
+_CUB, _OFFSETS, _READING = "CUB", "by offsets", "reading it as an array"
 
 
 def compactions() -> Iterator[Case]:
@@ -46,7 +46,7 @@ def compactions() -> Iterator[Case]:
 def ranges() -> Iterator[Case]:
     rows = 1 << 30
     case = Case("count over range(2^30)", "k % 3 == 0", limits={_READING: 1})
-    for who, column in ((US, range(rows)), (_READING, cp.arange(rows, dtype=np.int32))):
+    for who, column in ((US, range(rows)), (_READING, cp.arange(rows))):
         counting = on_stream(lambda: transform(lambda k: k % 3 == 0) | reduce(), column)
         case.time(
             who, counting, lambda it: require_close(np.array(it), np.array([rows // 3 + 1]), 0)

@@ -78,7 +78,10 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
-            _nvrtc.compiled(cuda_source(kernel), "sm_90")
+            # Only the assembler finds too much shared memory, and only folds use much.
+            is_fold = kernel.family.runs_when_empty
+            target = ("sm_90", "CUBIN") if is_fold else ("compute_90", "PTX")
+            _nvrtc.compiled(cuda_source(kernel), *target, "--Ofast-compile=max")
         return load(kernel)
 
     with pytest.MonkeyPatch.context() as patch:

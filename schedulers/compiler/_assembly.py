@@ -149,6 +149,7 @@ def finish_map(program: Program, signature: str, *, is_batched: bool) -> None:
     )
     struct.function("bool is_in_bounds()", struct.is_in_bounds)
     struct.define(holds_stores=bool(stores), has_proof=struct.is_in_bounds != ir.TRUE)
+    struct.define(has_local_arrays=has_own_memory)
 
 
 def _slots_of(arrays: Iterable[Array]) -> tuple[int, ...]:

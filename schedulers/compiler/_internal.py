@@ -23,7 +23,7 @@ from ._getters import GetterMustWait, ask_follows_writes
 from ._hoisting import Barriers
 from ._indexing import number_of, store
 from ._inliner import call_for_effect, new_program
-from ._number_types import BOOL, INT, NumberType, number_type_of
+from ._number_types import BOOL, INT, NumberType, is_supported, number_type_of
 from ._operators import apply
 from ._program import Program
 from ._recipes import Recipe
@@ -91,6 +91,7 @@ __all__ = [
     "holds",
     "ir",
     "is_library_code",
+    "is_supported",
     "literal",
     "loaded",
     "new_program",

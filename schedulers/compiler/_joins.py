@@ -21,6 +21,7 @@ from ._values import (
     Number,
     TypeConflict,
     Value,
+    as_tuple,
     describe,
 )
 
@@ -49,7 +50,11 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
         if kinds == kinds[:1] * len(values):
             return _unify_arrays(program, arrays)
     if isinstance(first, Aggregate):
-        groups = [it for it in values if isinstance(it, Aggregate) and it.make == first.make]
+        groups = [it for it in values if isinstance(it, Aggregate)]
+        if {it.make for it in groups} == {as_tuple, program.row_class}:
+            first = replace(first, make=as_tuple)
+        else:
+            groups = [it for it in groups if it.make == first.make]
         if [len(it.items) for it in groups] == [len(first.items)] * len(values):
             columns = zip(*(it.items for it in groups), strict=True)
             items = tuple(unify(program, column, widen=widen) for column in columns)

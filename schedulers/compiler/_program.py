@@ -28,6 +28,7 @@ class Program:
 
     def __init__(self, roots: Sequence[Any], compile_call: CompileCall) -> None:
         self.is_large = False  # whether its launches repay a kernel for each length of a short loop
+        self.row_class: type | None = None  # a named tuple that may be joined with a plain one
         self.captures = Captures(roots)
         self.names = Names()
         self.diagnostics = Diagnostics()

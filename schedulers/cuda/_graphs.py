@@ -12,6 +12,7 @@ from ..plan._internal import (
     JoinBranches,
     KernelCall,
     Loop,
+    Tiling,
 )
 from . import _driver
 from ._context import Context
@@ -114,5 +115,5 @@ class GraphEmitter:
         times, flag, counter = self._arguments[control.slot]
         number, watched = control.branch
         memory = self._state.status, self._state.mailbox_address, 0, 0  # no log and no scratch
-        header = *memory, watched, times, 0, 0, 0, 0, _NO_LAUNCH, number % 64, False, False, 0
+        header = *memory, watched, times, *Tiling(), _NO_LAUNCH, number % 64, False, False, 0
         self._kernel(number, function, 1, 1, _DECISION.pack(*header, int(handle), flag, counter))

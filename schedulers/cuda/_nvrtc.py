@@ -38,14 +38,14 @@ def require_arch(arch: object) -> None:
         raise ValueError(f"arch must name a GPU as 'sm_90' does, not {arch!r}")
 
 
-def compiled(source: str, arch: str, output: str = "CUBIN") -> bytes:
+def compiled(source: str, arch: str, output: str = "CUBIN", *options: str) -> bytes:
     """A cubin, which any driver of the same major version loads, or with `output="PTX"`, text."""
     files = headers("cuda/kernels")
-    ingredients = [_library()[1], arch, output, *_OPTIONS, source, *files.values()]
-    return cached(ingredients, lambda: _compile(source, files, arch, output))
+    ingredients = [_library()[1], arch, output, *_OPTIONS, *options, source, *files.values()]
+    return cached(ingredients, lambda: _compile(source, files, arch, output, *options))
 
 
-def _compile(source: str, files: dict[str, str], arch: str, output: str) -> bytes:
+def _compile(source: str, files: dict[str, str], arch: str, output: str, *extra: str) -> bytes:
     nvrtc, version = _library()
 
     def call(name: str, *args: Any) -> Any:
@@ -62,7 +62,7 @@ def _compile(source: str, files: dict[str, str], arch: str, output: str) -> byte
     texts, names = [it.encode() for it in files.values()], [it.encode() for it in files]
     program = call("CreateProgram", source.encode(), b"kernel.cu", len(files), texts, names)
     try:
-        options = [it.encode() for it in (*_OPTIONS, f"--gpu-architecture={arch}")]
+        options = [it.encode() for it in (*_OPTIONS, *extra, f"--gpu-architecture={arch}")]
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise CompileError(f"{version} could not compile a kernel for {arch}:\n{log[:4000]}")

@@ -57,6 +57,7 @@ class Launch:
     axes: tuple[Axes, ...] = ()  # how it sees its first views, where that is not as they are
     sizes: FoldSizes  # of a fold
     has_later_axes = False  # whether one after a fold's is longer than 1
+    is_partial = False  # whether it takes only the first of its rows, in C order
     is_preparation = False  # for a later launch of the same steps
     # Of `views`, those that it writes and never reads, and whether it writes all their elements.
     overwritten: Sequence[View] = ()

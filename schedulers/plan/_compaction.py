@@ -19,6 +19,7 @@ from ..compiler._internal import (
     Number,
     NumberType,
     Unreachable,
+    all_of,
     any_of,
     cast,
     computed,
@@ -44,9 +45,13 @@ from ._rows import (
     store_result,
 )
 
+_MAY_BE_AT_EDGE = ir.Variable("(launch.way != AWAY_FROM_EDGES)", BOOL)
+
 
 class _Compaction(FoldProgram):
     """Its first output is the number of results."""
+
+    compacts = True
 
     @property
     def _rank_type(self) -> NumberType:
@@ -71,7 +76,8 @@ class _Compaction(FoldProgram):
         return element_of(self.program, counters[0]) if counters else INDEX
 
     def _is_last(self, position: Number) -> ir.Expression:
-        return holds("equal", operation("plus", INT, position, 1), self.segments.sizes.rows)
+        end = operation("plus", INT, position, 1)
+        return all_of(_MAY_BE_AT_EDGE, holds("equal", end, self.segments.sizes.rows))
 
     def is_whole(self) -> bool:
         return True
@@ -138,7 +144,10 @@ class RunsProgram(_Compaction):
         inputs = Inputs(program, self.operands["column"], [self._rank_type])
         with define_method(program, FETCH, None):
             position = self._position()
-            is_first, is_last = holds("equal", position, 0), self._is_last(position)
+            is_first, is_last = (
+                all_of(_MAY_BE_AT_EDGE, holds("equal", position, 0)),
+                self._is_last(position),
+            )
             earlier, later = (
                 program.code.temporary(INT, select(is_edge, INDEX, operation(name, INT, INDEX, 1)))
                 for is_edge, name in ((is_first, "minus"), (is_last, "plus"))

@@ -64,6 +64,7 @@ from ._rows import (
     stages_of,
     store_row,
     transformed,
+    type_in_kernel,
 )
 from ._segment_methods import SegmentMethods, Sizes
 from ._symbols import value_of
@@ -134,10 +135,13 @@ class FoldJob(NamedTuple):
 class FoldProgram:
     """A subclass changes what is folded, and what becomes of the totals."""
 
+    compacts = spreads = False
+
     def __init__(self, job: FoldJob, roots: Sequence[Any]) -> None:
         self.options = options = job.options
         self.program = program = new_program(roots)
         program.struct.has_lines = program.struct.has_axis = options.has_axis
+        program.row_class = options.row_class
         self.operands = declared(program, job.operands)
         positions = itertools.count(len(job.operands))
 
@@ -195,7 +199,11 @@ class FoldProgram:
         pairwise = self._define_totals(sequential)
         program.sites.step = len(self.before)
         self.segments.define(may_overlap=options.may_overlap, is_whole=self.is_whole())
+        commutes = options.is_flat and options.reduces and self._ufunc in _COMMUTATIVE
         program.struct.define(
+            commutes=commutes,
+            compacts=self.compacts,
+            spreads=self.spreads,
             reduces=options.reduces,
             fills_empty=bool(options.emptiness),
             reverse=options.reverse,
@@ -216,7 +224,6 @@ class FoldProgram:
             self.is_whole() or self.segments.marks is not None,
             pairwise,
         )
-        commutes = options.is_flat and options.reduces and self._ufunc in _COMMUTATIVE
         kind = SerialFamily if sequential else AxisFamily if options.has_axis else FoldFamily
         family: Family = CheckedForOverlaps(kind(traits)) if options.may_overlap else kind(traits)
         return Kernel(
@@ -281,7 +288,8 @@ class FoldProgram:
             self.function, options.dtypes, init_kinds or None, options.of_out, options.chosen
         )
         while True:
-            admitted, kinds = accumulators, [NumberType(it.gathered) for it in accumulators]
+            admitted = accumulators
+            kinds = [type_in_kernel(self.program, it.gathered) for it in accumulators]
             with define_method(self.program, None):
                 row = self.applied(row_in("left", kinds), row_in("right", kinds))
                 pairs = zip(accumulators, row, strict=True)
@@ -405,6 +413,8 @@ class FoldProgram:
 
 class SpreadProgram(FoldProgram):
     """Gives each element its segment's `init`, which an earlier kernel has made its total."""
+
+    spreads = True
 
     def combined(self, left: Sequence[Number], right: Sequence[Number]) -> Sequence[Number]:
         return left

@@ -118,7 +118,8 @@ def _plan(script: Script, chain: Chain, last_call: MapCall | FoldCall) -> Planne
     launch = Launch(chain.steps, *found, last_call.rows)
     launch.axes = axes_of(operands)
     launch.outputs = [new_array(it, chain.shape, home) for it in new_types(launch)]
-    if chain.outputs and (last_call.limit is None or launch.size == math.prod(chain.shape)):
+    launch.is_partial = last_call.limit is not None and launch.size != math.prod(chain.shape)
+    if chain.outputs and not launch.is_partial:
         launch.overwritten = chain.outputs
     values = sent_by(chain, launch) if last_call.sent is None else last_call.sent
     return Planned(chain, (launch,), values)

@@ -16,15 +16,13 @@ from ._rows import INDEX, store_result
 from ._script import Script
 from ._symbols import greatest
 
-_NO_COUNT = 2**63 - 1
-
 
 def launch_for_ids(
     script: Script, step: Step, segments: BoundSegments, wants_offsets: bool
 ) -> Launch:
     ids, count = segments.arrays["ids"], segments.number
-    roots = ids, _NO_COUNT if count is None else count
-    key = "ids", step.name, wants_offsets
+    roots = (ids,) if count is None else (ids, count)
+    key = "ids", step.name, len(roots), wants_offsets
     found = kernel_for(script, key, roots, lambda it: _build(it, step.name, wants_offsets))
     if count is None or not wants_offsets:
         return Launch((step,), *found, segments.rows)
@@ -35,10 +33,12 @@ def launch_for_ids(
 def _build(roots: Sequence[Any], adaptor: str, wants_offsets: bool) -> Kernel:
     program = new_program(roots)
     ids = program.arguments.resolve(program.captures.root(0, "ids"))
-    count = number_of(program, program.captures.root(1, "count"))
     program.struct.declare("struct Inputs {};")
     with define_method(program, APPLY):
-        program.call_library(_segment_checks.check_id, Known(adaptor), INDEX, ids, count)
+        if len(roots) > 1:
+            count = number_of(program, program.captures.root(1, "count"))
+            program.call_library(_segment_checks.check_count, Known(adaptor), INDEX, ids, count)
+        program.call_library(_segment_checks.check_id, Known(adaptor), INDEX, ids)
         if wants_offsets:
             with program.code.inside(program.code.when(holds("less_equal", INDEX, count))):
                 offset = program.call_library(_segment_checks.rows_before, INDEX, ids)

@@ -9,7 +9,7 @@ from ._forks import in_launch_order
 from ._headers import headers
 from ._inference import infer_kernel, samples_for
 from ._kernels import MAX_ARGUMENT_BYTES, Kernel
-from ._layouts import Layout
+from ._layouts import Layout, Tiling
 from ._mailbox import (
     HEADER,
     LOG_BYTES,
@@ -82,6 +82,7 @@ __all__ = [
     "Start",
     "Tally",
     "Target",
+    "Tiling",
     "as_route",
     "at_most",
     "cached",

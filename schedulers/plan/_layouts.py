@@ -42,7 +42,8 @@ class Tiling(NamedTuple):
     """As in `launch.h`."""
 
     width: int = 0
-    strips: int = 0
+    depth: int = 0
+    rounds: int = 0
     across: int = 0
     down: int = 0
 
@@ -60,7 +61,7 @@ def layout_of(launch: Launch) -> Layout:
     arrays = (*launch.axes, *(Axes(it.shape, it.strides, it.dtype.itemsize) for it in others))
     if _are_packed(launch, arrays):
         return Layout(arrays, True)
-    if not launch.kernel.may_reorder:
+    if not launch.kernel.may_reorder or launch.is_partial:
         return Layout(arrays, False)
     arrays = _in_memory_order(launch, arrays)
     return Layout(arrays, _are_packed(launch, arrays))

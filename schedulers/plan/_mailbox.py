@@ -14,7 +14,7 @@ from ..compiler._internal import Site
 if TYPE_CHECKING:
     from ._plan import Begun, KernelCall
 
-HEADER = "<QQQQQq4IIB??B"
+HEADER = "<QQQQQq2H3IIB??B"
 STATUS_BYTES = 304
 LOG_BYTES = 8 << 17
 

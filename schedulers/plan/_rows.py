@@ -22,6 +22,7 @@ from ..compiler._internal import (
     checked_cast,
     describe,
     ir,
+    is_supported,
     literal,
     number_of,
     operation,
@@ -171,13 +172,19 @@ def transformed(
             row = [*row, Item(element_of(program, given, index))]
         elif isinstance(step, AsType):
             pairs = zip(numbers, dtypes_for(step.name, step.dtype, len(row)), strict=True)
-            row = [Item(cast(it, NumberType(dtype))) for it, dtype in pairs]
+            row = [Item(cast(it, type_in_kernel(program, dtype))) for it, dtype in pairs]
         else:
             assert isinstance(step, FunctionMap)
             results = numbers_of(program, program.call(given, numbers, {}), step.result_name)
             step.require_width(len(results), None)
             row = list(map(Item, results))
     return row
+
+
+def type_in_kernel(program: Program, dtype: DType) -> NumberType:
+    if not is_supported(dtype):
+        raise program.diagnostics.error(f"kernels have no type {dtype}", "choose a narrower dtype")
+    return NumberType(dtype)
 
 
 def as_given(program: Program, item: Item) -> Number:

@@ -37,13 +37,16 @@ def check_place(adaptor: str, k: int, length: int, out_offsets: Any, room: int) 
         raise misplaced(adaptor, k, out_offsets[k], length, room)
 
 
-def check_id(adaptor: str, k: int, ids: Any, count: int) -> None:
+def check_count(adaptor: str, k: int, ids: Any, count: int) -> None:
+    if k < len(ids) and ids[k] >= count:
+        raise no_such_segment(adaptor, k, ids[k], count)
+
+
+def check_id(adaptor: str, k: int, ids: Any) -> None:
     if k < len(ids):
         if ids[k] < 0:
             raise negative_id(adaptor, k, ids[k])
-        if ids[k] >= count:
-            raise no_such_segment(adaptor, k, ids[k], count)
-        if k and ids[k] < ids[k - 1] < count:
+        if k and ids[k] < ids[k - 1]:
             raise decreasing(adaptor, "ids", k, ids[k], ids[k - 1])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from senders import continues_on, just
+from senders import CompileError, continues_on, just
 from senders.algorithms import (
     arg,
     astype,
@@ -229,6 +229,36 @@ def annotated_as_text(p: "Affine", q):
 def test_an_operator_gets_named_rows(place, make):
     _, shifts = run(place, make(), np.array([2, 3, 4]), np.array([1, 1, 1]))
     assert_same(shifts, [1, 4, 17])
+
+
+def test_an_operator_may_return_its_named_row_or_a_plain_tuple(place):
+    def larger(p, q):
+        return p if p[0] >= q[0] else (q[0], q[1])
+
+    assert run(place, reduce(larger, init=Affine(0, 0)), np.array([3, 9, 4]), range(3)) == (9, 1)
+
+
+def test_ids_with_no_count_may_be_any_size(place):
+    ids = np.uint64([1, 1, 2**63, 2**63])
+    assert_same(one(place, segmented_scan(ids=ids), np.ones(4, int)), [1, 2, 1, 2])
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize <= 8, reason="it is float64 here")
+@pytest.mark.parametrize("make", [astype, lambda it: scan(dtype=it)])
+def test_a_type_that_kernels_lack_is_named(compiled, make):
+    with pytest.raises(CompileError, match="kernels have no type float"):
+        run(compiled, make(np.longdouble), X[0])
+
+
+@pytest.mark.parametrize("mean", [3, 200, 10**5])
+def test_a_large_reduction_across_lines(gpu, cp, mean):
+    random, rows = np.random.default_rng(0), (1 << 20) + 11
+    x = cp.random.default_rng(0).integers(0, 9, (rows, 130), np.int32)
+    offsets = cp.asarray(np.sort(random.integers(5, rows, rows // mean)))
+    running = cp.concatenate([cp.zeros((1, 130), int), x.cumsum(0)])
+    got = one(gpu, segmented_reduce(offsets=offsets, axis=0, init=1), x)
+    assert bool((got == cp.diff(running[offsets], axis=0) + 1).all())
+    assert bool((one(gpu, reduce(axis=0), x) == running[-1]).all())
 
 
 def test_a_named_init_may_take_sent_values(place):

@@ -4,7 +4,7 @@ import pytest
 from senders import atomic_add, atomic_max, atomic_min, bulk
 from senders.algorithms import arg, for_each, for_each_in_extents, for_each_n, transform
 
-from ..support import assert_same, counting, one, run
+from ..support import assert_same, counting, one, resident, run
 
 
 def test_transform_makes_a_column_for_each_item_of_a_tuple(scheduler):
@@ -114,3 +114,16 @@ def test_stop_iteration_is_an_error_like_any_other(place):
 
     with pytest.raises(StopIteration):
         run(place, transform(exhausted), [1])
+
+
+@pytest.mark.parametrize("view", [np.transpose, np.flipud, lambda it: it[:, 1:]])
+def test_for_each_n_counts_in_c_order_whatever_the_layout(place, view):
+    x = view(resident(place, np.zeros((3, 4), int)))
+    run(place, for_each_n(5, lambda it: 1, inplace=True), x)
+    assert_same(x.ravel(), [1] * 5 + [0] * (x.size - 5))
+
+
+def test_for_each_n_stops_within_a_line_of_a_large_array(compiled):
+    x, n = resident(compiled, np.zeros((2100, 2102), np.int8))[:, 1:-1], (1 << 22) + 5
+    run(compiled, for_each_n(n, lambda it: 1, inplace=True), x)
+    assert_same(x.ravel(), np.arange(x.size) < n, np.int8)

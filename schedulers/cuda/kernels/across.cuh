@@ -1,9 +1,18 @@
 // A fold along an axis, in one pass, where lines lie side by side. A thread keeps a *strip* of one
 // line's positions in its registers, and its neighbours take the neighbouring lines.
-// STRIP and ACROSS_BLOCKS come from `plan/families/_across.py`.
+// The constants come from `plan/families/_across.py`.
 #pragma once
 #include "fold.cuh"
 #include "tree.cuh"
+
+// Short lines have an entry of their own, whose threads need fewer registers.
+#if WANTED(across)
+#define ENTRY across
+constexpr int STRIP = LONG_STRIP, ACROSS_BLOCKS = LONG_BLOCKS;
+#else
+#define ENTRY across_short
+constexpr int STRIP = (LONG_STRIP + (LONG_STRIP == 1)) / 2, ACROSS_BLOCKS = SHORT_BLOCKS;
+#endif
 
 // What all lines share of a strip, where segments are counted.
 struct Strip {
@@ -11,6 +20,8 @@ struct Strip {
     u32 heads;
 };
 constexpr bool HAS_STRIPS = Program::counted && !Program::is_whole;
+// Each element is given its segment's total, and the segment's number is enough to find that.
+constexpr bool LOOKS_UP = Program::spreads && Program::counted;
 
 INLINE State* states_of(const Program& program) { return (State*)scratch_of(program); }
 INLINE i64 count_states(const Program& program) { return (program.launch.tiling.down - 1) * program.lines(); }
@@ -32,7 +43,7 @@ INLINE Strip strip_from(const Layout& layout, i64 begin) {
 
 extern "C" __global__ void __launch_bounds__(256) prepare_across(const __grid_constant__ Program program) {
     if (__syncthreads_or(program.launch.is_skipped())) return;
-    for (i64 k = grid_thread(); k < count_states(program) * WORDS; k += grid_threads()) ((u64*)states_of(program))[k] = UNSET;
+    for (i64 k = grid_thread(); k < count_states(program) * WORDS && !LOOKS_UP; k += grid_threads()) ((u64*)states_of(program))[k] = UNSET;
     if constexpr (HAS_STRIPS) {
         const Program line = program.on_line(0, 0);
         const Layout layout(line);
@@ -43,11 +54,11 @@ extern "C" __global__ void __launch_bounds__(256) prepare_across(const __grid_co
 }
 #endif
 
-#if WANTED(across)
+#if WANTED(across) || WANTED(across_short)
 struct Exchange {
-    u32 planes[WORDS][THREADS];
-    bool closed[THREADS];
-    bool ends[THREADS];  // whether a segment ends with the strip
+    u32 planes[WORDS][ACROSS_THREADS];
+    bool closed[ACROSS_THREADS];
+    bool ends[ACROSS_THREADS];  // whether a segment ends in the thread's rows
 
     INLINE Row get(int thread) const {
         Words words;
@@ -63,17 +74,21 @@ struct Exchange {
     }
 };
 
-// `Whole` says that the strip has all its rows, as nearly every one has.
+// `Full` says that the strip has all its rows, as nearly every one has.
 struct Thread {
     Folder& folder;
     const Layout& layout;
-    i64 begin;
-    int size;
+    // Of the strip in hand:
+    i64 begin = 0;
+    int size = 0;
     u32 heads = 0, ends = 0;
     i64 before = -1, last = 0;  // segments, as `segment_among` takes them
     Program::Inputs inputs[STRIP];
-    Row totals[STRIP];          // from the strip's start, or from its last head
-    Row total = {}, lead = {};  // the last of those, and the last before the first head
+    Row totals[STRIP];  // from the strip's start, or from its last head
+    // Of all its strips so far. The *lead* is what comes before their first head.
+    bool has_rows = false, has_lead = false, has_head = false, has_end = false;
+    i64 lead_segment = 0;
+    Row total = {}, lead = {};
 
     INLINE bool is_in_lead(int j) const { return !(heads << (31 - j)); }
     INLINE i64 segment(int j) const { return HAS_STRIPS ? layout.segment_among(begin, heads, before, last, j) : 0; }
@@ -82,114 +97,140 @@ struct Thread {
     // Going on from this by steps costs less than working out each row's addresses.
     INLINE Program at_first_row() const { return folder.program.further(layout.forwards(begin)); }
 
-    INLINE void find_segments(const Strip* strip) {
+    INLINE void take(const Strip* strips, i64 number) {
+        begin = number * STRIP;
+        size = least(layout.positions - begin, i64(STRIP));
         bool ends_last = begin + size == layout.positions;
         if constexpr (Program::is_whole) heads = !begin;
         if constexpr (HAS_STRIPS) {
-            heads = strip[0].heads, before = strip[0].before, last = strip[1].before;
-            ends_last |= strip[1].heads & 1;
+            heads = strips[number].heads, before = strips[number].before, last = strips[number + 1].before;
+            ends_last |= strips[number + 1].heads & 1;
         }
         ends = heads >> 1 | u32(ends_last) << (size - 1);
+        size == STRIP ? gather<true>() : gather<false>();
+        if (!has_rows) has_lead = !(heads & 1), lead_segment = HAS_STRIPS ? before : 0;
+        has_rows = true, has_head |= heads != 0, has_end |= ends != 0;
     }
 
-    template <bool Whole> INLINE void gather() {
+    template <bool Full> INLINE void load() {
         Program here = at_first_row();
 #pragma unroll
-        for (int j = 0; j < STRIP && (Whole || j < size); ++j, here = here.further(STEP)) {
+        for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
             inputs[j] = here.fetch(0);
             if constexpr (!Program::counted)
                 heads |= u32((!j && !begin) || (Program::reverse ? here.breaks(0, 1) : here.breaks(-1, 0))) << j;
+            if (LOOKS_UP && (!j || heads >> j & 1)) totals[j] = initial(j);
         }
-        here = at_first_row();
+    }
+
+    template <bool Full> INLINE void gather() {
+        load<Full>();
+        if constexpr (LOOKS_UP) return;
+        Row ended[STRIP];  // Writing these afterwards, in a loop, keeps the unrolled code short.
+        int count = 0;
+        Program here = at_first_row();
 #pragma unroll
-        for (int j = 0; j < STRIP && (Whole || j < size); ++j, here = here.further(STEP)) {
+        for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
             Row item = {};
             if (folder.ok) folder.note(here.read(0, inputs[j], item, folder.fault), 0);
             if (heads >> j & 1) total = Program::has_init ? folder.combine(initial(j), item, 0) : item;
-            else total = j ? folder.combine(total, item, 0) : item;
-            if constexpr (!Program::reduces) {
-                totals[j] = total;
-            } else if (HAS_STRIPS && ends >> j & 1) {
-                if (is_in_lead(j)) lead = total;
-                else folder.write(segment(j), total);
+            else total = j || has_rows ? folder.combine(total, item, 0) : item;
+            if constexpr (!Program::reduces) totals[j] = total;
+            else if (HAS_STRIPS && ends >> j & 1) ended[count++] = total;
+        }
+        if constexpr (Program::reduces && HAS_STRIPS) {
+            count = 0;
+#pragma unroll 1
+            for (u32 left = ends; left; left &= left - 1) {
+                const int j = __ffs(left) - 1;
+                if (!has_head && is_in_lead(j)) lead = ended[count++];
+                else folder.write(segment(j), ended[count++]);
             }
         }
     }
 
-    template <bool Whole> INLINE void write_rows(const Row& carry) {
+    template <bool Full> INLINE void write_rows(const Row& carry) {
         Row previous = carry;
         Program here = at_first_row();
 #pragma unroll
-        for (int j = 0; j < STRIP && (Whole || j < size); ++j, here = here.further(STEP)) {
-            const Row result = is_in_lead(j) ? folder.combine(carry, totals[j], 0) : totals[j];
+        for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
+            Row result;
+            if constexpr (LOOKS_UP) result = !j || heads >> j & 1 ? totals[j] : previous;
+            else result = is_in_lead(j) ? folder.combine(carry, totals[j], 0) : totals[j];
             if (Program::exclusive && heads >> j & 1) previous = initial(j);
             if (folder.ok) folder.note(here.write(0, inputs[j], Program::exclusive ? previous : result, folder.fault), 0);
             previous = result;
         }
     }
 
+    INLINE bool needs_carry() const { return has_lead && (!Program::reduces || has_end); }
+
     INLINE void finish(const Row& carry) {
         if constexpr (!Program::reduces) size == STRIP && folder.program.stores_all() ? write_rows<true>(carry) : write_rows<false>(carry);
-        else if (Program::is_whole && ends) folder.write(0, heads ? total : folder.combine(carry, total, 0));
-        else if (ends && !(heads & 1)) folder.write(before, folder.combine(carry, lead, 0));
+        else if (needs_carry()) folder.write(lead_segment, folder.combine(carry, HAS_STRIPS ? lead : total, 0));
+        else if (!HAS_STRIPS && has_end) folder.write(0, total);
     }
 };
 
-INLINE void fold_tile(Exchange& exchange, const Program& program, Folder& folder, u32 tile, i64 line, u32 strip) {
+// The fold of all that comes before the thread's rows in their segment. False if any thread failed.
+INLINE bool find_carry(const Program& program, const Thread& thread, u32 tile, i64 line, u32 level, Row& carry) {
+    __shared__ Exchange exchange;
     const Tiling& tiling = program.launch.tiling;
-    const Layout layout(folder.program);
-    const i64 top = i64(tile) * tiling.strips, begin = (top + strip) * STRIP;
-    if (__syncthreads_or(top * STRIP >= layout.positions || program.launch.is_skipped())) return;
-    const bool is_used = strip < tiling.strips && line < program.lines() && begin < layout.positions;
-    Thread thread{folder, layout, begin, is_used ? int(least(layout.positions - begin, i64(STRIP))) : 0};
-    if (is_used) thread.find_segments(strips_of(program) + top + strip);
-    thread.size == STRIP ? thread.gather<true>() : thread.gather<false>();
-
-    // Each strip gets the fold from the tile's top, or from the last head, to its own end.
     const int me = threadIdx.x, width = tiling.width;
+    Folder& folder = thread.folder;
+
+    // Each thread gets the fold from the tile's top, or from the last head, to its own end.
     Row total = thread.total;
-    bool closed = thread.heads || !thread.size;
+    bool closed = thread.has_head || !thread.has_rows;
     for (u32 distance = 1;; distance *= 2) {
         exchange.set(me, total);
         exchange.closed[me] = closed;
-        if constexpr (Program::reduces) exchange.ends[me] = thread.ends;
-        if (!all_ok(folder)) return;
-        if (distance >= tiling.strips) break;
-        if (!closed && strip >= distance) {
+        if constexpr (Program::reduces) exchange.ends[me] = thread.has_end;
+        if (!all_ok(folder)) return false;
+        if (distance >= tiling.depth) break;
+        if (!closed && level >= distance) {
             total = folder.combine(exchange.get(me - distance * width), total, 0);
             closed = exchange.closed[me - distance * width];
         }
         __syncthreads();
     }
+    const bool is_closed_above = thread.has_lead && level && exchange.closed[me - width];
+    if (thread.has_lead && level) carry = exchange.get(me - width);
+    if (tiling.down == 1) return true;
 
-    const bool needs_carry = thread.size && !(thread.heads & 1);
-    const bool is_closed_above = needs_carry && strip && exchange.closed[me - width];
-    Row carry = needs_carry && strip ? exchange.get(me - width) : Row{};
-    if (tiling.down > 1) {
-        // The top strip speaks for its line, and leaves the carry in the place of the bottom one.
-        const int bottom = me % width + (tiling.strips - 1) * width;
-        if (!strip && thread.size) {
-            Tree tree{folder, states_of(program) + line, program.lines(), tile};
-            const bool has_head = exchange.closed[bottom];
-            if (tile + 1 < tiling.down) tree.publish(tile, exchange.get(bottom), has_head);
-            if (needs_carry && (!Program::reduces || has_head || exchange.ends[bottom])) tree.gather_from(0);
-            exchange.set(bottom, tree.carry);
-        }
-        if (!__syncthreads_and(folder.ok)) return;
-        folder.ok = true;  // The compiler can now drop its tests.
-        if (needs_carry && !is_closed_above && (!Program::reduces || thread.ends))
-            carry = strip ? folder.combine(exchange.get(bottom), carry, 0) : exchange.get(bottom);
+    // The top thread speaks for its line, and leaves the carry in the place of the bottom one.
+    const int bottom = me + (int(tiling.depth) - 1 - int(level)) * width;
+    if (!level && thread.has_rows) {
+        Tree tree{folder, states_of(program) + line, program.lines(), tile};
+        const bool has_head = exchange.closed[bottom];
+        if (tile + 1 < tiling.down) tree.publish(tile, exchange.get(bottom), has_head);
+        if (thread.has_lead && (!Program::reduces || has_head || exchange.ends[bottom])) tree.gather_from(0);
+        exchange.set(bottom, tree.carry);
     }
-    thread.finish(carry);
+    if (!__syncthreads_and(folder.ok)) return false;
+    folder.ok = true;  // The compiler can now drop its tests.
+    if (thread.needs_carry() && !is_closed_above) carry = level ? folder.combine(exchange.get(bottom), carry, 0) : exchange.get(bottom);
+    return true;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, ACROSS_BLOCKS) across(const __grid_constant__ Program program) {
-    __shared__ Exchange exchange;
+extern "C" __global__ void __launch_bounds__(ACROSS_THREADS, ACROSS_BLOCKS) ENTRY(const __grid_constant__ Program program) {
     const Tiling& tiling = program.launch.tiling;
+    const u32 tile = blockIdx.x / tiling.across, level = threadIdx.x / tiling.width, rounds = Program::reduces ? tiling.rounds : 1;
     const i64 line = i64(blockIdx.x % tiling.across) * tiling.width + threadIdx.x % tiling.width;
     const Program on_line = program.on_line(least(line, program.lines() - 1), 0);
+    const Layout layout(on_line);
+    const i64 top = i64(tile) * tiling.depth * rounds, first = top + level * rounds;
+    if (__syncthreads_or(top * STRIP >= layout.positions || program.launch.is_skipped())) return;
+
     Folder folder{on_line};
-    fold_tile(exchange, program, folder, blockIdx.x / tiling.across, line, threadIdx.x / tiling.width);
+    Thread thread{folder, layout};
+    if (level < tiling.depth && line < program.lines()) {
+#pragma unroll 1
+        for (u32 round = 0; round < rounds && (first + round) * STRIP < layout.positions; ++round)
+            thread.take(strips_of(program), first + round);
+    }
+    Row carry = {};
+    if (LOOKS_UP || find_carry(program, thread, tile, line, level, carry)) thread.finish(carry);
     folder.report();
 }
 #endif

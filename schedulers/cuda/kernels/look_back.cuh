@@ -21,10 +21,20 @@ struct State {
 
     // For a whole warp that has the same row.
     INLINE void publish(const Row& row, Tag tag) {
-        if (lane() == 0) write(row, tag);
+        if constexpr (WORDS <= 2 || WORDS > 32) {
+            if (lane() == 0) write(row, tag);
+        } else {  // One store for all the words.
+            const Words given = words_of(row);
+            u32 mine = 0;
+#pragma unroll
+            for (int k = 0; k < WORDS; ++k) mine = lane() == k ? given.at[k] : mine;
+            if (lane() < WORDS) words[lane()] = u64(tag) << 32 | mine;
+        }
     }
 
     INLINE Tag read(Row& row) const {
+        // Many threads ask again and again, so a wide state is not read before it begins to be set.
+        if (WORDS > 4 && !(words[WORDS - 1] >> 32)) return UNSET;
         Words found;
         u32 all = ~0u;
 #pragma unroll

@@ -16,11 +16,16 @@ INLINE void finish(const Launch& launch) {
     if (looks_for_stop(launch)) launch.look_for_stop();
 }
 
-__device__ __noinline__ void report(const Launch& launch, Program::Fault fault, i64 index, bool may_be_early) {
+INLINE void report(const Launch& launch, Program::Fault fault, i64 index, bool may_be_early) {
     // A kernel that is skipped must leave no trace.
     if (may_be_early && !takes_turn(launch)) return;
     launch.report(fault, index);
     finish(launch);
+}
+
+// A call compiles sooner than a copy at each check, but it keeps local arrays out of registers.
+__device__ __noinline__ void report_by_call(const Launch& launch, Program::Fault fault, i64 index, bool may_be_early) {
+    report(launch, fault, index, may_be_early);
 }
 
 // A thread that fails ends there. If it went on to the kernel's end instead, a warp's threads
@@ -33,7 +38,8 @@ struct Exit {
     template <class... Numbers> INLINE bool raise(u32 site, Numbers... numbers) const {
         Program::Fault fault = {};
         fault.raise(site, numbers...);
-        report(launch, fault, index, may_be_early);
+        if constexpr (Program::has_local_arrays) report(launch, fault, index, may_be_early);
+        else report_by_call(launch, fault, index, may_be_early);
         asm volatile("exit;");
         __builtin_unreachable();
     }

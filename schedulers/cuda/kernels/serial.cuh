@@ -7,7 +7,8 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
     if (!__syncthreads_or(program.launch.is_skipped())) prepare_segments(program, Layout(program));
 }
 
-constexpr int AT_ONCE = Program::is_short && sizeof(Program::Inputs) <= 16 ? 8 : 1;  // loads in flight
+constexpr int INPUT_BYTES = sizeof(Program::Inputs);
+constexpr int AT_ONCE = !Program::is_short || INPUT_BYTES > 16 ? 1 : INPUT_BYTES > 4 ? 8 : 16;  // loads in flight
 
 // A segment, while its thread folds it. Where segments are not counted, `k` is any position.
 struct Segment {

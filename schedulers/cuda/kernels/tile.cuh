@@ -22,6 +22,7 @@ struct Shared {
     u32 planes[WORDS][ITEMS > 1 ? TILE + THREADS : TILE];
     u32 heads[TILE / 32];
     i64 segments[NUMBERED ? TILE / 32 + 1 : 1];  // of the item before each word of `heads`
+    i64 sources[Program::gathered ? TILE / 32 : 1];  // the row of each word's first item
     Words warp_rows[WARPS];
     bool warp_closed[WARPS];
 };
@@ -63,7 +64,9 @@ struct Tile {
         return layout.segment_among(begin + word * 32, shared.heads[word], shared.segments[word], shared.segments[word + 1], item % 32);
     }
     INLINE i64 source(int item) const {
-        return layout.source(begin + item, Program::gathered ? segment_at(item) : 0);
+        if constexpr (!Program::gathered) return layout.forwards(begin + item);
+        if (shared.heads[u32(item) / 32] < 2) return shared.sources[u32(item) / 32] + STEP * (item % 32);
+        return layout.source(begin + item, segment_at(item));
     }
     INLINE i64 near(int item) const { return layout.forwards(begin + least(item, size - 1)); }
     INLINE bool starts_with_head() const { return shared.heads[0] & 1; }
@@ -95,8 +98,15 @@ struct Tile {
 
     // Most tiles are whole, and of contiguous arrays. Their addresses differ only by constants.
     INLINE bool is_plain() const {
-        return Program::is_short && !Program::gathered && !Program::placed && size == TILE && folder.program.launch.is_packed &&
-               layout.is_unbroken();
+        if (!Program::is_short || Program::gathered || Program::placed) return false;
+        // These two treat a line's first and last rows apart, and are quicker where there is neither.
+        if ((Program::compacts || Program::commutes) && !(layout.has_one_line() && begin && begin + TILE < layout.positions)) return false;
+        return size == TILE && folder.program.launch.is_packed && layout.is_unbroken();
+    }
+    INLINE Program plain_program() const {
+        Program packed = folder.program.packed();
+        if (Program::compacts) packed.launch.way = AWAY_FROM_EDGES;
+        return packed;
     }
     INLINE i64 plain_row(int k) const {
         return layout.first + layout.unreversed(begin + striped(0)) + STEP * 32 * k;
@@ -114,7 +124,10 @@ struct Tile {
 #pragma unroll
         for (int k = 0; k < Batch; ++k) {
             const i64 row = Plain ? plain_row(first + k) : near(striped(first + k));
-            set(striped_slot(first + k), folder.read(row, inputs[k]));
+            const Row item = folder.read(row, inputs[k]);
+            // Where order does not matter, a thread folds the rows that it has loaded.
+            if (Plain && Program::commutes) lanes_total = first + k ? folder.combine(lanes_total, item, row) : item;
+            else set(striped_slot(first + k), item);
             if constexpr (!Program::counted) {
                 const u32 word = __ballot_sync(ALL_LANES, flags >> k & 1);
                 if (lane() == 0) shared.heads[warp() * ITEMS + first + k] = word;
@@ -127,10 +140,13 @@ struct Tile {
         if constexpr (Program::gathered) {
             find_segments();
             __syncthreads();
+            for (int item = threadIdx.x * 32; item < size; item += THREADS * 32)
+                shared.sources[item / 32] = layout.source(begin + item, segment_at(item));
+            __syncthreads();
         }
         if (is_plain()) {
 #pragma unroll
-            for (int first = 0; first < ITEMS; first += BATCH) load_items<true, BATCH>(folder.program.packed(), first);
+            for (int first = 0; first < ITEMS; first += BATCH) load_items<true, BATCH>(plain_program(), first);
         } else {
             constexpr int MOST = Program::gathered && Program::is_short ? 8 : 4, FEW = BATCH < MOST ? BATCH : MOST;
 #pragma unroll 1
@@ -165,12 +181,15 @@ struct Tile {
         if (size - first < ITEMS) heads |= ALL_LANES << greatest(size - first, 0);
         heads &= ALL_LANES >> (32 - ITEMS);
 
-        Row total = get(own_slot(0));
-        if (heads & 1) total = seeded(total, first);
+        Row total = lanes_total;
+        if (!(Program::commutes && is_plain())) {
+            total = get(own_slot(0));
+            if (heads & 1) total = seeded(total, first);
 #pragma unroll UNROLL
-        for (int k = 1; k < ITEMS; ++k) {
-            const Row row = get(own_slot(k));
-            total = heads >> k & 1 ? seeded(row, first + k) : folder.combine(total, row, near(first + k));
+            for (int k = 1; k < ITEMS; ++k) {
+                const Row row = get(own_slot(k));
+                total = heads >> k & 1 ? seeded(row, first + k) : folder.combine(total, row, near(first + k));
+            }
         }
         closed_lanes = __ballot_sync(ALL_LANES, heads != 0);
         lanes_total = scan_lanes(folder, total, closed_lanes, near(first));
@@ -221,7 +240,7 @@ struct Tile {
 
     INLINE void store_rows() {
         if (is_plain()) {
-            const Program packed = folder.program.packed();
+            const Program packed = plain_program();
 #pragma unroll
             for (int first = 0; first < ITEMS; first += BATCH) {
                 Program::Inputs inputs[BATCH] = {};

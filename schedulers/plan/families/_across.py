@@ -11,10 +11,13 @@ from ._family import CHUNK, Grid
 from ._fold import FoldFamily, FoldTraits, preparing_grid
 
 _WARP = 32
-_WORDS_A_THREAD = 32  # that it keeps in registers
+_THREADS = 256
+_WORDS_A_THREAD = 64  # that it keeps in registers
 _LONG_STRIP = 4  # rows of a thread, in code that is too long to unroll further
-_WIDTH = 64  # lines of a tile, if there are more than twice as many
-_BLOCKS = 4  # on each multiprocessor
+_WIDTH = 32  # lines of a tile, if there are many
+_RESIDENT = 1024  # threads on a multiprocessor, if each keeps 16 words; fewer if it keeps more
+_MOST_ROUNDS = 4  # strips that a thread of a reduction takes in turn
+_ENOUGH_BLOCKS = 4096
 _FEWEST_ON_CPU = 4
 
 
@@ -49,38 +52,67 @@ class AxisFamily(FoldFamily):
             return layout
         return layout._replace(way=Way.ACROSS_LINES)
 
-    def _strip(self, kernel: Kernel) -> int:
-        """The rows that one thread takes."""
-        traits, inputs = self.traits, -(-self.traits.input_bytes // 4)
-        words = traits.words + inputs if traits.rereads else max(traits.words, inputs)
-        rows = min(max(_WORDS_A_THREAD // words, 1), _WARP)  # Its heads are the bits of a word.
+    @property
+    def _words_a_row(self) -> int:
+        """What a thread keeps of each row of its strip."""
+        traits, inputs = self.traits, max(-(-self.traits.input_bytes // 4), 1)
+        if traits.reduces:
+            return 2 * inputs  # It needs other registers for its totals.
+        return traits.words + inputs if traits.rereads else max(traits.words, inputs)
+
+    def _longest_strip(self, kernel: Kernel) -> int:
+        """The rows that a thread takes at once. Their heads are the bits of one word."""
+        rows = min(max(_WORDS_A_THREAD // self._words_a_row, 1), _WARP)
         return rows if kernel.is_short else min(rows, _LONG_STRIP)
+
+    def _strip(self, launch: Launch) -> int:
+        longest = self._longest_strip(launch.kernel)
+        return longest if launch.sizes.rows > longest // 2 else longest // 2
+
+    def _resident_blocks(self, kernel: Kernel, strip: int) -> int:
+        if not kernel.is_short or self.traits.words > 4:
+            return 1
+        words = strip * self._words_a_row // (1 + self.traits.reduces)
+        quarters = 4 if words <= 16 else 3 if words <= 32 else 2
+        return _RESIDENT * quarters // 4 // self._threads_across
+
+    @property
+    def _threads_across(self) -> int:
+        return _THREADS if self.traits.words <= 32 else self.threads
 
     def cuda_layout(self, launch: Launch) -> Layout:
         layout = layout_of(launch)
         if not lie_side_by_side(launch, layout, self.traits):
             return layout
-        lines, strips = launch.sizes.lines, _ceiling(launch.sizes.rows, self._strip(launch.kernel))
+        threads, lines = self._threads_across, launch.sizes.lines
+        strips = _ceiling(launch.sizes.rows, self._strip(launch))
         # Short lines leave threads over, which take more lines.
-        width = greatest(self.threads // strips // _WARP * _WARP, _WIDTH)
-        width = least(lines if lines < 2 * _WIDTH else least(width, lines), self.threads)
-        each = self.threads // width
-        tiling = Tiling(width, each, _ceiling(lines, width), _ceiling(strips, each))
+        width = greatest(threads // strips // _WARP * _WARP, _WIDTH)
+        width = lines if _WIDTH < lines < 2 * _WIDTH else least(width, lines)
+        each, across, rounds = threads // width, _ceiling(lines, width), 1
+        if self.traits.reduces:
+            spare = least(strips // each, strips * across // (each * _ENOUGH_BLOCKS))
+            rounds = greatest(least(spare, _MOST_ROUNDS), 1)
+        tiling = Tiling(width, each, rounds, across, _ceiling(strips, each * rounds))
         return layout._replace(way=Way.ACROSS_LINES, tiling=tiling)
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
-        blocks = _BLOCKS if kernel.is_short and self.traits.words <= 4 else 1
+        strip = self._longest_strip(kernel)
         return super().cuda_constants(kernel) | {
-            "STRIP": self._strip(kernel),
-            "ACROSS_BLOCKS": blocks,
+            "ACROSS_THREADS": self._threads_across,
+            "LONG_STRIP": strip,
+            "LONG_BLOCKS": self._resident_blocks(kernel, strip),
+            "SHORT_BLOCKS": self._resident_blocks(kernel, strip // 2),
         }
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         if launch.layout.way is not Way.ACROSS_LINES:
             return super().cuda_grids(launch)
-        _, _, across, down = launch.layout.tiling
-        main = Grid("across", down * across, self.threads)
-        if self.traits.is_plain and down == 1:
+        tiling = launch.layout.tiling
+        is_long = self._strip(launch) == self._longest_strip(launch.kernel)
+        entry = "across" if is_long else "across_short"
+        main = Grid(entry, tiling.down * tiling.across, self._threads_across)
+        if self.traits.is_plain and tiling.down == 1:
             return (main,)
         return preparing_grid(launch)._replace(entry="prepare_across"), main
 
@@ -90,4 +122,4 @@ class AxisFamily(FoldFamily):
         states = (launch.layout.tiling.down - 1) * launch.sizes.lines * 8 * self.traits.words
         if self.traits.is_plain:
             return states
-        return states + 16 * (launch.sizes.rows // self._strip(launch.kernel) + 2)
+        return states + 16 * (launch.sizes.rows // self._strip(launch) + 2)

@@ -10,7 +10,7 @@ from ._family import CHUNK, Family, Grid
 _THREADS = 256
 _WORDS_A_THREAD = 32
 _LOADS = 16  # words that a thread has in flight
-_BLOCKS = 6  # on each multiprocessor
+_BLOCKS, _WIDE_BLOCKS = 6, 4  # on each multiprocessor
 
 
 class FoldTraits(NamedTuple):
@@ -58,8 +58,18 @@ class FoldFamily(Family):
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
         # Short code fits in few registers, which lets more blocks hide each other's waits.
         words = self.traits.words
-        blocks = _BLOCKS if kernel.is_short and words <= 2 else 2 if words <= 16 else 1
-        return {"THREADS": self.threads, "ITEMS": self.items, "LOADS": _LOADS, "BLOCKS": blocks}
+        blocks = (
+            _BLOCKS
+            if kernel.is_short and words <= 2
+            else 2
+            if words <= 8
+            else _WIDE_BLOCKS
+            if words <= 16
+            else 1
+        )
+        blocks -= blocks == _BLOCKS and self.traits.is_scattered  # Their tables need room.
+        loads = _LOADS if words <= 4 else 4 * _LOADS
+        return {"THREADS": self.threads, "ITEMS": self.items, "LOADS": loads, "BLOCKS": blocks}
 
     def cuda_grids(self, launch: Launch) -> tuple[Grid, ...]:
         blocks = (launch.size - 1) // (self.threads * self.items) + 1 if launch.size else 1

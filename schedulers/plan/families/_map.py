@@ -54,7 +54,7 @@ class _MapFamily(Family):
         is_strided = not layout.is_packed and any(len(it.shape) > 1 for it in layout.arrays)
         if is_strided and launch.kernel.has_lines and LINES_FROM <= launch.size < _MOST_IN_LINES:
             has_lines = any(len(layout.arrays[it].shape) > 1 for it in launch.kernel.rows)
-            found = by_lines(launch, layout, _WARP) if has_lines else None
+            found = by_lines(launch, layout, _WARP) if has_lines and not launch.is_partial else None
         return found or layout
 
     def cpu_tasks(self, kernel: Kernel, size: int) -> int:

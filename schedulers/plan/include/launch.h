@@ -59,12 +59,13 @@ INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->fail
 #endif
 
 // The host chooses among the first five. The others mark a copy of the program, where they are constants.
-enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ACROSS_LINES, ON_LINE, IN_PRIVATE };
+enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ACROSS_LINES, ON_LINE, IN_PRIVATE, AWAY_FROM_EDGES };
 
 // How a fold that goes across lines is cut into tiles.
 struct Tiling {
-    u32 width, strips;  // a tile's lines, and the runs of rows into which it is cut
-    u32 across, down;   // how many tiles there are
+    u16 width, depth;  // a tile's lines, and its threads for each line
+    u32 rounds;        // the strips of rows that each thread takes
+    u32 across, down;  // how many tiles there are
 };
 
 struct Launch {
