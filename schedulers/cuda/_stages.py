@@ -43,6 +43,7 @@ from ..plan._internal import (
     ForkBranches,
     JoinBranches,
     NeedsContents,
+    NeedsLength,
     PendingArray,
     Plan,
     Start,
@@ -147,20 +148,22 @@ class Stages:
                 raise _NeverReturns
             if plan.learns_lengths and not may_stop:
                 values = self._with_lengths(values, start.branch.number)
-                if route is not None and plan.needs_contents:
+                if route is not None and plan.needs_length:
                     continue
             if plan.is_cut:
                 continue
             if route is None or (may_stop and not plan.calls_host):
                 break
-            if plan.needs_contents and follows_work and self._catch_up(start.branch.number):
+            may_catch_up = plan.needs_contents and follows_work and not plan.needs_length
+            if may_catch_up and self._catch_up(start.branch.number):
                 start = start._replace(follows_work=False)
             elif plan.calls_host or (plan.needs_contents and isinstance(route[0], _OPENED)):
                 step, env, route = route[0], route.env, route.after(1)
                 self.taken += not start.is_inner
                 values, start = self._open(step, env, values, start)
             else:
-                raise self._explained(plan.obstacle or NeedsContents(route[0]))
+                lack = NeedsLength if plan.needs_length else NeedsContents
+                raise self._explained(plan.obstacle or lack(route[0]))
         return values, start
 
     def _raise_if_refused(self, obstacle: Exception) -> None:

@@ -17,7 +17,7 @@ from ._commands import (
     all_commands,
     launches_in,
 )
-from ._endings import CallsHost, NeedsContents
+from ._endings import CallsHost, NeedsContents, NeedsLength
 from ._host_arrays import host_uses
 from ._memory import (
     Deferred,
@@ -234,6 +234,7 @@ def plan_of(region: Region, back_end: BackEnd) -> tuple[Plan, Bound]:
         is_cut=region.is_cut,
         calls_host=calls_host,
         needs_contents=isinstance(obstacle, NeedsContents),
+        needs_length=isinstance(obstacle, NeedsLength),
         obstacle=obstacle,
         loaded_in=set(),
     )

@@ -23,7 +23,9 @@ class NeedsLength(NeedsContents):
     """The host must first learn how many rows an earlier kernel has made."""
 
     def __init__(self, step: Step) -> None:
-        super().__init__(step, need=f"run {step!r} inside a loop or a choice, on as many rows as")
+        super().__init__(
+            step, need=f"wait, inside a loop or a choice, to give {step!r} the length of"
+        )
 
 
 class CallsHost(EndOfRegion):

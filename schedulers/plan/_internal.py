@@ -4,7 +4,7 @@ from ._cache import plans
 from ._commands import FIRST, Branch, ForkBranches, JoinBranches, Launch, Repeat, Start, launches_in
 from ._counters import Tally, count, counters
 from ._disk_cache import cached
-from ._endings import EndOfRegion, NeedsContents
+from ._endings import EndOfRegion, NeedsContents, NeedsLength
 from ._forks import in_launch_order
 from ._headers import headers
 from ._inference import infer_kernel, samples_for
@@ -73,6 +73,7 @@ __all__ = [
     "Layout",
     "Loop",
     "NeedsContents",
+    "NeedsLength",
     "Notes",
     "PendingArray",
     "Plan",

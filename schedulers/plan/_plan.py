@@ -74,6 +74,7 @@ class Plan:
     is_cut: bool  # whether it has ended only for its length
     calls_host: bool  # whether the next step is, or holds, an `enqueue`
     needs_contents: bool  # whether the next step could be planned once this plan's work is done
+    needs_length: bool  # whether all that it lacks for that is how long a result is
     obstacle: Exception | None  # what ended it, in a plan that is not cached
     loaded_in: set[Any]  # the places where its kernels are ready to run
     # A back end notes these once it has run the plan.

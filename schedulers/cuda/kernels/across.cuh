@@ -23,9 +23,9 @@ constexpr bool HAS_STRIPS = Program::counted && !Program::is_whole;
 // Each element is given its segment's total, and the segment's number is enough to find that.
 constexpr bool LOOKS_UP = Program::spreads && Program::counted;
 
-INLINE State* states_of(const Program& program) { return (State*)scratch_of(program); }
 INLINE i64 count_states(const Program& program) { return (program.launch.tiling.down - 1) * program.lines(); }
-INLINE Strip* strips_of(const Program& program) { return (Strip*)(states_of(program) + count_states(program)); }
+INLINE State states_of(const Program& program) { return {(u64*)scratch_of(program), count_states(program)}; }
+INLINE Strip* strips_of(const Program& program) { return (Strip*)((u64*)scratch_of(program) + count_states(program) * WORDS); }
 
 #if WANTED(prepare_across)
 // The offsets are not checked yet. Whatever they are, this ends and stays in bounds.
@@ -43,7 +43,7 @@ INLINE Strip strip_from(const Layout& layout, i64 begin) {
 
 extern "C" __global__ void __launch_bounds__(256) prepare_across(const __grid_constant__ Program program) {
     if (__syncthreads_or(program.launch.is_skipped())) return;
-    for (i64 k = grid_thread(); k < count_states(program) * WORDS && !LOOKS_UP; k += grid_threads()) ((u64*)states_of(program))[k] = UNSET;
+    for (i64 k = grid_thread(); k < count_states(program) * WORDS && !LOOKS_UP; k += grid_threads()) ((u64*)scratch_of(program))[k] = UNSET;
     if constexpr (HAS_STRIPS) {
         const Program line = program.on_line(0, 0);
         const Layout layout(line);
@@ -201,7 +201,7 @@ INLINE bool find_carry(const Program& program, const Thread& thread, u32 tile, i
     // The top thread speaks for its line, and leaves the carry in the place of the bottom one.
     const int bottom = me + (int(tiling.depth) - 1 - int(level)) * width;
     if (!level && thread.has_rows) {
-        Tree tree{folder, states_of(program) + line, program.lines(), tile};
+        Tree tree{folder, states_of(program)[line], program.lines(), tile};
         const bool has_head = exchange.closed[bottom];
         if (tile + 1 < tiling.down) tree.publish(tile, exchange.get(bottom), has_head);
         if (thread.has_lead && (!Program::reduces || has_head || exchange.ends[bottom])) tree.gather_from(0);

@@ -15,8 +15,8 @@ struct Scratch {
         blocks = greatest(1LL, ceil_div(launch.size, TILE));
         tiles_each = Program::gathered ? greatest(1LL, ceil_div(layout.positions, blocks * TILE)) : 1;
         first_boundaries = (i64*)scratch_of(layout.program);
-        look_back.tiles = (State*)(first_boundaries + blocks + 1);
-        look_back.groups = look_back.tiles + blocks;
+        look_back.tiles = {(u64*)(first_boundaries + blocks + 1), blocks + ceil_div(blocks, 32)};
+        look_back.groups = look_back.tiles[blocks];
     }
 };
 
@@ -27,8 +27,8 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
     const Layout layout(program);
     const Scratch scratch(program.launch, layout);
 
-    u64* states = (u64*)scratch.look_back.tiles;
-    const i64 words = (scratch.blocks + ceil_div(scratch.blocks, 32)) * WORDS;
+    u64* states = (u64*)scratch.look_back.tiles.first;
+    const i64 words = scratch.look_back.tiles.plane * WORDS;
     for (i64 k = grid_thread(); k < words; k += grid_threads()) states[k] = UNSET;
     if constexpr (Program::counted) {
         for (i64 block = grid_thread(); block <= scratch.blocks; block += grid_threads()) {

@@ -10,36 +10,30 @@
 enum Tag : u32 { UNSET, OPEN, CLOSED };
 
 // Each word carries the tag, so that a state needs no fence: it is whole when its tags agree.
+// A table has a plane for each word, so that a warp reads 32 states in few requests.
 struct State {
-    volatile u64 words[WORDS];
+    volatile u64* first;
+    i64 plane;
 
-    INLINE void write(const Row& row, Tag tag) {
+    INLINE State operator[](i64 later) const { return {first + later, plane}; }
+
+    INLINE void write(const Row& row, Tag tag) const {
         const Words given = words_of(row);
 #pragma unroll
-        for (int k = 0; k < WORDS; ++k) words[k] = u64(tag) << 32 | given.at[k];
+        for (int k = 0; k < WORDS; ++k) first[k * plane] = u64(tag) << 32 | given.at[k];
     }
 
     // For a whole warp that has the same row.
-    INLINE void publish(const Row& row, Tag tag) {
-        if constexpr (WORDS <= 2 || WORDS > 32) {
-            if (lane() == 0) write(row, tag);
-        } else {  // One store for all the words.
-            const Words given = words_of(row);
-            u32 mine = 0;
-#pragma unroll
-            for (int k = 0; k < WORDS; ++k) mine = lane() == k ? given.at[k] : mine;
-            if (lane() < WORDS) words[lane()] = u64(tag) << 32 | mine;
-        }
+    INLINE void publish(const Row& row, Tag tag) const {
+        if (lane() == 0) write(row, tag);
     }
 
     INLINE Tag read(Row& row) const {
-        // Many threads ask again and again, so a wide state is not read before it begins to be set.
-        if (WORDS > 4 && !(words[WORDS - 1] >> 32)) return UNSET;
         Words found;
         u32 all = ~0u;
 #pragma unroll
         for (int k = 0; k < WORDS; ++k) {
-            const u64 word = words[k];
+            const u64 word = first[k * plane];
             found.at[k] = u32(word);
             all &= word >> 32;
         }
@@ -50,9 +44,9 @@ struct State {
 
 // The lanes in `wanted` read a state each, until those from the last closed one on are set.
 // Returns that lane, or -1 if `must_close` is false and none is closed.
-INLINE int await_states(Folder& folder, const State* mine, u32 wanted, bool must_close, Row& row) {
+INLINE int await_states(Folder& folder, State mine, u32 wanted, bool must_close, Row& row) {
     for (u32 spins = 1; folder.ok; ++spins) {
-        const Tag tag = wanted >> lane() & 1 ? mine->read(row) : UNSET;
+        const Tag tag = wanted >> lane() & 1 ? mine.read(row) : UNSET;
         const int last_closed = highest(__ballot_sync(ALL_LANES, tag == CLOSED));
         const int last_unset = highest(__ballot_sync(ALL_LANES, tag == UNSET) & wanted);
         if (last_closed > last_unset || (last_unset < 0 && !must_close)) return last_closed;
@@ -63,8 +57,7 @@ INLINE int await_states(Folder& folder, const State* mine, u32 wanted, bool must
 }
 
 struct LookBack {
-    State* tiles;
-    State* groups;
+    State tiles, groups;  // the first of each
 
     // Run by one whole warp. Publishes the tile's total, and returns the carry if it is wanted.
     INLINE Row exchange(Folder& folder, i64 tile, const Row& total, bool closed, bool wants_carry, i64 near) {
@@ -79,7 +72,7 @@ struct LookBack {
         // The earlier tiles of this group.
         Row inner = {}, group_total = total;
         if (member > 0) {
-            const State* mine = tiles + group * 32 + lane();
+            const State mine = tiles[group * 32 + lane()];
             const int last_closed = await_states(folder, mine, lanes_below(member), false, inner);
             const u32 apart = ~lanes_below(member) | (last_closed < 0 ? 0 : ALL_LANES >> (31 - last_closed));
             inner = from_lane(scan_lanes(folder, inner, apart, near), member - 1);
@@ -93,7 +86,7 @@ struct LookBack {
         // The earlier groups.
         Row theirs = {};
         const u32 existing = group >= 32 ? ALL_LANES : ~lanes_below(32 - int(group));
-        const int last_closed = await_states(folder, groups + group - 32 + lane(), existing, true, theirs);
+        const int last_closed = await_states(folder, groups[group - 32 + lane()], existing, true, theirs);
         Row outer = from_lane(theirs, last_closed);
 #pragma unroll 1
         for (int next = last_closed + 1; next < 32; ++next)

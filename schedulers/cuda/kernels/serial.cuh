@@ -90,15 +90,15 @@ struct Stage {
         Folder& folder = mine.folder;
         const int size = least(mine.left, 32LL);
         const u32 active = __ballot_sync(ALL_LANES, size > 0);
-        sources[lane()] = mine.source, targets[lane()] = mine.target, sizes[lane()] = size;
+        sources[lane()] = size ? mine.source : 0, targets[lane()] = mine.target, sizes[lane()] = size;
         __syncwarp();
 #pragma unroll 1
         for (int first = 0; first < 32; first += AT_ONCE) {
             if (!(active >> first & lanes_below(AT_ONCE))) continue;
             Program::Inputs inputs[AT_ONCE];
 #pragma unroll
-            for (int k = 0; k < AT_ONCE; ++k)
-                if (lane() < sizes[first + k]) inputs[k] = folder.program.fetch(sources[first + k] + STEP * lane());
+            for (int k = 0; k < AT_ONCE; ++k)  // With a branch around each, the loads would not overlap.
+                inputs[k] = folder.program.fetch(sources[first + k] + (lane() < sizes[first + k] ? STEP * lane() : 0));
 #pragma unroll
             for (int k = 0; k < AT_ONCE; ++k)
                 if (lane() < sizes[first + k]) set(first + k, lane(), folder.read(sources[first + k] + STEP * lane(), inputs[k]));

@@ -7,7 +7,7 @@
 
 struct Tree {
     Folder& folder;
-    State* states;  // of this line
+    State states;  // the first of this line
     i64 lines;
     i64 next;  // the tiles before this one are not yet in `carry`
     Row carry = {};

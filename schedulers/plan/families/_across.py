@@ -16,7 +16,7 @@ _WORDS_A_THREAD = 64  # that it keeps in registers
 _LONG_STRIP = 4  # rows of a thread, in code that is too long to unroll further
 _WIDTH = 32  # lines of a tile, if there are many
 _RESIDENT = 1024  # threads on a multiprocessor, if each keeps 16 words; fewer if it keeps more
-_MOST_ROUNDS = 4  # strips that a thread of a reduction takes in turn
+_MOST_ROUNDS = 16  # strips that a thread of a reduction takes in turn
 _ENOUGH_BLOCKS = 4096
 _FEWEST_ON_CPU = 4
 
