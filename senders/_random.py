@@ -10,6 +10,8 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from ._arrays import as_dtype
+
 
 def _words(number: Any) -> tuple[int, int]:
     """The low and the high 32 bits."""
@@ -44,11 +46,11 @@ def _fraction(low: int, high: int, digits: int) -> float:
 
 
 def _digits_of(dtype: Any) -> int:
-    if np.dtype(dtype) == np.float64:
+    if as_dtype(dtype) == np.float64:
         return 53
-    if np.dtype(dtype) == np.float32:
+    if as_dtype(dtype) == np.float32:
         return 24
-    if np.dtype(dtype) == np.float16:
+    if as_dtype(dtype) == np.float16:
         return 11
     raise TypeError("dtype must be np.float16, np.float32 or np.float64")
 
@@ -89,7 +91,7 @@ def random_uniform(
 ) -> Any:
     """A random number in [0, 1), made of the top bits of `random_bits`."""
     low, high, _, _ = _philox(seed, index, draw)
-    return np.dtype(dtype).type(_fraction(low, high, _digits_of(dtype)))
+    return as_dtype(dtype).type(_fraction(low, high, _digits_of(dtype)))
 
 
 def random_normal(
@@ -99,4 +101,4 @@ def random_normal(
     _digits_of(dtype)
     a, b, c, d = _philox(seed, index, draw)
     radius = math.sqrt(-2 * _log(1 - _fraction(a, b, 53)))
-    return np.dtype(dtype).type(radius * _sin((_fraction(c, d, 53) - 0.5) * 3.141592653589793))
+    return as_dtype(dtype).type(radius * _sin((_fraction(c, d, 53) - 0.5) * 3.141592653589793))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from senders import Values, atomic_add, atomic_max, atomic_min, on_device
-from senders._internal import is_named_tuple
+from senders._internal import TORCH, as_dtype, is_named_tuple
 
 from . import _cmath, _library
 from . import _ir as ir
@@ -170,6 +170,13 @@ def _of_a_type(function: Any, program: Program, kind: Value, /) -> Known:
     return Known(evaluate_now(program, function, static_value(program, kind)))
 
 
+def _as_dtype(program: Program, kind: Value, /) -> Known:
+    if isinstance(kind, Captured) and TORCH.is_dtype(kind.value):
+        program.captures.guard_identity(kind)
+        kind = Known(kind.value)
+    return _of_a_type(as_dtype, program, kind)
+
+
 def _in_library(function: Any, program: Program, /, *args: Value, **keywords: Value) -> Value:
     return program.call_library(function, *args, **keywords)
 
@@ -243,6 +250,7 @@ _BY_IDENTITY: dict[Any, Callable[..., Value]] = {
     **{it: partial(_atomic, it.__name__) for it in (atomic_add, atomic_min, atomic_max)},
     **{it: partial(_on_the_host, it) for it in (str, repr, format, ascii, hex, bin, oct, chr)},
     **{it: partial(_of_a_type, it) for it in (np.iinfo, np.finfo, np.dtype)},
+    as_dtype: _as_dtype,
 }
 for _op in UFUNCS:
     _BY_IDENTITY[_op] = partial(_operator, _op)

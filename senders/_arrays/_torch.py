@@ -33,7 +33,7 @@ def _numpy_dtype(dtype: Any) -> DType:
 
 def as_dtype(candidate: Any) -> DType:
     """`np.dtype`, which knows JAX's types, and also for one of torch's."""
-    if isinstance(candidate, getattr(sys.modules.get("torch"), "dtype", ())):
+    if TORCH.is_dtype(candidate):
         return _numpy_dtype(candidate)
     found: DType = np.dtype(candidate)
     return found
@@ -133,6 +133,9 @@ class _Torch(DeviceAdapter):
         has_memory = "{1} >> 39 or not {0}.numel() or ({1} and {0}.untyped_storage().nbytes())"
         unit = view.dtype.itemsize
         return Locator(guards, "{0}.data_ptr()", shape, "{0}.stride()", unit, has_memory)
+
+    def is_dtype(self, candidate: Any) -> bool:
+        return isinstance(candidate, getattr(sys.modules.get("torch"), "dtype", ()))
 
     def gpu_of(self, tensor: Any) -> int | None:
         return tensor.get_device() if tensor.is_cuda else None

@@ -93,3 +93,8 @@ def test_another_seed_shares_the_kernel(compiled):
 def test_bad_arguments(place, fn, error, cause):
     with pytest.raises(error, match=cause):
         run(place, then(fn), 1)
+
+
+def test_a_type_of_torchs_draws_as_numpys(place, torch):
+    got = one(place, transform(lambda k: random_uniform(7, k, dtype=torch.float32)), range(5))
+    assert_same(got, [random_uniform(7, k, dtype=np.float32) for k in range(5)], np.float32)
