@@ -98,6 +98,7 @@ def test_a_submitted_number_is_a_device_scalar_until_waited_for(gpu, cp):
 @pytest.mark.parametrize("borrows", [True, False])
 def test_a_captured_scan_replays(gpu, cp, borrows):  # G6
     x, out = cp.zeros((2, 3), int)
+    cp.cuda.Device().synchronize()  # The stream below does not wait for those zeros.
     with cp.cuda.Stream(non_blocking=True) as stream:
         stream.begin_capture()
         result = submit(
