@@ -67,7 +67,8 @@ def packed_lines(program: Program, like: Sequence[int | None]) -> Iterator[str]:
 def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
     """For one line along the last axis.
 
-    From there, `beside` moves along the axis before it, and `further` moves its index 0 along it.
+    For a fold, `further` then moves its index 0 along that line, and `move_across` goes to a line
+    beside it. That works in place, since a CPU's compiler would copy the whole program each time.
     """
     extents = reduce("broadcast({}, {})".format, map(_name, rows))
     yield from ("", f"INLINE auto extents_of_rows() const {{ return {extents}; }}")
@@ -79,9 +80,12 @@ def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
     ]
     yield from _copy("on_line(const i64 line, const i64 length)", "*this", "ON_LINE", changes)
     if program.struct.has_axis:
-        for method, axis in (("beside", rows[0].ndim - 2), ("further", rows[0].ndim - 1)):
-            moves = [f"self.{it}.data += steps * {it}.strides[{axis}];" for it in map(_name, rows)]
-            yield from _copy(f"{method}(const i64 steps)", "*this", "ON_LINE", moves)
+        names, last = list(map(_name, rows)), rows[0].ndim - 1
+        moves = [f"self.{it}.data += steps * {it}.strides[{last}];" for it in names]
+        yield from _copy("further(const i64 steps)", "*this", "ON_LINE", moves)
+        yield "INLINE void move_across(const i64 steps) {"
+        yield from (f"    {it}.data += steps * {it}.strides[{last - 1}];" for it in names)
+        yield "}"
 
 
 def private_lines(tallied: Sequence[Array]) -> Iterator[str]:

@@ -4,18 +4,19 @@
 #include "segments.h"
 #include "team.h"
 
-constexpr i64 WIDTH = 32;  // lines
+// A task's lines. Long runs of memory are read sooner, but there must be enough tasks to share.
+constexpr i64 LEAST_WIDTH = 16, MOST_WIDTH = 512;
 
 // Folds the positions [begin, end), with which segment k starts, of `width` lines from `first` on.
 template <class T, class P> INLINE bool fold_beside(const P& first, i64 width, i64 k, i64 begin, i64 end) {
-    const Layout layout(first);
-    T totals[WIDTH];
-    for (i64 position = begin; position < end; ++position) {
+    P line = first;
+    const Layout layout(line);
+    Folder folder{line};
+    T totals[MOST_WIDTH];
+    for (i64 position = begin; position < end; ++position, line.move_across(-width)) {
         const i64 row = layout.forwards(position);
-        for (i64 j = 0; j < width; ++j) {
-            const P line = first.beside(j);
-            Folder folder{line};
-            const bool is_head = P::counted ? position == begin : Layout(line).is_head(position);
+        for (i64 j = 0; j < width; ++j, line.move_across(1)) {
+            const bool is_head = P::counted ? position == begin : layout.is_head(position);
             const T item = carried_as<T>(folder.read(row));
             T before = item;
             if (!is_head) before = totals[j];
@@ -50,11 +51,13 @@ template <class P> __attribute__((noinline)) static void fold_lines(const P& pro
 template <class P> INLINE void fold_across(const P& program, Member& member) {
     if constexpr (P::has_axis) {
         const i64 beside = program.extents_of_rows().shape[P::rank_of_rows - 2];
-        const i64 across = ceil_div(beside, WIDTH), rows = CHUNK / WIDTH;
+        const i64 share = program.lines() * greatest(program.count(), 1LL) / (4 * member.threads);
+        const i64 width = least(ceil_div(share + 1, LEAST_WIDTH) * LEAST_WIDTH, MOST_WIDTH);
+        const i64 across = ceil_div(beside, width), rows = CHUNK / least(width, beside);
         const i64 down = P::counted && !P::is_whole ? ceil_div(program.rows(), rows) : 1;
         member.phase(program.lines() / beside * down * across, [&](i64 task) {
-            const i64 first = task % across * WIDTH, begin = task / across % down * rows;
-            fold_lines(program, task / across / down * beside + first, least(WIDTH, beside - first), begin, begin + rows);
+            const i64 first = task % across * width, begin = task / across % down * rows;
+            fold_lines(program, task / across / down * beside + first, least(width, beside - first), begin, begin + rows);
         });
     }
 }
