@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from senders._internal import View, as_count, category_of, converted, spell, view_of
+from senders._internal import (
+    ANY_VALUES,
+    Inferred,
+    View,
+    as_count,
+    category_of,
+    converted,
+    spell,
+    view_of,
+)
 
 from ._foreign import remedy_for_ragged
 from ._shapes import Shape, joint_shape
@@ -72,13 +81,29 @@ def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) 
     return values
 
 
+def as_columns(
+    adaptor: str, before: Inferred, arguments: Iterable[Any], added: int = 0
+) -> Inferred:
+    """What is known of a step that sends a value for each column that it gets, and some more."""
+    values = ANY_VALUES
+    if before.counted:
+        widths = (len(split_values(adaptor, it, arguments)) for it in before.values)
+        values = frozenset((Any,) * (width + added) for width in widths)
+    return before._replace(values=values, samples=None).may_raise()
+
+
+def with_items(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A named tuple keeps its class."""
+    return getattr(type(model), "_make", tuple)(items)
+
+
 def substituted(argument: Any, values: Sequence[Any]) -> Any:
     """`argument`, with each `arg(k)` replaced by its value."""
     if isinstance(argument, Arg):
         return values[argument.position]
     if isinstance(argument, tuple) and Arg in map(type, argument):
         items = (values[it.position] if isinstance(it, Arg) else it for it in argument)
-        return getattr(type(argument), "_make", tuple)(items)
+        return with_items(argument, items)
     return argument
 
 

@@ -5,7 +5,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from senders._internal import (
-    ANY_VALUES,
     VALUE,
     Completion,
     DType,
@@ -19,7 +18,7 @@ from senders._internal import (
     spell,
 )
 
-from ._columns import MAX_COLUMNS, broadcast_array, columns_of, split_values
+from ._columns import MAX_COLUMNS, as_columns, broadcast_array, columns_of, split_values
 from ._map import Map, MapCall
 from ._mistakes import algorithm
 from ._promotion import dtypes_for, named_dtypes
@@ -34,11 +33,7 @@ class Columnwise(Map):
         return MapCall(*columns_of(self.name, split_values(self.name, values, ())))
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
-        values = ANY_VALUES
-        if before.counted:
-            widths = (len(split_values(self.name, it, ())) for it in before.values)
-            values = frozenset((Any,) * (width + self.added) for width in widths)
-        return before._replace(values=values, samples=None).may_raise()
+        return as_columns(self.name, before, (), self.added)
 
 
 @frozen_step

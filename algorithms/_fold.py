@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from senders._internal import (
-    ANY_VALUES,
     UNKNOWN,
     VALUE,
     Completion,
@@ -34,6 +33,7 @@ from senders._internal import (
 
 from ._columns import (
     argument_form,
+    as_columns,
     columns_of,
     numeric_view,
     outputs_of,
@@ -230,8 +230,4 @@ class Fold(Step):
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         require_accepts(self.name, self.op, [] if known_operator(self.op) else [(Any, Any)])
-        values = ANY_VALUES
-        if before.counted:
-            widths = (len(split_values(self.name, it, self.arguments)) for it in before.values)
-            values = frozenset((Any,) * width for width in widths)
-        return before._replace(values=values, samples=None).may_raise()
+        return as_columns(self.name, before, self.arguments)

@@ -10,6 +10,7 @@ from ._columns import (
     require_count,
     split_values,
     substituted,
+    with_items,
 )
 from ._columnwise import AsType, WithIndex
 from ._extents import ForEachInExtents
@@ -100,4 +101,5 @@ __all__ = [
     "split_values",
     "substituted",
     "warn_of_ambiguity",
+    "with_items",
 ]

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from senders._internal import (
-    ANY_VALUES,
     VALUE,
     Completion,
     Env,
@@ -21,7 +20,7 @@ from senders._internal import (
     interruptible,
 )
 
-from ._columns import broadcast_array, columns_of, rows_of, split_values
+from ._columns import as_columns, broadcast_array, columns_of, rows_of, split_values
 from ._map import FunctionMap, MapCall
 from ._mistakes import algorithm
 from ._promotion import kind_of_number
@@ -68,10 +67,7 @@ class Select(FunctionMap):
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before)
-        values = frozenset((Any,) * len(it) for it in before.values)
-        return before._replace(
-            values=values if before.counted else ANY_VALUES, samples=None
-        ).may_raise()
+        return as_columns(self.name, before, ())
 
 
 @algorithm

@@ -1,6 +1,6 @@
 """Copies of steps whose arguments are stand-ins, so that their own `bind` can check them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from senders._internal import Step
@@ -16,6 +16,7 @@ from senders.algorithms._internal import (
     numeric_view,
     split_values,
     substituted,
+    with_items,
 )
 
 from ._memory import pending_in
@@ -39,11 +40,6 @@ def argument_of(step: Step, name: str) -> Any:
     return origin.attribute(name) if isinstance(origin, Ref) else getattr(step, name)
 
 
-def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
-    """A named tuple keeps its class."""
-    return getattr(type(model), "_make", tuple)(items)
-
-
 def traced_algorithm(
     origin: Ref, values: tuple[Any, ...], count_of: Callable[[Any, str], int]
 ) -> tuple[Map | Fold, tuple[Any, ...]]:
@@ -60,7 +56,7 @@ def traced_algorithm(
         if isinstance(argument.value, tuple) and argument_form(argument.value) is not True:
             pairs = zip(argument.value, opened(argument), strict=True)
             items = [it if type(it) is Arg else ref for it, ref in pairs]
-            return substituted(_like(argument.value, items), values)
+            return substituted(with_items(argument.value, items), values)
         return argument
 
     def init_of(item: Any) -> Any:
@@ -84,7 +80,9 @@ def traced_algorithm(
     if isinstance(step, Fold):
         init = optional("init")
         if init is not None:
-            init = _like(init, map(init_of, init)) if isinstance(init, tuple) else init_of(init)
+            init = (
+                with_items(init, map(init_of, init)) if isinstance(init, tuple) else init_of(init)
+            )
         spelled, segments = origin.attribute("segments.arguments"), [*step.segments.arguments]
         for name, k in step.segments.choice.positions:
             segments[k] = whole(given(spelled.item(k)))

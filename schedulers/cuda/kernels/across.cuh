@@ -55,23 +55,9 @@ extern "C" __global__ void __launch_bounds__(256) prepare_across(const __grid_co
 #endif
 
 #if WANTED(across) || WANTED(across_short)
-struct Exchange {
-    u32 planes[WORDS][ACROSS_THREADS];
+struct Exchange : Planes<ACROSS_THREADS> {
     bool closed[ACROSS_THREADS];
     bool ends[ACROSS_THREADS];  // whether a segment ends in the thread's rows
-
-    INLINE Row get(int thread) const {
-        Words words;
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) words.at[k] = planes[k][thread];
-        return bit_cast<Row>(words);
-    }
-
-    INLINE void set(int thread, const Row& row) {
-        const Words words = words_of(row);
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) planes[k][thread] = words.at[k];
-    }
 };
 
 // `Full` says that the strip has all its rows, as nearly every one has.

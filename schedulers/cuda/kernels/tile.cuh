@@ -18,8 +18,7 @@ constexpr int UNROLL = Program::is_short ? ITEMS : 1;
 constexpr bool NUMBERED = Program::gathered || Program::placed || (Program::counted && Program::init_varies);
 
 struct Shared {
-    // A plane for each word of a row, padded after each thread's items against bank conflicts.
-    u32 planes[WORDS][ITEMS > 1 ? TILE + THREADS : TILE];
+    Planes<(ITEMS > 1 ? TILE + THREADS : TILE)> rows;  // padded after each thread's items against bank conflicts
     u32 heads[TILE / 32];
     i64 segments[NUMBERED ? TILE / 32 + 1 : 1];  // of the item before each word of `heads`
     i64 sources[Program::gathered ? TILE / 32 : 1];  // the row of each word's first item
@@ -45,18 +44,8 @@ struct Tile {
     static INLINE int striped(int k) { return warp() * 32 * ITEMS + lane() + k * 32; }
     static INLINE int striped_slot(int k) { return slot(striped(0)) + k * slot(32); }
 
-    INLINE Row get(int slot) const {
-        Words words;
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) words.at[k] = shared.planes[k][slot];
-        return bit_cast<Row>(words);
-    }
-
-    INLINE void set(int slot, const Row& row) {
-        const Words words = words_of(row);
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) shared.planes[k][slot] = words.at[k];
-    }
+    INLINE Row get(int slot) const { return shared.rows.get(slot); }
+    INLINE void set(int slot, const Row& row) { shared.rows.set(slot, row); }
 
     INLINE i64 segment_at(int item) const {
         if constexpr (!NUMBERED) return 0;

@@ -17,6 +17,24 @@ INLINE Words words_of(const Row& row) {
     return words;
 }
 
+// Rows in shared memory, with a plane for each word, so that neighbouring slots lie in different banks.
+template <int Slots> struct Planes {
+    u32 planes[WORDS][Slots];
+
+    INLINE Row get(int slot) const {
+        Words words;
+#pragma unroll
+        for (int k = 0; k < WORDS; ++k) words.at[k] = planes[k][slot];
+        return bit_cast<Row>(words);
+    }
+
+    INLINE void set(int slot, const Row& row) {
+        const Words words = words_of(row);
+#pragma unroll
+        for (int k = 0; k < WORDS; ++k) planes[k][slot] = words.at[k];
+    }
+};
+
 INLINE Row from_lane(const Row& row, int source) {
     Words words = words_of(row);
 #pragma unroll

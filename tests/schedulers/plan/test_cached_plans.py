@@ -36,6 +36,7 @@ from senders.algorithms import (
     scan,
     segmented_reduce,
     segmented_scan,
+    select,
     transform,
 )
 from senders.schedulers import InlineScheduler, submit
@@ -192,6 +193,10 @@ def counted_down(call):
     )
 
 
+def below(number):
+    return lambda it: it < number
+
+
 def chosen_by(number):
     return lambda a: a[0] < number
 
@@ -235,6 +240,15 @@ PIPELINES = {
         "segment init",
     ),
     "reduce": (lambda c: just(c.x) | reduce(init=c.init), "init rank"),
+    "along an axis": (
+        lambda c: just(c.x) | segmented_scan(offsets=c.positions(), axis=0, out=c.out),
+        "offsets out rank",
+    ),
+    "a number and a range": (
+        lambda c: just(c.x, c.number, range(c.init, c.init + c.length)) | scan(),
+        "number init",
+    ),
+    "select": (lambda c: just(c.x) | select(below(c.number)) | reduce(init=c.init), "number init"),
     "repeat_n": (
         lambda c: just(c.x) | repeat_n(c.rounds, bulk(c.indices(), adding(c.number))),
         "rounds shape number",
