@@ -19,7 +19,7 @@ from senders._internal import (
 )
 
 from ._foreign import remedy_for_ragged
-from ._shapes import Shape, joint_shape
+from ._shapes import Shape, home_among, joint_shape
 from ._virtual import Constant, Virtual, virtual_column
 
 MAX_COLUMNS = 32
@@ -214,6 +214,11 @@ def rows_of(columns: Sequence[View], shape: Shape, adaptor: str) -> Iterator[tup
         for it in columns
     ]
     return zip(*elements, strict=True)
+
+
+def at_home(arrays: Iterable[Any], columns: Sequence[View], shape: Shape) -> tuple[Any, ...]:
+    """Results that plain Python has made, as arrays of the columns' library."""
+    return tuple(map(home_among(columns, shape).library.from_host, arrays))
 
 
 def written_array(view: View, adaptor: str) -> NDArray[Any]:

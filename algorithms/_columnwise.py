@@ -18,12 +18,20 @@ from senders._internal import (
     spell,
 )
 
-from ._columns import MAX_COLUMNS, as_columns, broadcast_array, columns_of, split_values
+from ._columns import (
+    MAX_COLUMNS,
+    as_columns,
+    at_home,
+    broadcast_array,
+    columns_of,
+    host_array,
+    split_values,
+)
 from ._map import Map, MapCall
 from ._mistakes import algorithm
 from ._promotion import dtypes_for, named_dtypes
-from ._shapes import as_axis, axis_in, home_among
-from ._virtual import Counter, positions_in
+from ._shapes import as_axis, axis_in
+from ._virtual import Counter, Virtual, positions_in
 
 
 class Columnwise(Map):
@@ -54,8 +62,7 @@ class AsType(Columnwise):
         pairs = zip(columns, dtypes_for(self.name, self.dtype, len(columns)), strict=True)
         with np.errstate(all="ignore"):  # Kernels do not warn either.
             made = [broadcast_array(it, shape, self.name).astype(dtype, "C") for it, dtype in pairs]
-        library = home_among(columns, shape).library
-        return Completion(VALUE, tuple(map(library.from_host, made)), completion.place)
+        return Completion(VALUE, at_home(made, columns, shape), completion.place)
 
     def __repr__(self) -> str:
         names = map(str, self.dtype) if isinstance(self.dtype, tuple) else None
@@ -85,9 +92,10 @@ class WithIndex(Columnwise):
     def receive(self, completion: Completion, env: Env) -> Outcome:
         columns, shape, *_ = self.bind(completion.values)
         for column in columns:
-            broadcast_array(column, shape, self.name)  # It refuses a device array.
-        index = home_among(columns, shape).library.from_host(self.positions(shape).built())
-        return Completion(VALUE, (*completion.values, index), completion.place)
+            if not isinstance(column, Virtual):
+                host_array(column, self.name)  # It refuses a device array.
+        index = at_home([self.positions(shape).built()], columns, shape)
+        return Completion(VALUE, (*completion.values, *index), completion.place)
 
 
 @algorithm

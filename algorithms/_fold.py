@@ -25,7 +25,6 @@ from senders._internal import (
     frozen_step,
     function_form,
     is_named_tuple,
-    name_of,
     require_accepts,
     require_callable,
     view_of,
@@ -34,6 +33,7 @@ from senders._internal import (
 from ._columns import (
     argument_form,
     as_columns,
+    at_home,
     columns_of,
     numeric_view,
     outputs_of,
@@ -47,7 +47,7 @@ from ._mistakes import is_ambiguous, mistaken_operator, warn_of_ambiguity
 from ._operators import known_operator
 from ._promotion import dtypes_for, named_dtypes
 from ._segments import Segments
-from ._shapes import Shape, as_axis, axis_in, broadcasts_to, home_among, replaced_at
+from ._shapes import Shape, as_axis, axis_in, broadcasts_to, replaced_at
 from ._slowness import warn_if_slow
 
 
@@ -95,10 +95,6 @@ class Fold(Step):
     def arguments(self) -> tuple[Any, ...]:
         """Those that may be `arg(k)`."""
         return (*self.segments.given.values(), self.init, self.out)
-
-    @property
-    def result_name(self) -> str:
-        return f"{self.name}: the result of {name_of(self.op)}"
 
     @property
     def is_sequential(self) -> bool:
@@ -226,7 +222,7 @@ class Fold(Step):
             return (*(it.source for it in call.outputs), *others)
         if not (self.keeps_rows or results[0].shape):
             return tuple(it[()] for it in results)
-        return (*map(home_among(call.columns, call.shape).library.from_host, results), *others)
+        return (*at_home(results, call.columns, call.shape), *others)
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         require_accepts(self.name, self.op, [] if known_operator(self.op) else [(Any, Any)])

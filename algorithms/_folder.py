@@ -83,7 +83,8 @@ class Folder:
         self._is_sequential = is_sequential
         self._ufunc = known_operator(op)
         arrays = [broadcast_array(it, call.shape, adaptor) for it in call.columns]
-        self.columns = list(map(self.along, arrays[: call.width]))
+        self._folded = arrays[: call.width]
+        self.columns = list(map(self.along, self._folded))
         self.others = list(map(self.along, arrays[call.width :]))
         self._inits = call.inits and list(map(self._init_along, call.inits))
         init_kinds = [
@@ -127,8 +128,7 @@ class Folder:
         call = self._call
         if call.outputs is not None:
             return [written_array(it, self._adaptor) for it in call.outputs]
-        arrays = (broadcast_array(it, call.shape, self._adaptor) for it in call.folded)
-        pairs = zip(arrays, self.accumulators, strict=True)
+        pairs = zip(self._folded, self.accumulators, strict=True)
         return [array.astype(it.stored, "C") for array, it in pairs]
 
     def initial(self, line: Line, segments: Any) -> Row | None:

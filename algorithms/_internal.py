@@ -44,7 +44,7 @@ from ._segments import (
 )
 from ._select import Select
 from ._shapes import Shape, home_among, joint_shape, replaced_at
-from ._virtual import Constant, Counter, Virtual, positions_in
+from ._virtual import Constant, Counter, positions_in
 
 __all__ = [
     "COUNTS",
@@ -72,7 +72,6 @@ __all__ = [
     "Select",
     "Shape",
     "Transform",
-    "Virtual",
     "WithIndex",
     "accumulators_for",
     "argument_form",

@@ -34,6 +34,7 @@ from senders._internal import (
 from ._columns import (
     MAX_COLUMNS,
     argument_form,
+    at_home,
     columns_of,
     outputs_of,
     require_apart,
@@ -45,7 +46,7 @@ from ._columns import (
 )
 from ._mistakes import algorithm
 from ._promotion import kind_of_number, type_of_results
-from ._shapes import Shape, home_among
+from ._shapes import Shape
 from ._slowness import warn_if_slow
 
 
@@ -90,7 +91,7 @@ class FunctionMap(Map):
         warn_if_slow(self, call.rows, completion.place, env)
         if outputs is None:
             made = self._new_columns(rows, shape) or [np.empty(shape, it.dtype) for it in columns]
-            sent = tuple(map(home_among(columns, shape).library.from_host, made))
+            sent = at_home(made, columns, shape)
         else:
             self._write([written_array(output, self.name) for output in outputs], rows)
         assert sent is not None

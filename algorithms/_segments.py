@@ -137,7 +137,8 @@ def _positions(adaptor: str, name: str, argument: Any) -> View:
 def _numeric_keys(keys: Any, what: str) -> Any:
     # pandas knows a time zone, which NumPy would read as objects.
     declared = getattr(keys.value if isinstance(keys, StandIn) else keys, "dtype", None)
-    kind = "M" if hasattr(declared, "tz") else any_view(keys, what).dtype.kind
+    view = None if hasattr(declared, "tz") else any_view(keys, what)
+    kind = "M" if view is None else view.dtype.kind
     if kind in "mM":
         return keys.through(ticks_of) if isinstance(keys, StandIn) else ticks_of(keys)
     if kind in "OSUT":
@@ -146,7 +147,7 @@ def _numeric_keys(keys: Any, what: str) -> Any:
             f"{'object' if kind == 'O' else 'string'} type; number them first, as in "
             "keys = pd.factorize(keys)[0]"
         )
-    return keys
+    return view if kind in "biufc" else keys  # The view spares a list a second conversion.
 
 
 def _marks(adaptor: str, name: str, argument: Any, shape: Shape, axis: int) -> View:

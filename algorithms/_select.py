@@ -20,11 +20,10 @@ from senders._internal import (
     interruptible,
 )
 
-from ._columns import as_columns, broadcast_array, columns_of, rows_of, split_values
+from ._columns import as_columns, at_home, broadcast_array, columns_of, rows_of, split_values
 from ._map import FunctionMap, MapCall
 from ._mistakes import algorithm
 from ._promotion import kind_of_number
-from ._shapes import home_among
 from ._slowness import warn_if_slow
 
 
@@ -48,8 +47,7 @@ class Select(FunctionMap):
         warn_if_slow(self, call.rows, completion.place, env)
         kept = self._kept(call)
         made = [broadcast_array(it, call.shape, self.name)[kept] for it in call.columns]
-        library = home_among(call.columns, call.shape).library
-        return Completion(VALUE, tuple(map(library.from_host, made)), completion.place)
+        return Completion(VALUE, at_home(made, call.columns, call.shape), completion.place)
 
     @interruptible
     def _kept(self, call: MapCall) -> NDArray[np.bool_]:

@@ -17,6 +17,7 @@ from senders import StopSource, continues_on, just, sync_wait
 from senders.algorithms import segmented_scan, transform
 from senders.schedulers import default_scheduler, scheduler_for, submit
 
+from ._folds import compose
 from ._measure import US, Case, Timer, medians_in_turns, peer, require_close
 from ._segments import offsets_for, segmented_sums
 
@@ -28,10 +29,6 @@ _TRITON, _CUMSUM = "Triton", "torch.cumsum"
 Pair: TypeAlias = tuple[Any, Any]  # a column and its offsets
 Call: TypeAlias = Callable[[Any, Any], Any]
 Batch: TypeAlias = Callable[[Sequence[Pair], Callable[[Any], object]], float]
-
-
-def compose(p: Any, q: Any) -> Any:
-    return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 def discounted_returns(episodes: Any, gamma: float) -> Any:

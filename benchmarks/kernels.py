@@ -6,12 +6,11 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from senders import bulk, continues_on, just, sync_wait, then
+from senders import bulk, then
 from senders.algorithms import for_each, for_each_in_extents, reduce
-from senders.schedulers import default_scheduler
 
 from . import _natural
-from ._measure import US, Case, peer, require_close, waited
+from ._measure import US, Case, on_stream, peer, require_close, waited
 
 PLAIN = "plain CUDA"
 _SOURCE = r"""
@@ -92,7 +91,7 @@ def _random(*shape: int) -> Any:
 
 
 def _ours(adaptor: Any, *values: Any) -> Any:
-    return lambda: sync_wait(just(*values) | continues_on(default_scheduler()) | adaptor)
+    return on_stream(lambda: adaptor, *values)
 
 
 def _against_plain(work: str, name: str, limit: float, out: Any, plain: Any, ours: Any) -> Case:

@@ -11,6 +11,7 @@ from senders.algorithms import segmented_scan, transform
 from senders.schedulers import default_scheduler
 
 from . import _cub
+from ._folds import compose
 from ._measure import FLOOR, US, Case, floor_seconds, peer, require_close, waited
 from ._segments import SHAPES, offsets_for, segmented_sums
 
@@ -88,10 +89,6 @@ def variants() -> Iterator[Case]:
         case = Case("the same, mean 512", name, limits={FLOOR: 1.6})
         _time_ours(case, given, out, expected, next(iter(options.values())).nbytes, **options)
         yield case
-
-
-def compose(p: Any, q: Any) -> Any:
-    return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 def returns() -> Iterator[Case]:

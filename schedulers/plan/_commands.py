@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from senders._internal import Call, Step, View
 
@@ -40,12 +40,15 @@ class Start(NamedTuple):
 FIRST = Start()
 
 
-class FoldSizes(NamedTuple):
-    rows: int  # in a line
-    segments: int  # likewise, where they are counted
-    length: int  # of a segment, where they are equal
-    lines: int
-    room: int  # the rows of a line of results, where segments could write the same ones
+N = TypeVar("N")  # an int, or a kernel's argument for one
+
+
+class FoldSizes(NamedTuple, Generic[N]):
+    rows: N  # in a line
+    segments: N  # likewise, where they are counted
+    length: N  # of a segment, where they are equal
+    lines: N
+    room: N  # the rows of a line of results, where segments could write the same ones
 
 
 class Launch:
@@ -55,7 +58,7 @@ class Launch:
     ends_round = False
     layout: Layout  # It is chosen as the plan is bound.
     axes: tuple[Axes, ...] = ()  # how it sees its first views, where that is not as they are
-    sizes: FoldSizes  # of a fold
+    sizes: FoldSizes[int]  # of a fold
     has_later_axes = False  # whether one after a fold's is longer than 1
     is_partial = False  # whether it takes only the first of its rows, in C order
     is_preparation = False  # for a later launch of the same steps

@@ -11,7 +11,6 @@ from senders._internal import View
 from senders.algorithms._internal import (
     WHOLE,
     BoundSegments,
-    Counter,
     Fold,
     FoldCall,
     Scan,
@@ -22,6 +21,7 @@ from senders.algorithms._internal import (
     is_ambiguous,
     kind_of_number,
     positions_in,
+    replaced_at,
     warn_of_ambiguity,
 )
 
@@ -78,10 +78,7 @@ class _Planner:
         self._home = home_among(chain.columns, chain.shape)
         self._call = call = call._replace(segments=self._prepared(call))
         self._space = Space(call.shape, call.axis)
-        self._lines = 1 if call.axis is None else math.prod(self._without_axis(call.shape))
-
-    def _without_axis(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(it for axis, it in enumerate(shape) if axis != self._call.axis)
+        self._lines = 1 if call.axis is None else math.prod(replaced_at(call.shape, call.axis))
 
     def _prepared(self, call: FoldCall) -> BoundSegments:
         """The segments in a spelling that the kernels read, with all that they need for it."""
@@ -251,7 +248,7 @@ class _Planner:
 
     def _marks_alone(self) -> Planned:
         segments = self._call.segments
-        columns = (Counter(None, 0, (segments.rows,), (1,)),)
+        columns = (positions_in((segments.rows,)),)
         call = FoldCall(columns, (segments.rows,), 0, 1, segments)
         return plan_fold(self._script, Chain(columns, call.shape, (), _COUNTING, call))
 

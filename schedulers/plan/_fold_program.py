@@ -66,7 +66,7 @@ from ._rows import (
     transformed,
     type_in_kernel,
 )
-from ._segment_methods import SegmentMethods, Sizes
+from ._segment_methods import SegmentMethods
 from ._symbols import value_of
 from .families._across import AxisFamily
 from .families._family import Family
@@ -108,7 +108,7 @@ class FoldJob(NamedTuple):
     operands: Sequence[Operand]  # told apart by their labels
     positions: dict[str, Any]  # the segments' 1-D arrays
     inits: Sequence[Any]  # numbers; where one is `None`, the next operand "init" stands for it
-    sizes: FoldSizes
+    sizes: FoldSizes[int]
     op: Any
     before: Sequence[Map]
     after: Sequence[Map]
@@ -153,12 +153,12 @@ class FoldProgram:
         self.inits: list[Array | Number] = [
             next(of_arrays) if it is None else number_of(program, root("init")) for it in job.inits
         ]
-        given = {it: root(it) for it in Sizes._fields}
+        given = {it: root(it) for it in FoldSizes._fields}
         if not options.has_axis:
             given["lines"] = literal(1)
         if not options.may_overlap:
             given["room"] = literal(0)
-        sizes = Sizes(**{name: number_of(program, it) for name, it in given.items()})
+        sizes = FoldSizes(**{name: number_of(program, it) for name, it in given.items()})
         marks = next(iter(self.operands["marks"]), None)
         self.segments = SegmentMethods(
             program, options.adaptor, options.spelling, arrays, marks, sizes
@@ -344,10 +344,9 @@ class FoldProgram:
         assert isinstance(method, ir.Method)
         used = (it for part in ir.statements_in(method.body) for it in ir.variables_of(part))
         rereads = any(it.name.startswith("inputs.") for it in used)
-        return details or self.never_written(), rereads
-
-    def never_written(self) -> ColumnDetails:
-        return never_stored(self.program, () if self.outputs else self.stored_types())
+        return details or never_stored(
+            program, () if self.outputs else self.stored_types()
+        ), rereads
 
     def stored_types(self) -> Sequence[DType]:
         return self.options.of_out or [it.stored for it in self.accumulators]

@@ -26,17 +26,10 @@ from ..compiler._internal import (
     truth,
 )
 from . import _segment_checks
+from ._commands import FoldSizes
 from ._rows import IS_ON_LINE, element_of, parameter
 
 _K = parameter("k")
-
-
-class Sizes(NamedTuple):
-    rows: Number  # in a line
-    segments: Number  # likewise
-    length: Number  # of a segment, where they are equal
-    lines: Number
-    room: Number  # the rows of a line of results, where segments could write the same ones
 
 
 class SegmentMethods(NamedTuple):
@@ -45,7 +38,7 @@ class SegmentMethods(NamedTuple):
     spelling: str
     arrays: dict[str, Array]  # of positions
     marks: Array | None  # keys or flags
-    sizes: Sizes
+    sizes: FoldSizes[Number]
 
     def define(self, *, may_overlap: bool, is_whole: bool) -> None:
         """With `is_whole`, each line is one segment, and the program reads its marks by itself."""

@@ -5,7 +5,7 @@
 #include "team.h"
 
 // A task's lines. Long runs of memory are read sooner, but there must be enough tasks to share.
-constexpr i64 LEAST_WIDTH = 16, MOST_WIDTH = 512;
+constexpr i64 LEAST_WIDTH = 16, MOST_WIDTH = sizeof(Total) <= 32 ? 512 : 32;  // Their totals are on the stack.
 
 // Folds the positions [begin, end), with which segment k starts, of `width` lines from `first` on.
 template <class T, class P> INLINE bool fold_beside(const P& first, i64 width, i64 k, i64 begin, i64 end) {
