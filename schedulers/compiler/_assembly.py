@@ -108,14 +108,20 @@ def _length_of(statement: ir.Statement) -> int:
     return sum(_length_of(it) for block in blocks if not block.is_rare for it in block.statements)
 
 
+def unrolled_length(program: Program) -> int | None:
+    """The statements in the methods so far, or `None` if they have loops."""
+    members = program.struct.members
+    statements = sum(_length_of(it.body) if isinstance(it, ir.Method) else 1 for it in members)
+    return None if program.facts.has_loops else statements
+
+
 def has_short_code(program: Program) -> bool:
     """Whether the methods so far are short enough to unroll.
 
     Unrolling speeds up short code, but makes long code much slower to compile.
     """
-    members = program.struct.members
-    statements = sum(_length_of(it.body) if isinstance(it, ir.Method) else 1 for it in members)
-    return not program.facts.has_loops and statements <= _SHORT_STATEMENTS
+    length = unrolled_length(program)
+    return length is not None and length <= _SHORT_STATEMENTS
 
 
 def _tallied_arrays(program: Program) -> list[Array]:

@@ -1,7 +1,7 @@
 """What the other packages may use of this one. None of it is public."""
 
 from . import _ir as ir
-from ._assembly import assemble, define_method, finish_map, has_short_code
+from ._assembly import assemble, define_method, finish_map, has_short_code, unrolled_length
 from ._build import (
     address_of,
     all_of,
@@ -103,4 +103,5 @@ __all__ = [
     "store",
     "stride_of",
     "truth",
+    "unrolled_length",
 ]

@@ -40,6 +40,7 @@ from ..compiler._internal import (
     new_program,
     number_of,
     select,
+    unrolled_length,
 )
 from ._commands import FoldSizes
 from ._kernels import Kernel
@@ -193,7 +194,8 @@ class FoldProgram:
             self._give(self._initial(has_init))
         may_fail |= program.sites.may_fail and has_init
         details, rereads = self._define_write()
-        is_short = has_short_code(program)  # The methods that describe segments do not count.
+        # The methods that describe segments do not count.
+        is_short, length = has_short_code(program), unrolled_length(program)
         program.struct.function("bool stores_all()", all_of(*program.struct.outputs))
         sequential = self.is_sequential()
         pairwise = self._define_totals(sequential)
@@ -218,6 +220,8 @@ class FoldProgram:
             _bytes_of(kinds),
             _bytes_of(self.inputs.kinds),
             rereads,
+            self.spreads,
+            length,
             options.reduces,
             bool(self.outputs),
             options.spelling == "begins" or "out_offsets" in self.segments.arrays,

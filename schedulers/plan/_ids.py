@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from senders._internal import Step
 from senders.algorithms._internal import BoundSegments
 
@@ -41,7 +43,7 @@ def _build(roots: Sequence[Any], adaptor: str, wants_offsets: bool) -> Kernel:
         program.call_library(_segment_checks.check_id, Known(adaptor), INDEX, ids)
         if wants_offsets:
             with program.code.inside(program.code.when(holds("less_equal", INDEX, count))):
-                offset = program.call_library(_segment_checks.rows_before, INDEX, ids)
+                offset = program.call(Known(np.searchsorted), [ids, INDEX], {})
                 store_result(program, program.struct.output("offsets"), number_of(program, offset))
     declare_no_inputs(program)
     return map_kernel(program)

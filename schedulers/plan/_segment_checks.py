@@ -50,16 +50,5 @@ def check_id(adaptor: str, k: int, ids: Any) -> None:
             raise decreasing(adaptor, "ids", k, ids[k], ids[k - 1])
 
 
-def rows_before(segment: int, ids: Any) -> int:
-    low, high = 0, len(ids)
-    while low < high:
-        middle = (low + high) >> 1
-        if ids[middle] < segment:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
 def length_of(begin: Any, end: Any) -> int:
     return int(end) - int(begin) if end > begin else 0

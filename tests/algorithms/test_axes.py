@@ -274,3 +274,20 @@ def test_more_elements_than_31_bits_count(gpu, cp, axis):
     assert bool((scanned == cp.expand_dims(positions, 1 - axis)).all())
     totals = one(gpu, reduce(axis=axis), scanned)
     assert bool((totals == positions.sum(dtype=np.uint64)).all())
+
+
+@pytest.mark.parametrize("spelling", ["offsets", "keys"])
+def test_narrow_columns_are_used_again_after_a_scan_across_lines(compiled, spelling):
+    random = np.random.default_rng(0)
+    x, y = (random.integers(-9, 9, (2, 1500, 70), it) for it in (np.int8, np.int16))
+    offsets = np.unique([0, 1500, *random.integers(0, 500, 50)])
+    ids = np.searchsorted(offsets, np.arange(1500), "right") - 1
+    segments, init = {spelling: offsets if spelling == "offsets" else ids}, np.arange(70)
+    steps = (
+        transform(lambda x, y: (x + y, x, y))
+        | segmented_scan(**segments, axis=1, reverse=True, exclusive=True, init=init, columns=1)
+        | transform(lambda total, x, y: total * x + y)
+    )
+    parts = np.split(x + y, offsets[1:-1], 1)
+    later = np.concatenate([it[:, ::-1].cumsum(1)[:, ::-1] - it for it in parts], 1)
+    assert_same(one(compiled, steps, x, y), (later + init) * x + y)

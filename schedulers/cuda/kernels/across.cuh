@@ -22,6 +22,8 @@ struct Strip {
 constexpr bool HAS_STRIPS = Program::counted && !Program::is_whole;
 // Each element is given its segment's total, and the segment's number is enough to find that.
 constexpr bool LOOKS_UP = Program::spreads && Program::counted;
+// A thread that must keep its inputs anyway keeps no totals, and folds again once it has its carry.
+constexpr bool FOLDS_TWICE = Program::rereads && !Program::spreads;
 
 INLINE i64 count_states(const Program& program) { return (program.launch.tiling.down - 1) * program.lines(); }
 INLINE State states_of(const Program& program) { return {(u64*)scratch_of(program), count_states(program)}; }
@@ -55,6 +57,23 @@ extern "C" __global__ void __launch_bounds__(256) prepare_across(const __grid_co
 #endif
 
 #if WANTED(across) || WANTED(across_short)
+// A row's inputs with no gaps between narrow numbers, so that they take few registers.
+struct Packed {
+    u32 words[(sizeof(Program::Inputs) + 3) / 4];
+
+    INLINE void set(const Program::Inputs& inputs) { memcpy(words, &inputs, sizeof inputs); }
+
+    // The compiler does not know `zero`, and so cannot keep what it has worked out from these before.
+    INLINE Program::Inputs get(u32 zero = 0) const {
+        Packed copy = *this;
+#pragma unroll
+        for (u32& word : copy.words) word ^= zero;
+        Program::Inputs inputs;
+        memcpy(&inputs, copy.words, sizeof inputs);
+        return inputs;
+    }
+};
+
 struct Exchange : Planes<ACROSS_THREADS> {
     bool closed[ACROSS_THREADS];
     bool ends[ACROSS_THREADS];  // whether a segment ends in the thread's rows
@@ -69,7 +88,7 @@ struct Thread {
     int size = 0;
     u32 heads = 0, ends = 0;
     i64 before = -1, last = 0;  // segments, as `segment_among` takes them
-    Program::Inputs inputs[STRIP];
+    Packed inputs[STRIP];
     Row totals[STRIP];  // from the strip's start, or from its last head
     // Of all its strips so far. The *lead* is what comes before their first head.
     bool has_rows = false, has_lead = false, has_head = false, has_end = false;
@@ -79,6 +98,12 @@ struct Thread {
     INLINE bool is_in_lead(int j) const { return !(heads << (31 - j)); }
     INLINE i64 segment(int j) const { return HAS_STRIPS ? layout.segment_among(begin, heads, before, last, j) : 0; }
     INLINE Row initial(int j) { return folder.initial(Program::init_varies ? layout.origin(begin + j, segment(j)) : 0); }
+
+    INLINE Row read(const Program& here, const Program::Inputs& given) {
+        Row item = {};
+        if (folder.ok) folder.note(here.read(0, given, item, folder.fault), 0);
+        return item;
+    }
 
     // Going on from this by steps costs less than working out each row's addresses.
     INLINE Program at_first_row() const { return folder.program.further(layout.forwards(begin)); }
@@ -102,7 +127,7 @@ struct Thread {
         Program here = at_first_row();
 #pragma unroll
         for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
-            inputs[j] = here.fetch(0);
+            inputs[j].set(here.fetch(0));
             if constexpr (!Program::counted)
                 heads |= u32((!j && !begin) || (Program::reverse ? here.breaks(0, 1) : here.breaks(-1, 0))) << j;
             if (LOOKS_UP && (!j || heads >> j & 1)) totals[j] = initial(j);
@@ -117,8 +142,7 @@ struct Thread {
         Program here = at_first_row();
 #pragma unroll
         for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
-            Row item = {};
-            if (folder.ok) folder.note(here.read(0, inputs[j], item, folder.fault), 0);
+            const Row item = read(here, inputs[j].get());
             if (heads >> j & 1) total = Program::has_init ? folder.combine(initial(j), item, 0) : item;
             else total = j || has_rows ? folder.combine(total, item, 0) : item;
             if constexpr (!Program::reduces) totals[j] = total;
@@ -140,11 +164,19 @@ struct Thread {
         Program here = at_first_row();
 #pragma unroll
         for (int j = 0; j < STRIP && (Full || j < size); ++j, here = here.further(STEP)) {
+            const bool is_head = heads >> j & 1;
+            const Program::Inputs given = inputs[j].get(FOLDS_TWICE ? here.launch.tiling.rounds - 1 : 0);
+            if (Program::has_init && is_head && (Program::exclusive || FOLDS_TWICE)) previous = initial(j);
             Row result;
-            if constexpr (LOOKS_UP) result = !j || heads >> j & 1 ? totals[j] : previous;
-            else result = is_in_lead(j) ? folder.combine(carry, totals[j], 0) : totals[j];
-            if (Program::exclusive && heads >> j & 1) previous = initial(j);
-            if (folder.ok) folder.note(here.write(0, inputs[j], Program::exclusive ? previous : result, folder.fault), 0);
+            if constexpr (LOOKS_UP) {
+                result = !j || is_head ? totals[j] : previous;
+            } else if constexpr (FOLDS_TWICE) {
+                result = read(here, given);
+                if (Program::has_init || !is_head) result = folder.combine(previous, result, 0);
+            } else {
+                result = is_in_lead(j) ? folder.combine(carry, totals[j], 0) : totals[j];
+            }
+            if (folder.ok) folder.note(here.write(0, given, Program::exclusive ? previous : result, folder.fault), 0);
             previous = result;
         }
     }
@@ -194,7 +226,6 @@ INLINE bool find_carry(const Program& program, const Thread& thread, u32 tile, i
         exchange.set(bottom, tree.carry);
     }
     if (!__syncthreads_and(folder.ok)) return false;
-    folder.ok = true;  // The compiler can now drop its tests.
     if (thread.needs_carry() && !is_closed_above) carry = level ? folder.combine(exchange.get(bottom), carry, 0) : exchange.get(bottom);
     return true;
 }
@@ -216,7 +247,11 @@ extern "C" __global__ void __launch_bounds__(ACROSS_THREADS, ACROSS_BLOCKS) ENTR
             thread.take(strips_of(program), first + round);
     }
     Row carry = {};
-    if (LOOKS_UP || find_carry(program, thread, tile, line, level, carry)) thread.finish(carry);
+    if constexpr (!LOOKS_UP) {
+        if (!find_carry(program, thread, tile, line, level, carry)) return folder.report();
+        folder.ok = true;  // The compiler can now drop its tests.
+    }
+    thread.finish(carry);
     folder.report();
 }
 #endif

@@ -69,22 +69,12 @@ constexpr int SHORTEST_STAGED = 16;
 
 // The next 32 rows of each of a warp's segments. The warp loads and stores each segment's together.
 struct Stage {
-    u32 planes[IS_STAGED ? WORDS : 1][32][33];
+    Planes<IS_STAGED ? 32 * 33 : 1> rows;  // With 33 a segment, a warp meets no bank twice either way.
     i64 sources[32], targets[32];
     int sizes[32];
 
-    INLINE Row get(int segment, int j) const {
-        Words words;
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) words.at[k] = planes[k][segment][j];
-        return bit_cast<Row>(words);
-    }
-
-    INLINE void set(int segment, int j, const Row& row) {
-        const Words words = words_of(row);
-#pragma unroll
-        for (int k = 0; k < WORDS; ++k) planes[k][segment][j] = words.at[k];
-    }
+    INLINE Row get(int segment, int j) const { return rows.get(segment * 33 + j); }
+    INLINE void set(int segment, int j, const Row& row) { rows.set(segment * 33 + j, row); }
 
     INLINE void fold_next_rows(Segment& mine) {
         Folder& folder = mine.folder;

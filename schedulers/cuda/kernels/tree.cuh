@@ -15,7 +15,7 @@ struct Tree {
 
     // Takes in the tiles from `stop` on, or from the last head.
     INLINE void gather_from(i64 stop) {
-        constexpr int AHEAD = WORDS <= 2 ? 4 : WORDS <= 4 ? 2 : 1;  // states that are read at once
+        constexpr int AHEAD = WORDS == 1 ? 4 : WORDS == 2 ? 2 : 1;  // states that are read at once
 #pragma unroll 1
         for (u32 spins = 1; next > stop && !closed && folder.ok; ++spins) {
             Row rows[AHEAD];

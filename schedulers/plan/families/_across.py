@@ -13,7 +13,8 @@ from ._fold import FoldFamily, FoldTraits, preparing_grid
 _WARP = 32
 _THREADS = 256
 _WORDS_A_THREAD = 64  # that it keeps in registers
-_LONG_STRIP = 4  # rows of a thread, in code that is too long to unroll further
+# Short strips make tiles wait for each other more, and long code is slow to compile when unrolled.
+_MOST_STATEMENTS, _SHORTEST_STRIP = 6400, 4
 _WIDTH = 32  # lines of a tile, if there are many
 _RESIDENT = 1024  # threads on a multiprocessor, if each keeps 16 words; fewer if it keeps more
 _MOST_ROUNDS = 16  # strips that a thread of a reduction takes in turn
@@ -58,22 +59,26 @@ class AxisFamily(FoldFamily):
         traits, inputs = self.traits, max(-(-self.traits.input_bytes // 4), 1)
         if traits.reduces:
             return 2 * inputs  # It needs other registers for its totals.
-        return traits.words + inputs if traits.rereads else max(traits.words, inputs)
+        if traits.rereads:
+            return inputs + traits.words * traits.spreads
+        return max(traits.words, inputs)
 
-    def _longest_strip(self, kernel: Kernel) -> int:
+    @property
+    def _longest_strip(self) -> int:
         """The rows that a thread takes at once. Their heads are the bits of one word."""
         rows = min(max(_WORDS_A_THREAD // self._words_a_row, 1), _WARP)
-        return rows if kernel.is_short else min(rows, _LONG_STRIP)
+        affordable = _MOST_STATEMENTS // (self.traits.length or _MOST_STATEMENTS)
+        return min(rows, max(affordable, _SHORTEST_STRIP))
 
     def _strip(self, launch: Launch) -> int:
-        longest = self._longest_strip(launch.kernel)
+        longest = self._longest_strip
         return longest if launch.sizes.rows > longest // 2 else longest // 2
 
     def _resident_blocks(self, kernel: Kernel, strip: int) -> int:
-        if not kernel.is_short or self.traits.words > 4:
+        if self.traits.length is None or self.traits.words > 4:
             return 1
         words = strip * self._words_a_row // (1 + self.traits.reduces)
-        quarters = 4 if words <= 16 else 3 if words <= 32 else 2
+        quarters = 2 if not kernel.is_short or words > 32 else 3 if words > 16 else 4
         return _RESIDENT * quarters // 4 // self._threads_across
 
     @property
@@ -97,7 +102,7 @@ class AxisFamily(FoldFamily):
         return layout._replace(way=Way.ACROSS_LINES, tiling=tiling)
 
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
-        strip = self._longest_strip(kernel)
+        strip = self._longest_strip
         return super().cuda_constants(kernel) | {
             "ACROSS_THREADS": self._threads_across,
             "LONG_STRIP": strip,
@@ -109,7 +114,7 @@ class AxisFamily(FoldFamily):
         if launch.layout.way is not Way.ACROSS_LINES:
             return super().cuda_grids(launch)
         tiling = launch.layout.tiling
-        is_long = self._strip(launch) == self._longest_strip(launch.kernel)
+        is_long = self._strip(launch) == self._longest_strip
         entry = "across" if is_long else "across_short"
         main = Grid(entry, tiling.down * tiling.across, self._threads_across)
         if self.traits.is_plain and tiling.down == 1:

@@ -19,6 +19,8 @@ class FoldTraits(NamedTuple):
     row_bytes: int
     input_bytes: int
     rereads: bool  # whether it needs a row's inputs again to write its result
+    spreads: bool
+    length: int | None  # of its code for one row, in statements; None if that has loops
     reduces: bool
     has_out: bool
     is_scattered: bool  # whether segments have places of their own, in the input or the output
