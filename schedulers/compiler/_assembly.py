@@ -23,6 +23,7 @@ _MOST_LOCAL_BYTES = 64 * 1024
 # Most programs use none of these, and compile sooner without them.
 _OPTIONAL_HEADERS = {
     "complex.h": ("c64", "c128"),
+    "digamma.h": ("np::digamma",),
     "fsum.h": ("ExactSum",),
     "lines.h": ("extents_of_rows",),
     "tallies.h": ("add_tallies",),

@@ -22,6 +22,14 @@ class WholeArrays(CompileError):
     """A function computes with whole arrays, in a kernel that was not set up for that."""
 
 
+def message(problem: str, remedy: str, location: Location | None) -> str:
+    where = ""
+    if location:
+        file, line, function, text = location
+        where = f'\n  File "{file}", line {line}, in {function}\n    {text}'
+    return f"{problem}{where}\nRemedy: {remedy}."
+
+
 class Diagnostics:
     def __init__(self) -> None:
         self.location: Location | None = None
@@ -29,8 +37,4 @@ class Diagnostics:
     def error(
         self, problem: str, remedy: str = ON_THE_HOST, kind: type[CompileError] = CompileError
     ) -> CompileError:
-        where = ""
-        if self.location:
-            file, line, function, text = self.location
-            where = f'\n  File "{file}", line {line}, in {function}\n    {text}'
-        return kind(f"{problem}{where}\nRemedy: {remedy}.")
+        return kind(message(problem, remedy, self.location))

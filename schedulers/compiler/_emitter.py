@@ -95,7 +95,9 @@ class Emitter:
         return ir.Label(self._names.fresh(name))
 
     def variable(self, kind: ir.Type, name: str) -> ir.Variable:
-        variable = ir.Variable(self._names.fresh(name), kind)
+        return self.declare(ir.Variable(self._names.fresh(name), kind))
+
+    def declare(self, variable: ir.Variable) -> ir.Variable:
         self._append(self._declarations, ir.Declare(variable))
         return variable
 

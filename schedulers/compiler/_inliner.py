@@ -17,6 +17,7 @@ from ._conversions import evaluate_now
 from ._diagnostics import ON_THE_HOST, Location, NoSource
 from ._frames import Frame, assigned_names
 from ._joins import join_results
+from ._macros import Macro
 from ._operators import python_method
 from ._other_libraries import stand_in_for
 from ._program import Program
@@ -129,6 +130,9 @@ def call(
                 captures.guard_identity(callee)
                 return call(program, Known(function), args, keywords, discard_result)
             return _function(program, callee, args, keywords, discard_result)
+        case Captured(_, Macro() as macro) if not keywords:
+            captures.guard_identity(callee)
+            return macro.expand(program, args)
         case Captured(_, types.MethodType()):
             owner = captures.attribute(callee, "__self__", "self")
             return call(

@@ -17,11 +17,14 @@ from ._build import (
 )
 from ._captures import Reader, StoredNumber
 from ._conversions import cast, checked_cast, fitted, truth
+from ._dependence import arguments_read
+from ._derivatives import Linearization, linearized
 from ._diagnostics import NoSource, WholeArrays
 from ._getters import GetterMustWait, ask_follows_writes
 from ._hoisting import Barriers
 from ._indexing import number_of, store
 from ._inliner import call_for_effect, new_program
+from ._macros import Macro
 from ._number_types import BOOL, INT, NumberType, is_supported, number_type_of
 from ._operators import apply
 from ._program import Program
@@ -57,6 +60,8 @@ __all__ = [
     "ComputedArray",
     "GetterMustWait",
     "Known",
+    "Linearization",
+    "Macro",
     "NoSource",
     "Number",
     "NumberType",
@@ -72,6 +77,7 @@ __all__ = [
     "all_of",
     "any_of",
     "apply",
+    "arguments_read",
     "as_in_python",
     "as_list",
     "as_tuple",
@@ -91,6 +97,7 @@ __all__ = [
     "ir",
     "is_library_code",
     "is_supported",
+    "linearized",
     "literal",
     "new_program",
     "number_of",

@@ -156,6 +156,8 @@ class Line:
 
     file: str
     number: int
+    function: str
+    text: str
 
 
 @dataclass(eq=False)

@@ -417,4 +417,5 @@ def norm(x: Any, ord: Any, axis: Any) -> Any:
 
 
 def sigmoid(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
+    small = np.exp(np.where(x > 0, -x, x))  # Neither this nor its derivative can overflow.
+    return np.where(x > 0, 1, small) / (1 + small)

@@ -65,7 +65,7 @@ class Body(Loops):
             file, line = function.__code__.co_filename, node.lineno + definition.shift
             text = definition.text.split("\n")[node.lineno - 1].strip()
             self.program.diagnostics.location = Location(file, line, self._name, text)
-            self.program.code.emit(ir.Line(file, line))
+            self.program.code.emit(ir.Line(*self.program.diagnostics.location))
 
     def _statement(self, node: ast.stmt) -> None:
         program = self.program

@@ -36,7 +36,7 @@ from ._env import (
 from ._errors import CompileError, CudaError, Stopped, report_undeliverable
 from ._events import Event, Recorder, record_event, recorders
 from ._forking import after_fork
-from ._forms import UNKNOWN, Form, form_of, function_form
+from ._forms import UNKNOWN, Form, HasOwnForm, form_of, function_form
 from ._frozen import frozen_step
 from ._hints import missing_from_module, too_few_values_hint
 from ._immediate import Enter, ImmediateScheduler
@@ -112,6 +112,7 @@ __all__ = [
     "Event",
     "Foreign",
     "Form",
+    "HasOwnForm",
     "ImmediateScheduler",
     "Inferred",
     "Interrupts",

@@ -29,6 +29,14 @@ class Form:
 UNKNOWN = Form(is_complete=False)
 
 
+class HasOwnForm:
+    """A callable whose form is like no other's, even of its class."""
+
+    @functools.cached_property
+    def own_form(self) -> Form:
+        return Form(is_complete=True)
+
+
 def _new_form(*parts: Any) -> Form:
     return Form(all(it.is_complete for it in parts if type(it) is Form))
 
@@ -79,6 +87,8 @@ def function_form(fn: Any) -> Hashable:
     if kind is functools.partial:
         functions = map(function_form, filter(callable, (fn.func, *fn.args)))
         return form_of(kind, len(fn.args), *fn.keywords, *functions)
+    if isinstance(fn, HasOwnForm):
+        return fn.own_form
     # An object's signature is that of its `__call__`, unless it says otherwise.
     call = getattr(kind, "__call__", None)  # noqa: B004
     is_plain = type(call) is FunctionType and not hasattr(fn, "__signature__")
