@@ -73,6 +73,8 @@ class Partial(NamedTuple):
     factor: Term | float = 1
     divisor: Term | None = None
     when: ir.Expression = ir.TRUE
+    # Whether a zero tangent stays zero where the slope is infinite, as that of a norm does at zero.
+    keeps_zero: bool = False
 
 
 # From the result and the operands to a partial for each operand. Those left out are zero.
@@ -122,10 +124,10 @@ def _divide(r: Term, a: Term, b: Term) -> tuple[Partial, ...]:
 
 
 def _power(r: Term, x: Term, y: Term) -> tuple[Partial, ...]:
-    less = y - 1
+    less, may_be_root = y - 1, y.constant is None or 0 < y.constant < 1
     lower = {1: x, 2: x * x}.get(less.constant) or call("power", x, less)
     return (
-        Partial(1 if y.constant == 1 else y * lower, when=_is("not_equal", y, 0)),
+        Partial(1 if y.constant == 1 else y * lower, None, _is("not_equal", y, 0), may_be_root),
         Partial(r * call("log", x), when=any_of(_is("not_equal", x, 0), _is("less", y, 0))),
     )
 
@@ -161,7 +163,7 @@ RULES: dict[str, Rule] = {
     "negative": lambda r, x: (-1,),
     "square": lambda r, x: (x * 2,),
     "reciprocal": lambda r, x: _divide(r, x.like(1), x)[1:],
-    "sqrt": lambda r, x: (_over(r, 0.5),),
+    "sqrt": lambda r, x: (Partial(0.5, r, keeps_zero=True),),
     "cbrt": lambda r, x: (_over(r * r * 3),),
     "exp": lambda r, x: (r,),
     "exp2": lambda r, x: (r * _LN2,),

@@ -17,6 +17,7 @@ from ._local_arrays import new_storage
 from ._number_types import INT
 from ._pointers import Pointers
 from ._program import Program
+from ._scalars import with_scalars
 from ._tangents import ChainRule, NoDerivative, Tangent, Tangents, either, tangent_type, zero
 from ._values import Number, literal
 
@@ -59,6 +60,7 @@ def linearized(
     assert len(numbers) == len(results)
 
     own = program.local_arrays.storages[first_storage:]
+    block.statements = with_scalars(block, own, code).statements
     forward = _Forward(program, block, own, location)
     rows = forward.run(seeds, [it.node for it in numbers])
     return Linearization(
@@ -79,6 +81,13 @@ def _seeded(program: Program, number: Number, position: int, seeds: State) -> Nu
 
 def _unless_print(statement: ir.Statement) -> ir.Statement:
     return ir.Block() if isinstance(statement, ir.Print) else statement
+
+
+def _marked_if_copy(statement: ir.Statement) -> ir.Statement:
+    """Tangents make many copies, which would count against unrolling though they cost nothing."""
+    if isinstance(statement, ir.Define | ir.Assign) and ir.size_of(statement.value) == 1:
+        return ir.Block([statement], is_rare=True)
+    return statement
 
 
 def _entry(tangent: Tangent | None) -> Number | None:
@@ -147,10 +156,8 @@ class _Forward:
                     return statement if wanted.needs(statement) else ir.Block()
             return statement
 
-        block = ir.copied(block, if_needed)
-        for variable in assigned:
-            self._program.code.declare(variable)
-        return block
+        pruned = ir.copied(block, lambda it: _marked_if_copy(if_needed(it)))
+        return ir.Block([ir.Block(list(map(ir.Declare, assigned)), is_rare=True), pruned])
 
     def _follow_block(self, block: ir.Block, state: State | None) -> tuple[ir.Block, State | None]:
         """Its copy with tangents, and the state after it, or `None` if that is never reached."""

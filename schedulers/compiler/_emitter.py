@@ -95,9 +95,7 @@ class Emitter:
         return ir.Label(self._names.fresh(name))
 
     def variable(self, kind: ir.Type, name: str) -> ir.Variable:
-        return self.declare(ir.Variable(self._names.fresh(name), kind))
-
-    def declare(self, variable: ir.Variable) -> ir.Variable:
+        variable = ir.Variable(self._names.fresh(name), kind)
         self._append(self._declarations, ir.Declare(variable))
         return variable
 

@@ -43,7 +43,7 @@ def zero(kind: ir.Type) -> ir.Expression:
 
 
 def _converted(node: ir.Expression, kind: NumberType) -> ir.Expression:
-    if isinstance(node, ir.Constant) and abs(node.value) < 2.0**127:
+    if isinstance(node, ir.Constant) and abs(float(node.value)) < 2.0**127:
         return ir.Constant(kind.dtype.type(node.value), kind)
     return node if node.type == kind else operation("cast", kind, node)
 
@@ -121,11 +121,15 @@ class ChainRule:
         partials = RULES[node.name](*map(_term, (result, *operands)))
         one, terms = Term(node_of(1, tangent_type(node.type))), []
         for it, tangents in zip(partials, given, strict=False):
-            factor, divisor, when = it if isinstance(it, Partial) else Partial(it)
+            factor, divisor, when, keeps_zero = it if isinstance(it, Partial) else Partial(it)
             if not tangents or factor == 0 or when == ir.FALSE:
                 continue
             if isinstance(tangents, NoDerivative):
                 return node, tangents
+            if keeps_zero:
+                tangents = {
+                    k: Tangent(it.node, not Term(it.node).constant) for k, it in tangents.items()
+                }
             terms.append((one.like(factor).node, (divisor or one).node, when, tangents))
         read = {part for *nodes, _ in terms for it in nodes for part in ir.parts_of(it)}
 

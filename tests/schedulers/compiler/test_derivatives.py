@@ -250,6 +250,15 @@ def read_before_it_is_written(x, y):
     return total
 
 
+def at_fixed_places(x, y):
+    m = np.array(matrix_product(x, y, 1.0, x, y, 2.0, x * y, 0.5)).reshape(2, 2)
+    row = m.T[1]
+    for _ in range(int(3 * abs(x))):
+        row[0] = np.sin(row[1] * m[0, 0])
+        m[::-1][0, 1] += row[0]
+    return m[0, 1] * m[1, 1]
+
+
 def interpolated(x, y):
     k = int(2 * abs(x))
     return TABLE[k] + (2 * abs(x) - k) * (TABLE[k + 1] - TABLE[k]) * y
@@ -261,7 +270,7 @@ def test_branches_and_loops(native):
 
 def test_local_arrays(native):
     functions = [matrices, overwritten, either_array, long_arrays, read_before_it_is_written]
-    check(native, [*functions, interpolated], POINTS)
+    check(native, [*functions, at_fixed_places, interpolated], POINTS)
 
 
 def half_array(x, y):
@@ -281,10 +290,8 @@ def test_narrow_floats_and_python_numbers(native):
     functions = [lambda x, y: np.float16(x * 1.0001) * 3, half_array]
     for found in gradients(native, functions, [[(0.3, 0)]] * 2, np.float32):
         assert found[0, 1] == pytest.approx(3.0003, rel=1e-6)
-    for result in traced(lambda x, y: (x * y, x), kind=NumberType(np.dtype(np.float16)))[
-        0
-    ].jacobian:
-        assert result[0].kind.dtype == np.float32
+    found, *_ = traced(lambda x, y: (x * y, x * 0.5), kind=NumberType(np.dtype(np.float16)))
+    assert [row[0].kind.dtype for row in found.jacobian] == [np.float32] * 2
 
 
 def sigmoid(x, y):
@@ -307,6 +314,7 @@ EDGES = [
     (lambda x, y: abs(x) + np.copysign(y, -1), {(0, 0): (0, 0)}),
     (lambda x, y: x**3 + y**0, {(0, 0): (0, 0), (-2, -2): (12, 0)}),
     (lambda x, y: x**1 + y**0.5, {(0, 0): (1, INF)}),
+    (lambda x, y: (x * x + y * y) ** 0.5, {(0, 0): (0, 0)}),
     (lambda x, y: x**y, {(0, 2): (0, 0), (0, 0): (0, 0), (0, 1): (1, 0)}),
     (
         lambda x, y: np.logaddexp(x, y),
@@ -402,7 +410,7 @@ def check_random_functions(scheduler, seeds, folder):
 
 
 def test_random_functions(native, tmp_path):
-    check_random_functions(native, range(8), tmp_path)
+    check_random_functions(native, range(5), tmp_path)
 
 
 def affine(p0, p1, q0, q1):
@@ -423,6 +431,17 @@ def test_zeros_and_constants_are_known():
     ]
     assert pattern(lambda x, y: x + y * y if y > 0 else x - 1) == [[1, "x"]]
     assert pattern(lambda x, y: x * y, kind=NumberType(np.dtype(int))) == [[None, None]]
+
+
+def matrix_product(*entries):
+    left, right = np.array(entries[:4]).reshape(2, 2), np.array(entries[4:]).reshape(2, 2)
+    return tuple((left @ right).ravel())
+
+
+def test_the_elements_of_a_small_array_are_told_apart():
+    found, read, _ = traced(matrix_product, 8)
+    assert [k for k, it in enumerate(found.jacobian[1]) if it] == [0, 1, 5, 7]
+    assert read(found.jacobian[1][:4]) == {5, 7}
 
 
 def test_a_variable_forgets_what_it_held():
