@@ -10,6 +10,7 @@ from ._explain import explain
 from ._remote import remote
 from ._submit import submit
 from .cuda._internal import StreamScheduler
+from .functions._internal import as_function
 from .host._internal import ExecutorScheduler, InlineScheduler, ThreadPoolScheduler
 from .native._internal import NativeScheduler
 from .plan._internal import counters
@@ -22,6 +23,7 @@ __all__ = [
     "RunLoop",
     "StreamScheduler",
     "ThreadPoolScheduler",
+    "as_function",
     "counters",
     "default_scheduler",
     "explain",

@@ -73,13 +73,17 @@ def scheduler_for(*arrays: Any) -> Scheduler:
         with _lock:
             return _native()
     if library is TORCH:
-        return _borrowing(gpu, TORCH.current_stream(gpu), None)
+        return scheduler_for_torch(gpu)
     if gpu not in gpus_in_use:
         device_numbered(gpu)  # imports CuPy
     stream = CUPY.current_stream(gpu)
     if stream.ptr == PER_THREAD_STREAM:  # It cannot be borrowed, but work is ordered with it.
         return _borrowing(gpu, None, None)
     return _borrowing(gpu, stream.ptr, _Identity(stream) if stream.ptr else None)
+
+
+def scheduler_for_torch(gpu: int) -> StreamScheduler:
+    return _borrowing(gpu, TORCH.current_stream(gpu), None)
 
 
 class _Identity:

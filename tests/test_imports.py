@@ -101,11 +101,12 @@ def test_there_is_no_import_circle():
     graphlib.TopologicalSorter(OURS).prepare()  # raises CycleError
 
 
-@pytest.mark.parametrize("library", ["cuda", "cupy", "torch"])
-def test_only_the_array_adapters_and_the_cuda_back_end_import_a_gpu_library(library):
+@pytest.mark.parametrize("library", ["cuda", "cupy", "jax", "torch"])
+def test_only_adapters_and_the_cuda_back_end_import_a_gpu_library(library):
     importers = {
         package_of(module)
         for module, names in IMPORTS.items()
         if library in {it.split(".")[0] for it in names}
+        and not module.startswith(f"senders.schedulers.functions._{library}")
     }
     assert importers <= {"senders._arrays", "senders.schedulers.cuda"}

@@ -33,6 +33,7 @@ class Submission:
     """Work that `submit` has begun."""
 
     _is_for_torch = False
+    _captured: object = None  # in a CUDA graph capture, what owns the run's state
 
     def __init__(self, completion: Completion, sender: AnySender) -> None:
         self._outcome = SubmittedOutcome(completion)

@@ -2,7 +2,7 @@
 
 from ._adapter import Adapter, Allocator, Locator, OnlyForItsLibrary
 from ._cupy import CUPY
-from ._dynamo import hide_from_torch_compile
+from ._dynamo import hide_from_torch_compile, is_dynamo_tracing, shown_to_torch_compile
 from ._lookup import PLAIN_TYPES, adapter_for, converted, home_of, not_handed_back, view_of
 from ._meanings import (
     ELEMENT,
@@ -20,7 +20,7 @@ from ._numpy import NUMPY
 from ._protocols import ForeignView
 from ._streams import CurrentStreams, current_streams, gpus_in_use
 from ._torch import TORCH, as_dtype
-from ._torch_modes import run_in_torch_modes, torch_modes
+from ._torch_modes import is_recording, run_in_torch_modes, torch_modes
 from ._view import DType, StandIn, View, category_of, on_host, packed_strides
 
 __all__ = [
@@ -51,7 +51,9 @@ __all__ = [
     "gpus_in_use",
     "hide_from_torch_compile",
     "home_of",
+    "is_dynamo_tracing",
     "is_plain_type",
+    "is_recording",
     "meaning_of",
     "not_handed_back",
     "on_host",
@@ -59,6 +61,7 @@ __all__ = [
     "overrides",
     "packed_strides",
     "run_in_torch_modes",
+    "shown_to_torch_compile",
     "torch_modes",
     "view_of",
 ]

@@ -1,5 +1,6 @@
 """CuPy's arrays, memory and streams."""
 
+import math
 import sys
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
@@ -39,6 +40,12 @@ class _CuPy(DeviceAdapter):
             return array, array.data.ptr
 
         return allocate
+
+    def array_at(self, address: int, shape: tuple[int, ...], dtype: DType, gpu: int) -> Any:
+        """An array in C order, over memory that its owner must keep alive."""
+        cuda, size = sys.modules["cupy"].cuda, math.prod(shape) * dtype.itemsize
+        memory = cuda.UnownedMemory(address, size, None, gpu)
+        return self.array_type(shape, dtype, cuda.MemoryPointer(memory, 0))
 
     def byte_allocator(self, gpu: int) -> Allocator:
         new = sys.modules["cupy"].cuda.alloc

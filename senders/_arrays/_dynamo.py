@@ -7,9 +7,22 @@ functions get the same two marks that it gives, and only once a program loads th
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 _COMPILER = "torch._dynamo"
+F = TypeVar("F")
+
+
+def shown_to_torch_compile(function: F) -> F:
+    """The compiler may follow a call of this function. It still never compiles it by itself."""
+    vars(function)["_torchdynamo_disable"] = False
+    return function
+
+
+@shown_to_torch_compile
+def is_dynamo_tracing() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
 def _functions_in(namespace: Any, module: str) -> Iterator[FunctionType]:
@@ -38,7 +51,7 @@ def _mark_our_functions() -> None:
     for name, module in list(sys.modules.items()):
         if name.startswith("senders."):
             for function in _functions_in(module, name):
-                vars(function)["_torchdynamo_disable"] = True
+                vars(function).setdefault("_torchdynamo_disable", True)
                 for code in _with_nested(function.__code__):
                     frames.set_code_exec_strategy(code, with_its_callees)
 

@@ -14,7 +14,7 @@ from ._view import DType, View, on_host, packed_strides
 
 _REMEDIES = {
     "DTensor": "pass tensor.to_local() or tensor.full_tensor()",
-    "FakeTensor": "run the pipeline inside a torch.library.custom_op that has register_fake",
+    "FakeTensor": "use as_function, or a torch.library.custom_op that has register_fake",
     "MaskedTensor": "pass tensor.to_tensor(fill_value)",
     "NestedTensor": "pass the values() and offsets() of a jagged one",
 }
@@ -44,12 +44,13 @@ def _require_unrecorded(torch: Any, tensor: Any) -> None:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(
             "this tensor requires grad, and the result would be cut from its graph. Pass "
-            "tensor.detach(), or run the pipeline inside a torch.autograd.Function"
+            "tensor.detach(), or send it as a column in an as_function, or run the pipeline "
+            "inside a torch.autograd.Function"
         )
     if tracer := active_tracer():
         raise OnlyForItsLibrary(
             f"{tracer} is tracing, and would record a pipeline's result as a constant. "
-            "Run the pipeline inside a torch.library.custom_op"
+            "Run the pipeline inside a torch.library.custom_op, as as_function does"
         )
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise OnlyForItsLibrary(
@@ -160,6 +161,15 @@ class _Torch(DeviceAdapter):
             return self.from_host(np.array(number))
         bits = number.reshape(1).view(np.int16)
         return torch.as_tensor(bits, device=f"cuda:{bits.device.id}").view(torch.bfloat16)[0]
+
+    def from_device(self, array: Any) -> Any:
+        """A copy of a CuPy array, in torch's own pool, whose memory follows torch's streams."""
+        torch = sys.modules["torch"]
+        dtype, device = getattr(torch, array.dtype.name), torch.device("cuda", array.device.id)
+        if not array.size:
+            return torch.empty(array.shape, dtype=dtype, device=device)
+        bits = torch.as_tensor(array.ravel().view(np.uint8), device=device)
+        return bits.view(dtype).reshape(array.shape).clone()
 
     def write_marker(self) -> Callable[[Any], object]:
         """Then `backward` refuses a tensor that was saved before the write."""

@@ -1,0 +1,102 @@
+"""Keeps the errors of a function's kernels for its later calls, since no call waits for them."""
+
+from __future__ import annotations
+
+import atexit
+import weakref
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from senders._internal import TORCH, adapter_for, add_note
+
+from ._driver import is_capturing
+
+if TYPE_CHECKING:
+    from ._submitted import StreamSubmission, SubmittedRun
+
+_MOST_LOOKS = 64  # at captured runs, in one call
+_NOTE = (
+    "This comes from an earlier call of the function. Set SENDERS_SYNC=1 to have it raised there."
+)
+
+# Nothing tells when a graph is destroyed, so what its kernels use is never given back.
+_captured: list[Any] = []
+_all: weakref.WeakSet[LateErrors] = weakref.WeakSet()
+
+
+class LateErrors:
+    """Looking reads only the runs' mailboxes, so it calls no driver until one has failed."""
+
+    def __init__(self) -> None:
+        self.runs: deque[SubmittedRun] = deque()  # that may yet fail, or have failed unseen
+        self._replayed: deque[SubmittedRun] = deque()
+        self.is_watching = False
+        _all.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LateErrors, ()
+
+    def watch(self, submission: StreamSubmission) -> None:
+        run, self.is_watching = submission._run, True
+        if run._state is None or not run._state.emitter.is_captured:
+            self.runs.append(run)
+            return
+        # torch keeps a graph's memory for it, and checks that nobody else holds any.
+        run._memory = _not_torchs(run._memory)
+        if run._bound is not None:
+            run._bound = run._bound[0], _not_torchs(run._bound[2])
+        _captured.append((submission._captured, _not_torchs(submission._sent or ())))
+        self._replayed.append(run)
+
+    def raise_any(self, scheduler: Any) -> None:
+        """`scheduler` is the new call's."""
+        runs = self.runs
+        try:
+            while runs and runs[0]._state is None and runs[0].outcome is None:
+                runs.popleft()
+        except IndexError:  # Another thread has taken the last.
+            pass
+        for run in tuple(runs):
+            if run.has_ended() or run.outcome is not None:
+                self._raise_concluded(run)
+        for _ in range(min(len(self._replayed), _MOST_LOOKS)):
+            self._replayed.rotate()
+            if (run := self._replayed[0]).has_ended() and not _is_capturing(scheduler):
+                run.wait()
+
+    def _raise_concluded(self, run: SubmittedRun) -> None:
+        """A mistake usually fails several runs, such as a backward pass too. One stands for all."""
+        run.scheduler._unwaited.are_all_concluded()
+        errors = []
+        for it in tuple(self.runs):
+            outcome, it.outcome = it.outcome, None
+            try:
+                if outcome is not None:
+                    outcome.unwrap()
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            add_note(errors[0], _NOTE)
+            for other in dict.fromkeys(map(repr, errors[1:])):
+                add_note(errors[0], f"A later run failed too: {other}")
+            raise errors[0]
+
+
+def _not_torchs(arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(it for it in arrays if adapter_for(getattr(it, "source", it)) is not TORCH)
+
+
+def _is_capturing(scheduler: Any) -> bool:
+    handle = getattr(scheduler, "_handle", 0)
+    return handle > 1 and is_capturing(handle)
+
+
+@atexit.register
+def _warn_of_the_rest() -> None:
+    """A run warns of its error when it is dropped."""
+    for errors in list(_all):
+        errors.runs.clear()
+        for run in errors._replayed:
+            if run.has_ended():
+                run._note_outcome()
+                run.outcome = None

@@ -1,0 +1,116 @@
+"""`as_function`: builds the sender, and hands it to its arrays' library."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeAlias
+
+from senders._internal import (
+    TORCH,
+    AnySender,
+    Pipeline,
+    as_pipeline,
+    hide_from_torch_compile,
+    is_dynamo_tracing,
+    name_of,
+    require_callable,
+    require_sender,
+)
+
+from .._defaults import scheduler_for
+from ..cuda._internal import LateErrors
+from ._running import inputs_of, values_of
+from ._template import Split
+
+P = ParamSpec("P")
+# Of the sender, its columns and inits, the call's arguments, and the function's errors.
+Caller: TypeAlias = Callable[[Pipeline, list[Any], tuple[Any, ...], LateErrors], tuple[Any, ...]]
+
+
+def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
+    """Turn a function that returns a sender into a plain function of arrays.
+
+    A call submits the sender on `scheduler_for` its arrays, and returns its values as arrays of
+    their library; one value comes back bare. With torch and JAX it has gradients, and works under
+    `torch.compile` and `jax.jit`. So `build` may read its arrays' shapes and types, but not their
+    contents.
+
+    On a stream, a call does not wait. A kernel's error is raised by the first later call that
+    finds it, and is a `RuntimeWarning` if there is none.
+
+    >>> import numpy as np
+    >>> from senders import just
+    >>> from senders.algorithms import scan
+    >>> @as_function
+    ... def running_peak(x):
+    ...     return just(x) | scan(max)
+    >>> running_peak(np.array([3, 1, 4]))
+    array([3, 3, 4])
+    """
+    require_callable(build, "as_function(build)")
+    errors = LateErrors()
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_tracing():
+            from ._torch_compile import call_in_graph
+
+            return call_in_graph(_call, build, errors, args, kwargs)
+        return _call(build, errors, args, kwargs)
+
+    # torch.compile keeps what it has compiled by code, and only so many versions of each.
+    call.__code__ = call.__code__.replace()
+    return functools.wraps(build)(call)
+
+
+def _call(
+    build: Callable[..., Any], errors: LateErrors, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    sender = build(*args, **kwargs)
+    if type(sender) is not Pipeline:
+        require_sender(sender, f"as_function: the result of {name_of(build)}")
+        sender = as_pipeline(sender)
+    inputs = inputs_of(sender.flatten()[0])
+    if kwargs:
+        args = (*args, *kwargs.values())
+    caller = _caller_among(inputs) or _caller_among(args) or _call_plainly
+    values = caller(sender, inputs, args, errors)
+    return values[0] if len(values) == 1 else values
+
+
+def _call_plainly(
+    sender: Pipeline, inputs: list[Any], args: tuple[Any, ...], errors: LateErrors
+) -> tuple[Any, ...]:
+    if not any(map(_is_array, map(type, inputs))):  # They are captured, or in other steps.
+        inputs = Split((sender, args), _is_array).leaves
+        if caller := _caller_among(inputs):
+            return caller(sender, [], tuple(inputs), errors)
+    scheduler = scheduler_for(*inputs)
+    if errors.is_watching:
+        errors.raise_any(scheduler)
+    return values_of(scheduler, sender, errors)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_array(kind: type) -> bool:
+    return hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+
+
+def _caller_among(values: Iterable[Any]) -> Caller | None:
+    for value in values:
+        if caller := _caller_for(type(value)):  # type: ignore[arg-type]
+            return caller
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def _caller_for(kind: type) -> Caller | None:
+    """A framework's file is imported only once its arrays appear."""
+    jax = sys.modules.get("jax")
+    if issubclass(kind, TORCH.array_type or ()):
+        from ._torch import call
+    elif jax is not None and issubclass(kind, jax.Array | jax.core.Tracer):
+        from ._jax import call
+    else:
+        return None
+    hide_from_torch_compile()
+    return call

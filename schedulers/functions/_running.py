@@ -1,0 +1,37 @@
+"""Runs a pipeline on real arrays, whichever library they are of."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from senders import Scheduler
+from senders._internal import ForkJoin, Just, Pipeline, Step, WhenAll, as_pipeline
+from senders.algorithms._internal import Fold
+
+from .._submit import submit
+from ..cuda._internal import LateErrors, StreamSubmission
+
+
+def values_of(scheduler: Scheduler, sender: Pipeline, errors: LateErrors) -> tuple[Any, ...]:
+    submission = submit(scheduler, sender)
+    values = submission.values
+    if type(submission) is StreamSubmission:
+        errors.watch(submission)
+    return values
+
+
+def inputs_of(steps: Sequence[Step]) -> list[Any]:
+    """The columns and the inits, which are what a gradient can reach."""
+    found: list[Any] = []
+    for step in steps:
+        if type(step) is Just:
+            found += step.values
+        elif isinstance(step, Fold):
+            if (init := step.init) is not None:
+                found += init if isinstance(init, tuple) else (init,)
+        elif type(step) is ForkJoin:
+            for body in step.bodies:
+                found += inputs_of(body)
+        elif type(step) is WhenAll:
+            for sender in step.senders:
+                found += inputs_of(as_pipeline(sender).steps)
+    return found
