@@ -410,7 +410,7 @@ def check_random_functions(scheduler, seeds, folder):
 
 
 def test_random_functions(native, tmp_path):
-    check_random_functions(native, range(5), tmp_path)
+    check_random_functions(native, range(5, 13), tmp_path)
 
 
 def affine(p0, p1, q0, q1):
