@@ -98,6 +98,21 @@ class WithIndex(Columnwise):
         return Completion(VALUE, (*completion.values, *index), completion.place)
 
 
+@frozen_step
+class Lag(WithIndex):
+    """For gradients: it also reads some columns `distance` rows earlier along the axis.
+
+    The first row reads itself. It is only ever a compiled pipeline's first step, on whole columns.
+    """
+
+    name = "lag"
+    lagged: tuple[int, ...] = ()
+    distance: int = 1  # or -1
+
+    def _form(self) -> Form:
+        return form_of(type(self), self.axis, self.lagged, self.distance)
+
+
 @algorithm
 def astype(dtype: Any) -> AsType:
     """Send every column cast to `dtype`, or for a tuple, each to its own type.

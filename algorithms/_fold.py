@@ -31,6 +31,7 @@ from senders._internal import (
 )
 
 from ._columns import (
+    arg_positions,
     argument_form,
     as_columns,
     at_home,
@@ -97,6 +98,10 @@ class Fold(Step):
         return (*self.segments.given.values(), self.init, self.out)
 
     @property
+    def takes_values(self) -> bool:
+        return bool(arg_positions(self.arguments))
+
+    @property
     def is_sequential(self) -> bool:
         """Whether the caller asked for a plain left fold."""
         return False
@@ -144,9 +149,9 @@ class Fold(Step):
         if self.out is not None:
             call = call._replace(outputs=self._outputs(substituted(self.out, values), call))
         dtypes = None if self.dtype is None else dtypes_for(name, self.dtype, width)
-        return call._replace(dtypes=dtypes, row_class=self._row_class(init, width))
+        return call._replace(dtypes=dtypes, row_class=self.row_class(init, width))
 
-    def _row_class(self, init: Any, width: int) -> type | None:
+    def row_class(self, init: Any, width: int) -> type | None:
         annotated: Any = None if known_operator(self.op) else first_annotation(self.op)
         if is_named_tuple(annotated) and len(annotated._fields) == width:
             return annotated  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 from ._associativity import counterexample
 from ._columns import (
+    MAX_COLUMNS,
     MAX_DIMENSIONS,
     Arg,
     argument_form,
@@ -12,7 +13,7 @@ from ._columns import (
     substituted,
     with_items,
 )
-from ._columnwise import AsType, WithIndex
+from ._columnwise import AsType, Lag, WithIndex
 from ._extents import ForEachInExtents
 from ._fold import Fold
 from ._folder import FoldCall
@@ -41,13 +42,15 @@ from ._segments import (
     no_such_segment,
     out_of_range,
     overlapping,
+    segments_from,
 )
 from ._select import Select
-from ._shapes import Shape, home_among, joint_shape, replaced_at
+from ._shapes import Shape, axis_in, home_among, joint_shape, replaced_at
 from ._virtual import Constant, Counter, positions_in
 
 __all__ = [
     "COUNTS",
+    "MAX_COLUMNS",
     "MAX_DIMENSIONS",
     "SHORT_RUN",
     "WHOLE",
@@ -63,6 +66,7 @@ __all__ = [
     "ForEachInExtents",
     "ForEachN",
     "FunctionMap",
+    "Lag",
     "Map",
     "MapCall",
     "Reduce",
@@ -75,6 +79,7 @@ __all__ = [
     "WithIndex",
     "accumulators_for",
     "argument_form",
+    "axis_in",
     "carried_type",
     "counterexample",
     "decreasing",
@@ -97,6 +102,7 @@ __all__ = [
     "promoted",
     "replaced_at",
     "require_count",
+    "segments_from",
     "split_values",
     "substituted",
     "warn_of_ambiguity",

@@ -301,7 +301,7 @@ def overlapping(adaptor: str, k: Any, begin: Any, end: Any, is_placed: bool) -> 
         else "where begins and ends overlap, give each segment its own place with out_offsets= "
         "and out="
         if adaptor == "segmented_scan"
-        else "with spread=True, a row can be in only one"
+        else "with spread=True or with a gradient, a row can be in only one"
     )
     return ValueError(
         f"{adaptor}: the results of segment {k}, in rows {begin}:{end}, overlap another "

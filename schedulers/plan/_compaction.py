@@ -141,7 +141,7 @@ class RunsProgram(_Compaction):
 
     def define_fetch(self) -> Inputs:
         program = self.program
-        inputs = Inputs(program, self.operands["column"], [self._rank_type])
+        inputs = Inputs(program, self.operands["column"], self.before, [self._rank_type])
         with define_method(program, FETCH, None):
             position = self._position()
             is_first, is_last = (
@@ -183,7 +183,7 @@ class RunsProgram(_Compaction):
             if left is None:
                 left = self.in_types([element_of(self.program, it) for it in self.inits], kinds)
             for result, number in zip(
-                results, self.in_types(self.applied(left, kept), kinds), strict=True
+                results, self.in_types(self.operator.applied(left, kept), kinds), strict=True
             ):
                 code.assign(result, number)
         return list(map(Number, kinds, results))

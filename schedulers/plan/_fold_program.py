@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from senders._internal import DType, function_form, name_of
+from senders._internal import DType, function_form
 from senders.algorithms._internal import (
     SHORT_RUN,
     Accumulator,
@@ -19,18 +19,13 @@ from senders.algorithms._internal import (
     identity_of,
     known_operator,
     must_run_in_order,
-    require_count,
 )
 
 from ..compiler._internal import (
-    Aggregate,
     Array,
-    Known,
     Number,
     NumberType,
-    Value,
     all_of,
-    as_tuple,
     cast,
     checked_cast,
     define_method,
@@ -45,6 +40,7 @@ from ..compiler._internal import (
 from ._commands import FoldSizes
 from ._kernels import Kernel
 from ._operands import Operand, declared
+from ._operator import Operator
 from ._rows import (
     FETCH,
     INDEX,
@@ -58,14 +54,12 @@ from ._rows import (
     forms_of,
     functions_of,
     never_stored,
-    numbers_of,
     parameter,
     row_in,
     row_node,
     stages_of,
     store_row,
     transformed,
-    type_in_kernel,
 )
 from ._segment_methods import SegmentMethods
 from ._symbols import value_of
@@ -142,7 +136,6 @@ class FoldProgram:
         self.options = options = job.options
         self.program = program = new_program(roots)
         program.struct.has_lines = program.struct.has_axis = options.has_axis
-        program.row_class = options.row_class
         self.operands = declared(program, job.operands)
         positions = itertools.count(len(job.operands))
 
@@ -165,6 +158,9 @@ class FoldProgram:
             program, options.adaptor, options.spelling, arrays, marks, sizes
         )
         self.op, self.function = root("op"), value_of(job.op)
+        self.operator = Operator(
+            program, self.op, options.adaptor, options.row_class, len(job.before)
+        )
         functions, counters = map(root, itertools.repeat("fn")), iter(self.operands["index"])
         self.before = stages_of(job.before, functions, counters)
         self.after = stages_of(job.after, functions, counters)
@@ -245,7 +241,7 @@ class FoldProgram:
         return known_operator(self.function)
 
     def define_fetch(self) -> Inputs:
-        inputs = Inputs(self.program, self.operands["column"])
+        inputs = Inputs(self.program, self.operands["column"], self.before)
         with define_method(self.program, FETCH, None):
             inputs.fetch()
         return inputs
@@ -291,35 +287,10 @@ class FoldProgram:
         accumulators = accumulators_for(
             self.function, options.dtypes, init_kinds or None, options.of_out, options.chosen
         )
-        while True:
-            admitted = accumulators
-            kinds = [type_in_kernel(self.program, it.gathered) for it in accumulators]
-            with define_method(self.program, None):
-                row = self.applied(row_in("left", kinds), row_in("right", kinds))
-                pairs = zip(accumulators, row, strict=True)
-                admitted = tuple(it.admitting(number.kind.promotable) for it, number in pairs)
-            if admitted == accumulators:
-                return accumulators
-            accumulators = admitted
+        return self.operator.settled(accumulators)
 
     def combined(self, left: Sequence[Number], right: Sequence[Number]) -> Sequence[Number]:
-        return self.applied(left, right)
-
-    def applied(self, left: Sequence[Number], right: Sequence[Number]) -> list[Number]:
-        """The user's operator, on the folded columns."""
-        program, adaptor, named = self.program, self.options.adaptor, self.options.row_class
-        program.sites.step = len(self.before)
-        if ufunc := self._ufunc:
-            pairs = zip(left, right, strict=True)
-            return [number_of(program, program.call(Known(ufunc), pair, {})) for pair in pairs]
-        operands: list[Value] = [
-            Aggregate(named or as_tuple, tuple(it)) if named or len(it) > 1 else it[0]
-            for it in (left, right)
-        ]
-        what = f"the result of {name_of(self.function)}"
-        row = numbers_of(program, program.call(self.op, operands, {}), f"{adaptor}: {what}")
-        require_count(adaptor, what, len(row), len(left))
-        return row
+        return self.operator.applied(left, right)
 
     def _initial(self, has_init: bool) -> list[Number]:
         program, options = self.program, self.options

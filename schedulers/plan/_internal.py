@@ -8,7 +8,7 @@ from ._endings import EndOfRegion, NeedsContents, NeedsLength
 from ._forks import in_launch_order
 from ._headers import headers
 from ._inference import infer_kernel, samples_for
-from ._kernels import MAX_ARGUMENT_BYTES, Kernel
+from ._kernels import MAX_ARGUMENT_BYTES, Kernel, compiling
 from ._layouts import Layout, Tiling
 from ._mailbox import (
     HEADER,
@@ -39,8 +39,10 @@ from ._memory import (
     settled,
 )
 from ._nesting import EXPANDING_STEPS
+from ._operator import Operator
 from ._plan import Bound, Choice, Instruction, KernelCall, Loop, Notes, Plan
 from ._region import Region, as_route, is_never_taken
+from ._rows import Item, as_stored, numbers_of, row_in, stages_of, transformed
 from ._steps import origin_of
 from ._symbols import Ref, value_of
 from ._target import BackEnd, Target
@@ -66,6 +68,7 @@ __all__ = [
     "EndOfRegion",
     "ForkBranches",
     "Instruction",
+    "Item",
     "JoinBranches",
     "Kernel",
     "KernelCall",
@@ -75,6 +78,7 @@ __all__ = [
     "NeedsContents",
     "NeedsLength",
     "Notes",
+    "Operator",
     "PendingArray",
     "Plan",
     "Ref",
@@ -85,8 +89,10 @@ __all__ = [
     "Target",
     "Tiling",
     "as_route",
+    "as_stored",
     "at_most",
     "cached",
+    "compiling",
     "count",
     "counters",
     "cpu_source",
@@ -108,13 +114,17 @@ __all__ = [
     "mark_halted",
     "needs_host",
     "number_in",
+    "numbers_of",
     "origin_of",
     "pending_in",
     "plans",
     "print_log",
     "replaced",
     "request_stop",
+    "row_in",
     "samples_for",
     "settled",
+    "stages_of",
+    "transformed",
     "value_of",
 ]

@@ -3,6 +3,7 @@
 import struct
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from senders import CompileError
@@ -82,6 +83,11 @@ _kernels: dict[Hashable, tuple[Kernel, ...]] = {}
 _lock = threading.RLock()
 
 
+def compiling() -> AbstractContextManager[Any]:
+    """Compiling changes the filters of `warnings` for a while, which is safe in one thread only."""
+    return _lock
+
+
 def kernel_for(
     script: Script,
     key: tuple[Any, ...],
@@ -92,8 +98,7 @@ def kernel_for(
     examples = example_of(tuple(roots))
     kernel = next((it for it in _kernels.get(key, ()) if it.reader.fits(examples)), None)
     if kernel is None:
-        # Compiling changes the filters of `warnings` for a while, which is safe in one thread only.
-        with _lock:
+        with compiling():
             try:
                 kernel = build(examples)
             except GetterMustWait as wait:

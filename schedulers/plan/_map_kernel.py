@@ -160,7 +160,7 @@ def _build_maps(
     outputs: list[Any] = given["out"]
     functions = (program.captures.root(k, "fn") for k in itertools.count(len(operands)))
     stages = stages_of(steps, functions, iter(given["index"]))
-    inputs = Inputs(program, given["column"])
+    inputs = Inputs(program, given["column"], stages)
     with define_method(program, FETCH, None):
         inputs.fetch()
     row, details = [it.number for it in inputs.row], None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from senders import Values
 from senders._internal import DType, function_form
-from senders.algorithms._internal import AsType, FunctionMap, Map, WithIndex, dtypes_for
+from senders.algorithms._internal import AsType, FunctionMap, Lag, Map, WithIndex, dtypes_for
 
 from ..compiler._internal import (
     BOOL,
@@ -21,6 +21,8 @@ from ..compiler._internal import (
     cast,
     checked_cast,
     describe,
+    extent_of,
+    holds,
     ir,
     is_supported,
     literal,
@@ -99,23 +101,42 @@ class Inputs:
     """What `fetch` loads of the columns. A number among them needs no load."""
 
     def __init__(
-        self, program: Program, columns: Sequence[Array | Number], extra: Sequence[NumberType] = ()
+        self,
+        program: Program,
+        columns: Sequence[Array | Number],
+        stages: Sequence["Stage"],
+        extra: Sequence[NumberType] = (),
     ) -> None:
         self._program = program
-        self._arrays = [it for it in columns if isinstance(it, Array)]
-        self.kinds = [*(NumberType(it.element.dtype) for it in self._arrays), *extra]
+        self._arrays = {k: it for k, it in enumerate(columns) if isinstance(it, Array)}
+        self._lag: Any = next((it for it in stages if isinstance(it[0], Lag)), None)
+        self._lagged = self._lag[0].lagged if self._lag else ()
+        self.kinds = [*(NumberType(it.element.dtype) for it in self._arrays.values()), *extra]
         declare_row(program, "Inputs", self.kinds)
         fields = iter(row_in("inputs", self.kinds))
         self.row = [
-            Item(it if isinstance(it, Number) else next(fields), position)
-            for position, it in enumerate(columns)
+            Item(it if isinstance(it, Number) else next(fields), None if k in self._lagged else k)
+            for k, it in enumerate(columns)
         ]
         self.extra = list(fields)
 
     def fetch(self, *extra: Number) -> None:
         """Write the end of `FETCH`."""
-        row = [element_of(self._program, it) for it in self._arrays]
+        row = [
+            self._earlier(it) if k in self._lagged else element_of(self._program, it)
+            for k, it in self._arrays.items()
+        ]
         self._program.code.emit(ir.Return(row_node("Inputs", [*row, *extra])))
+
+    def _earlier(self, array: Array) -> Number:
+        program, (step, counter) = self._program, self._lag
+        axis = array.ndim - 1 if program.struct.has_axis else step.axis % array.ndim
+        edge = 0 if step.distance > 0 else operation("minus", INT, extent_of(array, axis), 1)
+        back = operation("times", INT, stride_of(array, axis), step.distance)
+        back = select(holds("equal", element_of(program, counter), edge), 0, back)
+        return program.code.load(
+            array, operation("minus", ir.ADDRESS, own_row(program, array), back)
+        )
 
 
 def numbers_of(program: Program, result: Value, what: str) -> list[Number]:

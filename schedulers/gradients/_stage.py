@@ -1,0 +1,53 @@
+"""A stage: the steps that are differentiated as one."""
+
+from typing import Any, NamedTuple
+
+from senders import just
+from senders._internal import Pipeline, Step
+from senders.algorithms._internal import Fold, FunctionMap, Map, WithIndex
+
+from ._values import is_number
+
+
+class Stage(NamedTuple):
+    """Maps, then perhaps a fold. Only a scan has maps after it."""
+
+    columns: tuple[Any, ...]
+    before: tuple[Map, ...]
+    fold: Fold | None = None
+    after: tuple[Map, ...] = ()
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (*self.before, self.fold, *self.after) if self.fold else self.before
+
+    @property
+    def captured(self) -> list[Any]:
+        """What its row functions are bound to. A Python number stays weak that way."""
+        functions = (it.fn for it in (*self.before, *self.after) if isinstance(it, FunctionMap))
+        operator = [self.fold.op] if self.fold else []
+        return [*operator, *functions, *filter(is_number, self.columns)]
+
+    @property
+    def indexers(self) -> list[WithIndex]:
+        return [it for it in (*self.before, *self.after) if isinstance(it, WithIndex)]
+
+    def inits(self, width: int) -> tuple[Any, ...]:
+        """One for each folded column, if there are any."""
+        init = self.fold and self.fold.init
+        return () if init is None else tuple(init) if isinstance(init, tuple) else (init,) * width
+
+
+def pipeline_of(values: Any, *steps: Step) -> Pipeline:
+    pipeline: Any = just(*values)
+    for step in steps:
+        pipeline = Pipeline(step, pipeline)
+    return pipeline  # type: ignore[no-any-return]
+
+
+def stage_of(pipeline: Pipeline) -> Stage:
+    steps: Any = pipeline.steps
+    for k, step in enumerate(steps):
+        if isinstance(step, Fold):
+            return Stage(steps[0].values, steps[1:k], step, steps[k + 1 :])
+    return Stage(steps[0].values, steps[1:])

@@ -1,0 +1,242 @@
+"""Goes through a pipeline, cuts it into stages, and refuses what has no gradient.
+
+Only maps, scans and two linear reductions have rules. The other folds are rewritten into those.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from senders._internal import AnySender, ForkJoin, Just, Step, WhenAll, spell, steps_of
+from senders.algorithms._internal import (
+    AsType,
+    Fold,
+    Scan,
+    SegmentedReduce,
+    Select,
+    Transform,
+    WithIndex,
+    axis_in,
+    identity_of,
+    joint_shape,
+    known_operator,
+    segments_from,
+    split_values,
+    substituted,
+)
+
+from ._map_rule import MapRule, keep_left, keep_right
+from ._protocols import Arrays, Framework
+from ._scan_rule import ScanRule
+from ._sparsity import rule_for
+from ._stage import Stage, pipeline_of
+from ._values import blank, device_of, dtype_of, is_array, shape_of
+
+
+def differentiated(sender: AnySender, framework: Framework) -> Arrays:
+    """The sender's values, with a node in the framework's graph for each stage."""
+    values = _Walk(framework).through(steps_of(sender), ())
+    # A number or a list may have been sent on as it is.
+    return tuple(it if is_array(it) else framework.run(pipeline_of([it]))[0] for it in values)
+
+
+def _same(*row: Any) -> Any:
+    return row
+
+
+def _last(*row: Any) -> Any:
+    return row[-1]
+
+
+def _without_index(predicate: Callable[..., Any], *row: Any) -> Any:
+    return predicate(*row[:-1])
+
+
+@functools.cache
+def _scan_named(name: str) -> type[Scan]:
+    """An error then names the step that the user wrote."""
+    return type("Scan", (Scan,), {"name": name})
+
+
+def _leading_maps(steps: Sequence[Step]) -> tuple[Any, ...]:
+    """A `with_index` at their end is left out, since it must send on the very same arrays."""
+    count = 0
+    for k, step in enumerate(steps):
+        if type(step) is AsType or (type(step) is Transform and step.out is None):
+            count = k + 1
+        elif type(step) is not WithIndex:
+            break
+    return tuple(steps[:count])
+
+
+def _is_sum(fold: Fold) -> bool:
+    # Only a scan finds out whether `begins` and `ends` overlap.
+    return known_operator(fold.op) is np.add and fold.segments.spelling != "begins"
+
+
+def _joins_maps(step: Step | None) -> bool:
+    """Whether it is a fold that needs nothing of its values but their rows."""
+    if not isinstance(step, Fold) or step.takes_values or step.out is not None:
+        return False
+    if not isinstance(step, SegmentedReduce):
+        return True
+    if _is_sum(step) and not step.spread:
+        return step.segments.choice.is_counted
+    is_flat = step.name == "reduce" and step.axis is None
+    return not is_flat and (step.spread or step.segments.choice.is_counted)
+
+
+def _no_gradient(step: Step, value: Any) -> TypeError:
+    if getattr(step, "out", None) is not None or getattr(step, "inplace", False):
+        how, remedy = "writes in place", "Leave out out= and inplace=, and use the new arrays"
+    else:
+        how = "has no derivative"
+        remedy = (
+            "Gradients pass through transform, astype, with_index, select, fork_join, scans and "
+            "reductions. Write the step with those, do it outside the function, or detach the array"
+        )
+    return TypeError(f"{spell(value)} needs a gradient, but {step!r} {how}. {remedy}")
+
+
+class _Walk:
+    def __init__(self, framework: Framework) -> None:
+        self._framework, self._is_active = framework, framework.is_active
+
+    def through(self, steps: Sequence[Step], values: Arrays) -> Arrays:
+        while steps:
+            steps, values = self._advance(steps, values)
+        return values
+
+    def _advance(self, steps: Sequence[Step], values: Arrays) -> tuple[Sequence[Step], Arrays]:
+        """Take some steps. Returns the others, and the values that reach them."""
+        step, rest = steps[0], steps[1:]
+        if isinstance(step, Just):
+            return rest, step.values
+        if isinstance(step, ForkJoin) or type(step) is WhenAll:
+            bodies = step.bodies if isinstance(step, ForkJoin) else map(steps_of, step.senders)
+            return rest, tuple(it for body in bodies for it in self.through(body, values))
+        active = [it for it in (*values, *self._inits(step)) if self._is_active(it)]
+        if not active:
+            count = next((k for k, it in enumerate(steps) if self._may_activate(it)), len(steps))
+            return steps[count:], self._run(values, *steps[:count])
+
+        before = _leading_maps(steps)
+        fold: Any = steps[len(before)] if len(before) < len(steps) else None
+        if _joins_maps(fold):
+            return self._fold(values, before, fold, steps[len(before) + 1 :])
+        if before:
+            return steps[len(before) :], self._record(Stage(values, before))
+        if type(step) is WithIndex:
+            return rest, (*values, self._run(values, step)[-1])
+        if isinstance(step, Select):
+            chosen = Select(functools.partial(_without_index, step.fn))
+            (rows,) = self._run(values, WithIndex(), chosen, Transform(_last))
+            return rest, tuple(it[rows] for it in self._dense(values))
+        if not isinstance(step, Fold) or step.out is not None:
+            raise _no_gradient(step, active[0])
+        if step.takes_values:
+            columns = tuple(split_values(step.name, values, step.arguments))
+            return (self._with_arguments(step, values), *rest), columns
+        assert isinstance(step, SegmentedReduce)
+        return rest, (self._flat if step.name == "reduce" else self._by_runs)(step, values)
+
+    def _inits(self, step: Step) -> Arrays:
+        init = step.init if isinstance(step, Fold) else None
+        return init if isinstance(init, tuple) else (init,)
+
+    def _may_activate(self, step: Step) -> bool:
+        return isinstance(step, Just | ForkJoin) or any(map(self._is_active, self._inits(step)))
+
+    def _detached(self, values: Sequence[Any]) -> Arrays:
+        return tuple(self._framework.detached(it) if self._is_active(it) else it for it in values)
+
+    def _run(self, values: Arrays, *steps: Step) -> Arrays:
+        """For results that have no gradient."""
+        return self._framework.run(pipeline_of(self._detached(values), *steps))
+
+    def _record(self, stage: Stage) -> Arrays:
+        framework, pipeline = self._framework, pipeline_of(stage.columns, *stage.steps)
+        kind = ScanRule if isinstance(stage.fold, Scan) else MapRule
+        rule, inputs = rule_for(kind, stage, pipeline, framework)
+        return framework.record(rule, pipeline, inputs)
+
+    def _dense(self, values: Arrays) -> Arrays:
+        """As the framework's arrays, all of one shape."""
+        shape = shape_of(values[0])
+        if all(self._is_active(it) and shape_of(it) == shape for it in values):
+            return values
+        return self.through([Transform(_same)], values)
+
+    def _with_arguments(self, fold: Fold, values: Arrays) -> Fold:
+        """With values in the place of each `arg(k)`. Keys and flags have no gradient."""
+        given = self._detached([substituted(it, values) for it in fold.segments.arguments])
+        segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
+        return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
+
+    def _fold(
+        self, values: Arrays, before: tuple[Any, ...], fold: Fold, rest: Sequence[Step]
+    ) -> tuple[Sequence[Step], Arrays]:
+        if any(map(self._is_active, fold.segments.arguments)):
+            fold = self._with_arguments(fold, ())
+        if isinstance(fold, SegmentedReduce):
+            if _is_sum(fold) and not fold.spread:
+                return rest, self._record(Stage(values, before, fold))
+            return rest[:0], self._by_a_scan(values, before, fold, rest)
+        after, width = _leading_maps(rest), fold.columns
+        if before or after or width is None or not 0 < width < len(values):
+            return rest[len(after) :], self._record(Stage(values, before, fold, after))
+        # The other columns are sent on as they are.
+        shapes = list(map(shape_of, values))
+        is_stretched = joint_shape(shapes[:width]) != joint_shape(shapes)
+        folded = (self._dense(values) if is_stretched else values)[:width]
+        return rest, (*self.through([fold], folded), *values[width:])
+
+    def _by_a_scan(
+        self, values: Arrays, before: tuple[Any, ...], fold: SegmentedReduce, rest: Sequence[Step]
+    ) -> Arrays:
+        """A segment's total is the last row of its scan."""
+        scan = functools.partial(
+            _scan_named(fold.name), segments=fold.segments, axis=fold.axis, columns=fold.columns
+        )
+        running = (*before, scan(fold.op, init=fold.init, dtype=fold.dtype))
+        if fold.spread:
+            return self.through((*running, scan(keep_left, reverse=True), *rest), values)
+        rows, init = self.through(running, values), fold.init
+        if init is None and (ufunc := known_operator(fold.op)):
+            try:
+                init = tuple(identity_of(ufunc, dtype_of(it), fold.name) for it in rows)
+            except ValueError:  # An empty segment is then an error, as it is without gradients.
+                init = None
+        last = dataclasses.replace(fold, op=keep_right, init=init, dtype=tuple(map(dtype_of, rows)))
+        if not any(map(self._is_active, (*rows, *self._inits(last)))):
+            return self.through((last, *rest), rows)
+        return self.through(rest, self._record(Stage(rows, (), last)))
+
+    def _flat(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
+        """A reduction of all elements, as one along the axis of 1-D columns."""
+        dense = self._dense(values)
+        results = self.through(
+            [dataclasses.replace(fold, axis=0)], tuple(it.reshape(-1) for it in dense)
+        )
+        if not fold.spread:
+            return results
+        totals = [it.reshape(dense[0].shape) for it in results[: fold.columns]]
+        return (*totals, *values[len(totals) :])
+
+    def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
+        """A reduction by keys or flags, as one by offsets."""
+        namespace = self._framework.namespace
+        fold, dense = self._with_arguments(fold, ()), self._dense(values)
+        axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
+        line = blank(namespace, (shape[axis],), dense[0])
+        first_rows = SegmentedReduce(np.minimum, fold.segments)
+        (firsts,) = self._run((line,), WithIndex(), Transform(_last), first_rows)
+        end = namespace.full((1,), shape[axis], dtype=firsts.dtype, device=device_of(firsts))
+        segments = segments_from(fold.name, (namespace.concatenate([firsts, end]), *[None] * 9))
+        counted = dataclasses.replace(fold, segments=segments, columns=None)
+        totals = self.through([counted], dense[: fold.columns])
+        along = (slice(None),) * axis
+        return (*totals, *(it[*along, firsts] for it in dense[len(totals) :]))
