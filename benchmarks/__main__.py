@@ -17,6 +17,7 @@ GROUPS = {
     **dict.fromkeys(["shapes", "variants", "returns"], "scans"),
     **dict.fromkeys(["axis_scans", "axis_sums", "recurrences", "graphs", "rollouts"], "axes"),
     **dict.fromkeys(["compactions", "ranges", "wide_and_serial"], "spellings"),
+    **dict.fromkeys(["trained_recurrences", "trained_rays", "inside_jax"], "gradients"),
     **dict.fromkeys(["saxpy", "dot", "round_trip"], "streaming"),
     "maxwell": "maxwell",
     **dict.fromkeys(["launches", "first_runs", "cancellation"], "latency"),

@@ -15,7 +15,7 @@ import numpy as np
 
 from senders import StopSource, continues_on, just, sync_wait
 from senders.algorithms import segmented_scan, transform
-from senders.schedulers import default_scheduler, scheduler_for, submit
+from senders.schedulers import as_function, default_scheduler, scheduler_for, submit
 
 from ._folds import compose
 from ._measure import US, Case, Timer, medians_in_turns, peer, require_close
@@ -126,6 +126,11 @@ def _submit_returns(x: Any, offsets: Any) -> Any:
     return submit(scheduler_for(x), just(x) | discounted_returns(offsets, GAMMA)).values[0]
 
 
+@as_function
+def _scan_as_function(x: Any, offsets: Any) -> Any:
+    return just(x) | segmented_scan(offsets=offsets)
+
+
 def _scan(x: Any, offsets: Any) -> Any:
     return just(x) | continues_on(default_scheduler()) | segmented_scan(offsets=offsets)
 
@@ -141,6 +146,7 @@ def _submitted(inputs: _Inputs) -> Iterator[Case]:
         ("a kept transform", _submit_transform, inputs.tensors, inputs.mapped, 2),
         ("a segmented scan, built anew", _submit_scan, inputs.tensors, inputs.scanned, 3),
         ("discounted returns, built anew", _submit_returns, inputs.tensors, inputs.returns, 4),
+        ("a segmented scan, as_function", _scan_as_function, inputs.tensors, inputs.scanned, 3),
         ("a kept transform, on CuPy arrays", _submit_transform, inputs.arrays, inputs.mapped, None),
     ):
         seconds = medians_in_turns({US: _checked_timer(called(call), pairs, expected), **peers})

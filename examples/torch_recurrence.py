@@ -1,8 +1,8 @@
-"""A linear recurrence over packed sequences, as a differentiable torch function.
+"""A linear recurrence over packed sequences, as a torch function that trains and compiles.
 
     h[t] = a[t] * h[t-1] + b[t],   with h = 0 before each sequence
 
-Both passes are one scan on torch's current stream, or on the CPU for CPU tensors.
+Its gradient is derived from `compose`. Each pass runs on torch's current stream, or on the CPU.
 """
 
 from typing import Any
@@ -11,42 +11,18 @@ import torch
 
 from senders import just
 from senders.algorithms import segmented_scan, transform
-from senders.schedulers import scheduler_for, submit
+from senders.schedulers import as_function
 
 
 def compose(p: Any, q: Any) -> Any:
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
-def run_recurrence(
-    a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor, *, reverse: bool
-) -> Any:
-    scan = segmented_scan(compose, offsets=offsets, reverse=reverse)
-    pipeline = just(a.detach(), b.detach()) | scan | transform(lambda product, h: h)
-    (h,) = submit(scheduler_for(a, b), pipeline).values
-    return h
-
-
-class Recurrence(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> Any:
-        h = run_recurrence(a, b, offsets, reverse=False)
-        ctx.save_for_backward(a, h, offsets)
-        return h
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad_h: torch.Tensor) -> Any:
-        a, h, offsets = ctx.saved_tensors
-        # The gradient obeys the same recurrence backwards: g[t] = a[t+1] * g[t+1] + grad_h[t].
-        grad_b = run_recurrence(a.roll(-1), grad_h, offsets, reverse=True)
-        is_first = h.new_zeros(len(h) + 1, dtype=torch.bool).index_fill(0, offsets.long(), True)
-        return grad_b * h.roll(1).masked_fill(is_first[:-1], 0), grad_b, None
-
-
+@as_function
 def recurrence(a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> Any:
-    """`offsets` runs from 0 to `len(a)`, and is on the same device."""
-    return Recurrence.apply(a, b, offsets)
+    """Tokens lie along the first axis. `offsets` runs from 0 to `len(a)`, on the same device."""
+    scan = segmented_scan(compose, offsets=offsets, axis=0)
+    return just(a, b) | scan | transform(lambda product, h: h)
 
 
 def main() -> None:
@@ -55,6 +31,12 @@ def main() -> None:
     a, b = (torch.rand(7, dtype=torch.float64, device=device, requires_grad=True) for _ in range(2))
     print("h =", recurrence(a, b, offsets).detach().cpu().numpy().round(3))
     print(f"gradcheck on {device}:", torch.autograd.gradcheck(recurrence, (a, b, offsets)))
+    # Leave out `backend` for torch's own compiler, which takes longer to start.
+    whole = torch.compile(recurrence, fullgraph=True, backend="aot_eager")
+    print(
+        "compiled whole:",
+        torch.autograd.gradcheck(whole, (a, b, offsets), check_undefined_grad=False),
+    )
 
 
 if __name__ == "__main__":

@@ -218,7 +218,8 @@ def test_the_torch_recurrence_passes_gradcheck(torch, device):
         ("distributed_scan", "numpy", "[ 1  3  6 10] [15 21 28] [36 45 55]"),
         ("n_body", "numpy", "energy after:"),
         ("monte_carlo", "numpy", "exact:     7.13"),
-        ("torch_recurrence", "torch", "True"),
+        ("torch_recurrence", "torch", "True\ncompiled whole: True"),
+        ("jax_returns", "jax", "discount: 0.800"),
     ],
 )
 def test_each_example_runs(name, needs, printed):

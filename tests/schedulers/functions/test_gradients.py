@@ -159,9 +159,9 @@ def test_a_new_length_compiles_nothing(torch):
         recurrence(g, x, torch.tensor([0, 2, rows])).backward(x)
 
     step(6)
-    before = counters()["compiles"]
+    before = counters().compiles
     step(9)
-    assert counters()["compiles"] == before
+    assert counters().compiles == before
 
 
 @pytest.mark.parametrize("rows", [0, 1])
@@ -212,7 +212,7 @@ REFUSED = {
     "out=": lambda x: just(x) | transform(abs, out=x.detach() * 0),
     "nextafter": lambda x: just(x) | transform(lambda x: np.nextafter(x, x + 1)),
     "real numbers": lambda x: just(x * 1j) | scan(),
-    "needs 3[3-9] columns": lambda x: just(*[x] * 8) | scan(operator.mul),
+    "needs 42 columns": lambda x: just(*[x] * 8) | scan(operator.mul),
 }
 
 
