@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from senders._internal import TORCH, adapter_for, add_note
 
+from ..plan._internal import has_failed
 from ._driver import is_capturing
 
 if TYPE_CHECKING:
     from ._submitted import StreamSubmission, SubmittedRun
 
 _MOST_LOOKS = 64  # at captured runs, in one call
-_NOTE = (
-    "This comes from an earlier call of the function. Set SENDERS_SYNC=1 to have it raised there."
-)
+_NOTE = "This comes from an earlier call of the function. SENDERS_SYNC=1 raises it there."
 
 # Nothing tells when a graph is destroyed, so what its kernels use is never given back.
 _captured: list[Any] = []
@@ -57,8 +56,13 @@ class LateErrors:
         except IndexError:  # Another thread has taken the last.
             pass
         for run in tuple(runs):
-            if run.has_ended() or run.outcome is not None:
+            state = run._state
+            if (state is not None and has_failed(state.mailbox)) or run.outcome is not None:
                 self._raise_concluded(run)
+        if self._replayed:
+            self._raise_replayed(scheduler)
+
+    def _raise_replayed(self, scheduler: Any) -> None:
         for _ in range(min(len(self._replayed), _MOST_LOOKS)):
             self._replayed.rotate()
             if (run := self._replayed[0]).has_ended() and not _is_capturing(scheduler):
@@ -69,12 +73,12 @@ class LateErrors:
         run.scheduler._unwaited.are_all_concluded()
         errors = []
         for it in tuple(self.runs):
-            outcome, it.outcome = it.outcome, None
-            try:
-                if outcome is not None:
+            if (outcome := it.outcome) is not None:
+                it.outcome = None
+                try:
                     outcome.unwrap()
-            except Exception as error:
-                errors.append(error)
+                except Exception as error:
+                    errors.append(error)
         if errors:
             add_note(errors[0], _NOTE)
             for other in dict.fromkeys(map(repr, errors[1:])):

@@ -48,33 +48,37 @@ def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
     array([3, 3, 4])
     """
     require_callable(build, "as_function(build)")
-    errors = LateErrors()
+    function = _Function(build)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_tracing():
             from ._torch_compile import call_in_graph
 
-            return call_in_graph(_call, build, errors, args, kwargs)
-        return _call(build, errors, args, kwargs)
+            return call_in_graph(function, args, kwargs)
+        return function.call(build, args, kwargs)
 
     # torch.compile keeps what it has compiled by code, and only so many versions of each.
     call.__code__ = call.__code__.replace()
     return functools.wraps(build)(call)
 
 
-def _call(
-    build: Callable[..., Any], errors: LateErrors, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    sender = build(*args, **kwargs)
-    if type(sender) is not Pipeline:
-        require_sender(sender, f"as_function: the result of {name_of(build)}")
-        sender = as_pipeline(sender)
-    inputs = inputs_of(sender.flatten()[0])
-    if kwargs:
-        args = (*args, *kwargs.values())
-    caller = _caller_among(inputs) or _caller_among(args) or _call_plainly
-    values = caller(sender, inputs, args, errors)
-    return values[0] if len(values) == 1 else values
+class _Function:
+    def __init__(self, build: Callable[..., Any]) -> None:
+        self.build = build
+        self._errors = LateErrors()
+
+    def call(self, build: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """While tracing, `build` may be a copy that captures stand-ins."""
+        sender = build(*args, **kwargs)
+        if type(sender) is not Pipeline:
+            require_sender(sender, f"as_function: the result of {name_of(build)}")
+            sender = as_pipeline(sender)
+        inputs = inputs_of(sender.flatten()[0])
+        if kwargs:
+            args = (*args, *kwargs.values())
+        caller = _caller_among(inputs) or _caller_among(args) or _call_plainly
+        values = caller(sender, inputs, args, self._errors)
+        return values[0] if len(values) == 1 else values
 
 
 def _call_plainly(

@@ -31,8 +31,6 @@ def call(
     split = Split(sender, _is_leaf)
     if not _has_tracers(split):
         scheduler = scheduler_for(*(split.leaves or filter(_is_array, args)))
-        if errors.is_watching:
-            errors.raise_any(scheduler)
         return _run(scheduler, sender, errors)
     template = split.template
 
@@ -82,6 +80,8 @@ def _has_tracers(split: Split) -> bool:
 
 
 def _run(scheduler: Any, sender: Pipeline, errors: LateErrors) -> tuple[Any, ...]:
+    if errors.is_watching:
+        errors.raise_any(scheduler)
     on_host = not isinstance(scheduler, StreamScheduler)
     return tuple(_as_array(it, on_host) for it in values_of(scheduler, sender, errors))
 

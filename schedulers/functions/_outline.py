@@ -68,7 +68,7 @@ class _Value(NamedTuple):
 def _view(value: Any) -> View:
     if type(value) is range:
         return symbolic((len(value),), np.dtype(np.int64))
-    return view_of(value) or converted(value)
+    return converted(value) if (view := view_of(value)) is None else view
 
 
 def outline_of(

@@ -3,25 +3,28 @@
 A framework must be handed every array that an operation uses, and hands back others in their place.
 """
 
+import collections
 import dis
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal, TypeAlias
 
-from senders._internal import Adaptor, Pipeline, Step
+from senders._internal import Adaptor, Form, Pipeline, Step
 from senders.algorithms._internal import Segments
 
 Maker: TypeAlias = Callable[[Sequence[Any]], Any]  # of one part, from the leaves
 Way: TypeAlias = Literal["attribute", "item", "cell", "global"]
 # From a part back to the whole: its owner's path, the way and the key, and any variable's name.
 Path: TypeAlias = "tuple[Path, Way, Any, str | None] | None"
+Route: TypeAlias = tuple[tuple[Way, Any], ...]  # from the whole to a part
 Names: TypeAlias = frozenset[str]
 
-_ATOMS = frozenset({bool, int, float, complex, str, type(None), range, type, ModuleType})
+_OPAQUE = frozenset({Form, range, type, ModuleType, BuiltinFunctionType})
+_ATOMS = _OPAQUE | {bool, int, float, complex, str, type(None)}
 _NO_NAMES: Names = frozenset()
-_LIBRARIES = "senders.", "numpy.", "torch.", "jax."  # Their globals hold no array of the user's.
+_LIBRARIES = "senders.", "numpy.", "torch.", "jax."  # Their functions hold no array of the user's.
 _MODULE_TABLES = "_parameters", "_buffers", "_modules"  # where a `torch.nn.Module` has attributes
 
 
@@ -40,15 +43,24 @@ class Split:
     Of globals and of other objects' attributes, it looks at those that a function's code names.
     """
 
-    __slots__ = ("_is_leaf", "_merges", "_seen", "leaves", "paths", "template")
+    __slots__ = ("_is_leaf", "_is_thorough", "_seen", "leaves", "paths", "template")
 
-    def __init__(self, whole: Any, is_leaf: Callable[[type], bool], merges: bool = True) -> None:
-        """With `merges`, an object that is in several places is one leaf."""
-        self._is_leaf, self._merges = is_leaf, merges
+    def __init__(
+        self, whole: Any, is_leaf: Callable[[type], bool], names: Names | None = None
+    ) -> None:
+        """`names` are those in code that has yet to run on `whole`, and may do anything with it.
+
+        Then all of a torch module counts, and each place of an object is a leaf of its own.
+        """
+        self._is_leaf, self._is_thorough = is_leaf, names is not None
         self._seen: dict[Any, Any] = {}
         self.leaves: list[Any] = []
         self.paths: list[tuple[int, Path]] = []  # of each place, with its leaf's position
-        self.template = Template(self._part(whole, None, _NO_NAMES) or (lambda leaves: whole))
+        maker = self._part(whole, None, names or _NO_NAMES)
+        self.template = Template(maker or (lambda leaves: whole))
+
+    def routes(self) -> tuple[Route, ...]:
+        return tuple(_route_of(path) for _, path in self.paths)
 
     def captures(self) -> Iterable[tuple[str, Any]]:
         """The leaves that functions capture, each with its variable's name."""
@@ -58,10 +70,10 @@ class Split:
 
     def _part(self, value: Any, path: Path, names: Names) -> Maker | None:
         """`None` if it has no leaves."""
-        kind = type(value)
+        kind: type = type(value)
         if self._is_leaf(kind):
             position = len(self.leaves)
-            if self._merges:
+            if not self._is_thorough:
                 position = self._seen.setdefault(id(value), position)
             if position == len(self.leaves):
                 self.leaves.append(value)
@@ -82,9 +94,9 @@ class Split:
     def _parts(
         self, pairs: Iterable[tuple[Any, Any]], path: Path, way: Way, names: Names
     ) -> dict[Any, Maker]:
-        makers, is_leaf = {}, self._is_leaf
+        makers, passed_over = {}, _OPAQUE if self._is_thorough else _ATOMS
         for key, value in pairs:
-            if type(value) not in _ATOMS or is_leaf(type(value)):
+            if type(value) not in passed_over:
                 variable = key if way == "global" else None
                 if maker := self._part(value, (path, way, key, variable), names):
                     makers[key] = maker
@@ -118,21 +130,25 @@ class Split:
         return given and (lambda leaves: Segments(choice, given(leaves)))
 
     def _adaptor(self, adaptor: Adaptor, path: Path, names: Names) -> Maker | None:
-        pairs = [it for it in vars(adaptor).items() if it[0] not in ("form", "_built_at")]
-        return _object_maker(adaptor, self._parts(pairs, path, "attribute", names))
+        own = {**vars(adaptor), "_built_at": None}
+        return _object_maker(adaptor, self._parts(own.items(), path, "attribute", names))
 
     def _object(self, instance: Any, path: Path, names: Names) -> Maker | None:
         own = getattr(instance, "__dict__", None)
         if type(own) is not dict:
             return None
+        tables = [own]
+        if self._is_thorough:
+            names = names.union(_MODULE_TABLES, ("forward", "training"))
+        else:
+            tables += [own[it] for it in _MODULE_TABLES if it in own]
         names = _with_methods(type(instance), names)  # type: ignore[arg-type]
-        tables = own, *[own[it] for it in _MODULE_TABLES if it in own]
         pairs = [(name, it[name]) for it in tables for name in sorted(names.intersection(it))]
         return _object_maker(instance, self._parts(pairs, path, "attribute", names))
 
     def _partial(self, partial: functools.partial[Any], path: Path, names: Names) -> Maker | None:
         parts = {"func": partial.func, "args": partial.args, "keywords": partial.keywords}
-        makers = self._parts(parts.items(), path, "attribute", names | _names_in(partial.func))
+        makers = self._parts(parts.items(), path, "attribute", names | names_in(partial.func))
         if not makers:
             return None
         made = _dict_maker(parts, makers)
@@ -145,14 +161,18 @@ class Split:
 
     def _method(self, method: MethodType, path: Path, names: Names) -> Maker | None:
         parts = {"__func__": method.__func__, "__self__": method.__self__}
-        if not (makers := self._parts(parts.items(), path, "attribute", _names_in(method))):
+        if not (makers := self._parts(parts.items(), path, "attribute", names_in(method))):
             return None
         made = _dict_maker(parts, makers)
         return lambda leaves: MethodType(*made(leaves).values())
 
     def _function(self, function: Any, path: Path, _: Names) -> Maker | None:
         code, scope, cells = function.__code__, function.__globals__, function.__closure__ or ()
-        names, in_cells = _names_in_code(code), {}
+        names, used = _names_in_code(code)
+        has_defaults = function.__defaults__ or function.__kwdefaults__
+        if not (cells or used or has_defaults) or _is_library(function.__module__):
+            return None
+        in_cells = {}
         for k, cell in enumerate(cells):
             try:
                 value = cell.cell_contents
@@ -161,11 +181,14 @@ class Split:
             if maker := self._part(value, (path, "cell", k, code.co_freevars[k]), names):
                 in_cells[k] = maker
         in_scope, in_defaults = {}, {}
-        if names and not f"{scope.get('__name__')}.".startswith(_LIBRARIES):
-            used = [(it, scope[it]) for it in _globals_in_code(code) if it in scope]
-            in_scope = self._parts(used, path, "global", names)
-        defaults = {it: getattr(function, it) for it in ("__defaults__", "__kwdefaults__")}
-        for key, value in defaults.items():
+        if used and not _is_library(scope.get("__name__")):
+            pairs = [(it, scope[it]) for it in used if it in scope]
+            in_scope = self._parts(pairs, path, "global", names)
+        defaults = {
+            "__defaults__": function.__defaults__,
+            "__kwdefaults__": function.__kwdefaults__,
+        }
+        for key, value in defaults.items() if has_defaults else ():
             place: Path = path, "attribute", key, f"a default of {code.co_name}"
             if value and (maker := self._part(value, place, names)):
                 in_defaults[key] = maker
@@ -196,6 +219,7 @@ def _splitter_for(kind: type) -> Callable[[Split, Any, Path, Names], Maker | Non
         functools.partial: Split._partial,
         list: Split._sequence,
         dict: Split._dict,
+        collections.OrderedDict: Split._dict,
     }
     if kind in exact:
         return exact[kind]  # type: ignore[no-any-return]
@@ -204,7 +228,7 @@ def _splitter_for(kind: type) -> Callable[[Split, Any, Path, Names], Maker | Non
     if issubclass(kind, Adaptor):
         return Split._adaptor
     is_opaque = issubclass(kind, type | ModuleType) or kind.__module__.startswith("senders.")
-    return None if is_opaque or kind.__new__ is not object.__new__ else Split._object  # type: ignore[comparison-overlap]
+    return None if is_opaque or kind.__new__ is not object.__new__ else Split._object
 
 
 def linked(steps: Iterable[Step]) -> Pipeline:
@@ -242,39 +266,44 @@ def _object_maker(instance: Any, makers: dict[str, Maker]) -> Maker | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_in_code(code: CodeType) -> Names:
-    nested = [_names_in_code(it) for it in code.co_consts if type(it) is CodeType]
-    return frozenset(code.co_names).union(*nested)
+def _names_in_code(code: CodeType) -> tuple[Names, tuple[str, ...]]:
+    """All of its attributes and globals, and the globals alone. Inner functions count."""
+    names = set(code.co_names)
+    used = {it.argval for it in dis.get_instructions(code) if it.opname == "LOAD_GLOBAL"}
+    for inner in code.co_consts:
+        if type(inner) is CodeType:
+            names.update(_names_in_code(inner)[0])
+            used.update(_names_in_code(inner)[1])
+    return frozenset(names), tuple(sorted(used))
 
 
-@functools.lru_cache(maxsize=1024)
-def _globals_in_code(code: CodeType) -> tuple[str, ...]:
-    names = [it.argval for it in dis.get_instructions(code) if it.opname == "LOAD_GLOBAL"]
-    nested = [_globals_in_code(it) for it in code.co_consts if type(it) is CodeType]
-    return tuple(sorted(set(names).union(*nested)))
+@functools.cache
+def _is_library(module: str | None) -> bool:
+    return f"{module}.".startswith(_LIBRARIES)
 
 
-def _names_in(function: Any) -> Names:
-    code = getattr(function, "__code__", None)
-    return _names_in_code(code) if type(code) is CodeType else _NO_NAMES
+def names_in(function: Any) -> Names:
+    if type(function) is functools.partial:
+        return names_in(function.func)
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+    return _names_in_code(code)[0] if type(code) is CodeType else _NO_NAMES
 
 
 @functools.lru_cache(maxsize=1024)
 def _with_methods(kind: type, names: Names) -> Names:
     """These names, and those in the class's methods and properties that they lead to."""
-    found, pending = set(), {*names, "__call__", "forward"}
+    found, pending = set(), {*names, "__call__"}
     while pending:
         found.add(name := pending.pop())
         member = inspect.getattr_static(kind, name, None)
         member = inspect.unwrap(member.fget if type(member) is property else member)  # type: ignore[arg-type]
-        if not f"{getattr(member, '__module__', '')}.".startswith(_LIBRARIES):
-            pending |= _names_in(member) - found
+        if not _is_library(getattr(member, "__module__", None)):
+            pending |= names_in(member) - found
     return frozenset(found)
 
 
-def route_of(path: Path) -> tuple[tuple[Way, Any], ...]:
-    """From the whole to the part."""
-    return () if path is None else (*route_of(path[0]), path[1:3])
+def _route_of(path: Path) -> Route:
+    return () if path is None else (*_route_of(path[0]), path[1:3])
 
 
 def _variable_at(path: Path) -> str | None:

@@ -15,6 +15,7 @@ from senders._internal import (
     DType,
     Pipeline,
     StandIn,
+    View,
     as_dtype,
     as_pipeline,
     is_recording,
@@ -78,11 +79,13 @@ def _is_traced(tensor: Any) -> bool:
 
 
 def _require_no_transform() -> None:
+    if torch._C._is_tracing():
+        raise TypeError("torch.jit.trace cannot record an as_function; use torch.export") from None
     if torch._C._are_functorch_transforms_active():
         raise TypeError(
             "as_function does not work under torch.func's transforms, such as vmap, grad and jvp. "
             "Give the batch an axis of its own, and use torch.autograd for gradients"
-        )
+        ) from None
 
 
 def _run(scheduler: Any, sender: Pipeline, errors: LateErrors) -> tuple[Any, ...]:
@@ -110,7 +113,7 @@ def _as_tensor(value: Any, gpu: int | None) -> Any:
     if isinstance(value, int | float | complex):  # Filling needs no wait, and can be captured.
         return torch.full((), value, dtype=_torch_dtype(np.asarray(value).dtype), device=device)
     if isinstance(value, np.ndarray | np.generic | list):
-        return TORCH.from_host(np.require(value, requirements="CW")).to(device)
+        return TORCH.from_host(np.require(np.asarray(value), requirements=["C", "W"])).to(device)
     return value
 
 
@@ -244,6 +247,12 @@ class _Last(torch.autograd.Function):  # type: ignore[misc]
 
 class _Count(StandIn, torch.SymInt):  # type: ignore[misc]
     """A symbol that `length=` and `count=` take without asking for its value."""
+
+    def view(self, *, converts: bool) -> View | None:
+        return symbolic((), np.dtype(int)) if converts else None
+
+    def guard_type(self) -> type:
+        return int
 
 
 def _example(size: Any) -> Any:

@@ -5,40 +5,39 @@ its globals. Those tensors and numbers are found here, and read again where Dyna
 they become the graph's inputs and guards, and parameters get their gradients.
 """
 
-import functools
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import torch
-import torch._dynamo
+from torch._dynamo import variables
+from torch._dynamo.comptime import comptime
+from torch._dynamo.guards import GuardBuilder, install_guard
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from senders._internal import hide_from_torch_compile, shown_to_torch_compile
 
-from ._template import Split, Way, route_of
+from ._template import Route, Split, names_in
 
-_INPUTS = torch.Tensor, int, float, str, type(None), torch.SymInt, torch.SymFloat, torch.SymBool
-_calls: list[
-    Callable[..., Any]
-] = []  # A graph may be traced again at any time, so none is dropped.
+_CONSTANTS = bool, int, float, str, type(None)
+_INPUTS = torch.Tensor, *_CONSTANTS
+
+# Each call, and the routes to what it reads. A graph may be run at any time, so none is dropped.
+_calls: list[tuple[Callable[..., Any], tuple[Route, ...]]] = []
 
 
 @shown_to_torch_compile
-def call_in_graph(
-    call: Callable[..., Any], build: Any, errors: Any, args: Any, kwargs: dict[str, Any]
-) -> Any:
+def call_in_graph(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given, structure = tree_flatten((args, kwargs))
     objects = [None if isinstance(it, _INPUTS) else it for it in given]
-    for it in (errors, *objects):
-        if isinstance(it, torch.nn.Module) or it is errors:
-            id(it)  # It makes Dynamo guard which one this is.
-    number, routes = _keep(call, build, errors, structure, *objects)
-    if number < 0:
-        return call(build, errors, args, kwargs)
     inputs = [_as_input(it) if isinstance(it, _INPUTS) else None for it in given]
-    found = [_as_input(_at((build, objects), route)) for route in routes]
-    return _in_graph(number, inputs, found)
+    comptime(_keep_call)
+    number, routes = _last_call()
+    if number < 0:
+        return function.call(function.build, args, kwargs)
+    found = [_as_input(_at((function.build, objects), route)) for route in routes]
+    return _in_graph(number, tree_unflatten(inputs, structure), found)
 
 
 @shown_to_torch_compile
@@ -48,7 +47,7 @@ def _as_input(value: Any) -> Any:
 
 
 @shown_to_torch_compile
-def _at(value: Any, route: tuple[tuple[Way, Any], ...]) -> Any:
+def _at(value: Any, route: Route) -> Any:
     for way, key in route:
         if way == "attribute":
             value = getattr(value, key)
@@ -60,33 +59,54 @@ def _at(value: Any, route: tuple[tuple[Way, Any], ...]) -> Any:
 
 
 def _is_input(kind: type) -> bool:
-    return kind in (bool, int, float, str, type(None)) or issubclass(kind, torch.Tensor)
+    return kind in _CONSTANTS or issubclass(kind, torch.Tensor)
+
+
+def _keep_call(context: Any) -> None:
+    """Dynamo calls it while it compiles `call_in_graph`, whose variables it shows."""
+    held = (context.get_local(it) for it in ("function", "objects"))
+    function, objects = (it._i_will_not_complain_if_bc_breaks_VariableTracker() for it in held)
+    function, *objects = (_object_of(it, context) for it in (function, *objects.items))
+    split = Split((function.build, objects), _is_input, names_in(function.build))
+    template = split.template
+
+    def call(arguments: Any, found: list[Any]) -> Any:
+        build, objects = template.filled(found)
+        inputs, structure = tree_flatten(arguments)
+        given = [a if b is None else b for a, b in zip(inputs, objects, strict=True)]
+        return function.call(build, *tree_unflatten(given, structure))
+
+    _calls.append((call, split.routes()))
+
+
+def _object_of(variable: Any, context: Any) -> Any:
+    variable = variable.realize()
+    if isinstance(variable, variables.UserMethodVariable):
+        return MethodType(variable.fn, _object_of(variable.obj, context))
+    kinds = variables.UserDefinedObjectVariable, variables.NNModuleVariable
+    if isinstance(variable, kinds) and variable.source is not None:
+        install_guard(variable.make_guard(GuardBuilder.ID_MATCH))
+        return variable.value
+    if not variable.is_python_constant():
+        context.graph_break(
+            f"under torch.compile, as_function cannot take this {variable.python_type().__name__}. "
+            "Pass tensors, Python's numbers, or an object that is made outside the compiled code"
+        )
+    return variable.as_python_constant()
 
 
 @shown_to_torch_compile
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _keep(call: Any, build: Any, errors: Any, structure: Any, *objects: Any) -> tuple[int, Any]:
-    """Dynamo calls it once, with the real objects. Returns the call's number, and what to read."""
-    if torch._guards.TracingContext.try_get() is None:  # The graph was broken here.
+def _last_call() -> tuple[int, tuple[Route, ...]]:
+    if torch._guards.TracingContext.try_get() is None:  # The graph was broken before this.
         return -1, ()
-    # As a partial's arguments, objects are searched for the attributes that `build` names.
-    split = Split(functools.partial(build, *objects), _is_input, merges=False)
-    template = split.template
-
-    def rebuilt(inputs: list[Any], found: list[Any]) -> Any:
-        bound = template.filled(found)
-        given = [a if b is None else b for a, b in zip(inputs, bound.args, strict=True)]
-        return call(bound.func, errors, *tree_unflatten(given, structure))
-
-    _calls.append(rebuilt)
-    routes = [route_of(path) for _, path in split.paths]
-    return len(_calls) - 1, tuple((("item", int(it[0][1] == "args")), *it[1:]) for it in routes)
+    return len(_calls) - 1, _calls[-1][1]
 
 
 @shown_to_torch_compile
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _in_graph(number: int, inputs: list[Any], found: list[Any]) -> Any:
-    return _calls[number](inputs, found)
+def _in_graph(number: int, arguments: Any, found: list[Any]) -> Any:
+    return _calls[number][0](arguments, found)
 
 
 hide_from_torch_compile()

@@ -29,6 +29,7 @@ def _functions_in(namespace: Any, module: str) -> Iterator[FunctionType]:
     is_module = isinstance(namespace, ModuleType)
     for member in list(vars(namespace).values()):
         member = member.fget if type(member) is property else member
+        member = member.__func__ if type(member) is staticmethod else member
         if type(member) is FunctionType and member.__module__ == module:
             yield member
         elif is_module and issubclass(type(member), type) and member.__module__ == module:
