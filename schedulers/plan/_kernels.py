@@ -9,6 +9,7 @@ from senders import CompileError
 from senders._internal import after_fork
 
 from ..compiler._internal import GetterMustWait, Program, assemble, ir
+from ._line_moves import line_moves
 from ._mailbox import HEADER
 from ._readers import Arguments, arguments_of
 from ._script import Script
@@ -58,6 +59,8 @@ class Kernel:
             program, has_lines=self.has_lines, may_tally=may_tally and not sequential
         )
         self.source, self.reader, self.written = compiled.source, compiled.reader, compiled.written
+        is_moved = self.has_lines and not program.struct.has_axis
+        self.cpu_helpers = line_moves(program) if is_moved else ""  # C++ that no GPU needs
         self.sites, self.prints = compiled.sites, compiled.prints
         self.shaped_like, self.rows, self.tallied = (
             compiled.shaped_like,

@@ -2,6 +2,9 @@
 #pragma once
 #include "team.h"
 
+// The last task to end keeps the other threads waiting, so each is a small part of a thread's share.
+constexpr i64 TASKS_A_THREAD = 32;
+
 // No store can change a copy of the program, so its fields stay in registers.
 template <bool IsProven = false, class P> INLINE bool apply_range(const P program, i64 begin, i64 end, i64 first_index = 0) {
     typename P::Fault fault = {};
@@ -22,20 +25,34 @@ LOOP void apply_proven(const P& program, i64 begin, i64 end) { apply_range<true>
 LOOP void apply_in_private(const P& program, char* memory, i64 begin, i64 end) {
     apply_range(program.with_private(memory), begin, end);
 }
-LOOP bool apply_on_line(const P& program, i64 line, i64 length, i64 begin, i64 end) {
-    return apply_range(program.on_line(line, length), begin, end, line * length);
+// It counts from 0, or each array would need a second register for where its range begins.
+LOOP bool apply_on_line(const P& line, i64 count, i64 first_index) {
+    P program = line;
+    program.launch.way = ON_LINE;  // Here it must be a constant again.
+    return apply_range(program, 0, count, first_index);
 }
 
-template <class P> INLINE void apply_lines(const P& program, i64 begin, i64 end) {
-    const i64 length = program.launch.way == AS_ONE_LINE ? program.launch.size : last_extent(program.extents_of_rows());
-    for (i64 line = begin / length, first = line * length; first < end; ++line, first += length)
-        if (!apply_on_line(program, line, length, greatest(begin - first, 0LL), least(end - first, length))) return;
+LOOP void apply_lines(const P& program, i64 begin, i64 end) {
+    const auto extents = program.extents_of_rows();
+    const i64 length = program.launch.way == AS_ONE_LINE ? program.launch.size : last_extent(extents);
+    const i64 height = P::rank_of_rows > 1 ? extents.shape[P::rank_of_rows - 2] : 1;
+    while (begin < end) {
+        const i64 number = begin / length, skipped = begin % length;
+        P line = program.on_line(number, length);
+        move_along(line, skipped);
+        for (i64 left = skipped ? 1 : height - number % height; left && begin < end; --left) {
+            const i64 count = least(length - skipped, end - begin);
+            if (!apply_on_line(line, count, begin)) return;
+            begin += count;
+            move_down(line, length);
+        }
+    }
 }
 
 template <class P> INLINE void work_on(const P& program, Member& member) {
     const i64 size = program.launch.size;
-    // Short code costs the same at each index. Long ranges then keep a stencil's rows in one cache.
-    const i64 tasks = P::is_short ? 3 * member.threads : 256;
+    // Only short code costs the same at each index.
+    const i64 tasks = greatest(TASKS_A_THREAD * member.threads, P::is_short ? 0LL : 256LL);
     const i64 span = P::sequential ? size : P::groups_indices ? ceil_div(size, tasks) : 1;
     const auto each_range = [&](auto apply) {
         member.phase(ceil_div(size, span), [&](i64 task) { apply(task * span, task * span + least(span, size - task * span)); });

@@ -65,7 +65,7 @@ class Family(ABC):
 def cpu_source(kernel: Kernel) -> str:
     header = kernel.family.cpu_header
     constants = f"CHUNK = {CHUNK}, PRIVATE_BYTES = {PRIVATE_BYTES}"
-    return f'{kernel.source}\nconstexpr i64 {constants};\n#include "{header}"\n'
+    return f'{kernel.source}\n{kernel.cpu_helpers}constexpr i64 {constants};\n#include "{header}"\n'
 
 
 def cuda_source(kernel: Kernel, entries: Sequence[str] = ()) -> str:

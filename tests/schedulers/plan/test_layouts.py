@@ -54,6 +54,22 @@ def test_slices_go_by_lines(compiled, layouts, inner):
     assert [it.way for it in layouts] == [Way.BY_LINES]
 
 
+@pytest.mark.parametrize("shape", [(3, 5, 7), (9, 1, 6), (1, 40, 5), (2, 2, 1000)], ids=str)
+def test_stretched_and_reversed_operands_follow_from_line_to_line(native, layouts, shape):
+    def mixed(x, plane, row):
+        return x[::-1, ::-1, 1:] + 10 * plane[:, :, 1:] + 100 * row[1:]
+
+    def summed(x, column, count):
+        return x + 10 * column + 100 * count
+
+    x = RANDOM.integers(0, 100, shape)
+    given = x, x[:, :1] + 1, x[0, 0] + 2
+    assert_same(one(native, then(mixed), *given), mixed(*given))
+    given = x[:, ::-1, 1:], x[..., :1], range(shape[-1] - 1)
+    assert_same(one(native, transform(summed), *given), summed(*given[:2], np.array(given[2])))
+    assert [it.way for it in layouts] == [Way.BY_LINES] * 2
+
+
 def test_columns_go_by_lines_and_an_error_names_its_index(compiled, layouts):
     def checked(x, y):
         assert x, "zero"
