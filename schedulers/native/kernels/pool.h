@@ -25,80 +25,125 @@ template <class Condition> INLINE void wait_until(Condition holds) {
     }
 }
 
+INLINE i64 nanoseconds_now() {
+    Moment now;
+    clock_gettime(0, &now);
+    return now.seconds * 1000000000LL + now.nanoseconds;
+}
+
+// Launches tend to follow each other, and waking the helpers can take as long as a launch.
+constexpr u64 NANOSECONDS_AWAKE = 300000;
+
 struct Job {
-    void (*work)(void*);
+    void (*work)(void*, int seat);
     void* argument;
-    u64 wanted, active;  // helpers
-    Job* next;
 };
+
+struct Pool;
+
+// A launch hands its job to each helper by itself, so those that are awake need no lock.
+struct Helper {
+    enum : u64 { IDLE, OFFERED, WORKING };
+
+    alignas(64) u64 state;
+    const Job* job;  // that has engaged it
+    int seat;        // in that job
+    Helper* next_in_job;
+    // The pool's mutex guards these.
+    bool has_thread, is_asleep;
+    Helper* next;
+    Pool* pool;
+
+    bool changes(u64 from, u64 to) {
+        return fresh(&state) == from && __atomic_compare_exchange_n(&state, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    }
+
+    bool takes_job_soon() {
+        for (const i64 began = nanoseconds_now(); !changes(OFFERED, WORKING); sched_yield())
+            if (u64(nanoseconds_now() - began) > NANOSECONDS_AWAKE) return false;
+        return true;
+    }
+};
+
+// It is never freed, since helpers may outlive the interpreter.
+template <class T> static T* new_zeroed() { return (T*)((u64(__builtin_calloc(1, sizeof(T) + 64)) + 63) / 64 * 64); }
 
 struct Pool {
     alignas(64) char mutex[128], condition[128];  // Roomier than any system's.
-    Job* jobs;
-    u64 threads, engaged;  // how many helpers there are, and how many the jobs have asked for
+    Helper* helpers;
 
-    // Needs the mutex.
-    Job* claim() {
-        Job* job = jobs;
-        while (job && !job->wanted) job = job->next;
-        if (job) --job->wanted, fetch_add(&job->active, 1);
-        return job;
+    // False if no job has come for a second, and the helper's thread is to end.
+    bool sleep(Helper& helper) {
+        Moment deadline;
+        clock_gettime(0, &deadline);
+        ++deadline.seconds;
+        pthread_mutex_lock(mutex);
+        helper.is_asleep = fresh(&helper.state) != Helper::OFFERED;
+        while (helper.is_asleep && !pthread_cond_timedwait(condition, mutex, &deadline)) {}
+        const bool goes_on = helper.has_thread = !helper.is_asleep;
+        helper.is_asleep = false;
+        pthread_mutex_unlock(mutex);
+        return goes_on;
     }
 
     static void* serve(void* given) {
-        Pool& pool = *(Pool*)given;
-        pthread_mutex_lock(pool.mutex);
-        for (bool is_patient = true;;) {
-            if (Job* job = pool.claim()) {
-                pthread_mutex_unlock(pool.mutex);
-                job->work(job->argument);
-                fetch_add(&job->active, -1);
-                pthread_mutex_lock(pool.mutex);
-                is_patient = true;
-            } else if (is_patient) {
-                Moment deadline;
-                clock_gettime(0, &deadline);
-                ++deadline.seconds;
-                is_patient = !pthread_cond_timedwait(pool.condition, pool.mutex, &deadline);
-            } else {
-                --pool.threads;
-                pthread_mutex_unlock(pool.mutex);
-                return nullptr;
+        Helper& helper = *(Helper*)given;
+        do {
+            while (helper.takes_job_soon()) {
+                helper.job->work(helper.job->argument, helper.seat);
+                __atomic_store_n(&helper.state, Helper::IDLE, __ATOMIC_RELEASE);
             }
-        }
+        } while (helper.pool->sleep(helper));
+        return nullptr;
     }
 
-    // Calls `work` here, and on up to so many helpers, and waits for those that have begun.
-    void share(void (*work)(void*), void* argument, u64 helpers) {
-        if (!helpers) return work(argument);
+    // The first so many that are free, in one order, so that each tends to keep its seat.
+    Helper* engage(const Job& job, int count) {
+        Helper* engaged = nullptr;
+        bool must_wake = false;
         pthread_mutex_lock(mutex);
-        Job job = {work, argument, helpers, 0, jobs};
-        jobs = &job;
-        for (engaged += helpers; threads < engaged; ++threads) {
-            void* thread;
-            if (pthread_create(&thread, nullptr, serve, this)) break;
-            pthread_detach(thread);
+        for (Helper** link = &helpers; count; link = &(*link)->next) {
+            if (!*link && !(*link = new_zeroed<Helper>())) break;  // The job does with fewer.
+            Helper& helper = **link;
+            if (fresh(&helper.job)) continue;
+            if (!helper.has_thread) {
+                void* thread;
+                helper.pool = this;
+                if (pthread_create(&thread, nullptr, serve, &helper)) break;
+                pthread_detach(thread);
+                helper.has_thread = true;
+            }
+            helper.job = &job;
+            helper.seat = engaged ? engaged->seat + 1 : 1;
+            helper.next_in_job = engaged;
+            __atomic_store_n(&helper.state, Helper::OFFERED, __ATOMIC_RELEASE);
+            must_wake |= helper.is_asleep;
+            helper.is_asleep = false;
+            engaged = &helper;
+            --count;
         }
         pthread_mutex_unlock(mutex);
-        pthread_cond_broadcast(condition);
+        if (must_wake) pthread_cond_broadcast(condition);
+        return engaged;
+    }
 
-        work(argument);
-
-        pthread_mutex_lock(mutex);
-        Job** link = &jobs;
-        while (*link != &job) link = &(*link)->next;
-        *link = job.next;
-        engaged -= helpers;
-        pthread_mutex_unlock(mutex);
-        wait_until([&] { return !fresh(&job.active); });
+    // Calls `work` here in seat 0, and on up to so many helpers, and waits for those that have begun.
+    void share(void (*work)(void*, int seat), void* argument, int count) {
+        const Job job = {work, argument};
+        Helper* next = count > 0 ? engage(job, count) : nullptr;
+        work(argument, 0);
+        while (Helper* helper = next) {
+            next = helper->next_in_job;
+            if (!helper->changes(Helper::OFFERED, Helper::IDLE)) wait_until([&] { return fresh(&helper->state) == Helper::IDLE; });
+            __atomic_store_n(&helper->job, nullptr, __ATOMIC_RELEASE);
+        }
     }
 };
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
-// It is never freed, since its helpers may outlive the interpreter.
 EXPORT Pool* new_pool() {
-    Pool* pool = (Pool*)((u64(__builtin_calloc(1, sizeof(Pool) + 64)) + 63) / 64 * 64);
+    Pool* pool = new_zeroed<Pool>();
     pthread_mutex_init(pool->mutex, nullptr);
     pthread_cond_init(pool->condition, nullptr);
     return pool;

@@ -1,9 +1,13 @@
-// Threads that share one launch. Each claims tasks until none is left.
+// Threads that share one launch. Each does its own share of the tasks, then helps with the others'.
+// So a thread gets the same data at each launch, which may still be in its caches.
 #pragma once
 #include "pool.h"
 
+constexpr int MOST_SHARES = 64;
+
+// Tasks are numbered on from phase to phase, so nothing here is ever reset.
 struct Tickets {
-    alignas(64) u64 claimed;
+    struct { alignas(64) u64 next; } shares[MOST_SHARES];
     alignas(64) u64 finished;
 };
 
@@ -12,20 +16,29 @@ struct Member {
     const Program* program;
     Tickets* tickets;
     int threads;
+    int seat = 0;
     u64 begin = 0;
 
-    // Tasks start only when those of the phase before have finished.
+    // Tasks start only when those of the phase before have finished, and in no fixed order.
     template <class Work> INLINE void phase(i64 tasks, Work work) {
         wait_until([&] { return fresh(&tickets->finished) >= begin; });
-        const u64 end = begin + tasks;
-        for (u64 ticket = fresh(&tickets->claimed); ticket < end;) {
-            if (!__atomic_compare_exchange_n(&tickets->claimed, &ticket, ticket + 1, true, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-                continue;
-            if (!program->launch.is_skipped()) work(i64(ticket - begin));
-            fetch_add(&tickets->finished, 1);
-            ticket = fresh(&tickets->claimed);
+        const i64 shares = least(least(i64(threads), i64(MOST_SHARES)), tasks);
+        const auto start_of = [&](i64 share) { return begin + tasks / shares * share + least(share, tasks % shares); };
+        u64 done = 0;
+        for (i64 turn = 0; turn < shares; ++turn) {
+            const i64 share = (seat + turn) % shares;
+            const u64 first = start_of(share), end = start_of(share + 1);
+            u64* const next = &tickets->shares[share].next;
+            for (u64 seen = fresh(next); seen < end;) {
+                const u64 ticket = greatest(seen, first);
+                if (!__atomic_compare_exchange_n(next, &seen, ticket + 1, true, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) continue;
+                if (!program->launch.is_skipped()) work(i64(ticket - begin));
+                ++done;
+                seen = fresh(next);
+            }
         }
-        begin = end;
+        if (done) fetch_add(&tickets->finished, done);
+        begin += tasks;
     }
 };
 
@@ -34,5 +47,10 @@ static void work(Member member);
 EXPORT void run(const Program* program, Pool* pool, int threads) {
     Tickets tickets = {};
     Member member = {program, &tickets, threads};
-    pool->share([](void* given) { work(*(Member*)given); }, &member, threads - 1);
+    const auto take_part = [](void* given, int seat) {
+        Member member = *(Member*)given;
+        member.seat = seat;
+        work(member);
+    };
+    pool->share(take_part, &member, threads - 1);
 }
