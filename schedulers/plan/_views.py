@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from ._script import Script
 
 
+@functools.cache
+def _remembering(question: Callable[..., bool]) -> Callable[..., bool]:
+    """A guard asks on each run, and mostly about the layouts of the run before."""
+    return functools.lru_cache(maxsize=256)(question)
+
+
 class TracedView(View):
     __slots__ = ("example", "owner")
 
@@ -25,13 +31,15 @@ class TracedView(View):
             script.guard(guard, owner, constant)
         strides, shape = (script.follow(it, owner) for it in (locator.strides, locator.shape))
         script.guard("len({}) == {}", strides, example.ndim)
+        find = locator.address
+        address = (find, owner) if isinstance(find, str) else ("{}({})", find, owner)
         super().__init__(
             source,
             example.library,
             example.dtype,
             tuple(it.as_size() for it in shape.items()),
             tuple(it.as_size() * locator.unit for it in strides.items()),
-            script.follow(locator.address, owner, is_required=True).as_size(),
+            script.follow(*address, is_required=True).as_size(),
             example.device,
             example.readonly,
             None if example.host is None else _UNREAD,
@@ -42,7 +50,7 @@ class TracedView(View):
         self.example = example
 
     def _decide(self, question: Callable[..., bool], *others: View) -> bool:
-        return decided(question, self.layout, *[it.layout for it in others])
+        return decided(_remembering(question), self.layout, *[it.layout for it in others])
 
     def mark_written(self) -> None:
         """On each run, as part of `pack`."""

@@ -22,7 +22,7 @@ class Locator(NamedTuple):
     """The quick form of `describe`, as Python for a plan. `{0}` is an array like a known one."""
 
     guards: Sequence[tuple[str, Any]]  # each with its `{1}`; the rank need not be among them
-    address: str
+    address: str | Callable[[Any], int]
     shape: str
     strides: str
     unit: int = 1  # of the strides, in bytes

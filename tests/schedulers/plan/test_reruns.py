@@ -402,3 +402,14 @@ def test_thousands_of_steps_cost_one_wait(compiled, consumer):
     with counting() as used:
         values = sync_wait(work) if consumer == "sync_wait" else submit(compiled, work).wait()
     assert (values, used.host_waits) == ((2,), is_gpu(compiled))
+
+
+def test_a_plan_does_not_write_what_numpy_only_lends_for_reading(native):
+    def fill(out):
+        out[:] = 1
+
+    run(native, then(fill), np.zeros((1, 4)))
+    lent, _ = np.broadcast_arrays(np.zeros(4), np.zeros((1, 4)))
+    with pytest.raises(ValueError, match="read-only"):
+        run(native, then(fill), lent)
+    assert not lent.any()
