@@ -30,6 +30,7 @@ from ..plan._internal import (
     Buffer,
     Choice,
     Instruction,
+    Kernel,
     KernelCall,
     Loop,
     Plan,
@@ -48,6 +49,7 @@ from ._back_end import NATIVE
 from ._toolchain import entry_of
 
 _SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking one.
+_BRIEF_SECONDS = 0.2  # of all threads together. A signal can wait so long for its handler.
 _STATUS_ROOM = 512
 
 
@@ -69,12 +71,18 @@ def _is_set(address: int) -> bool:
     return ctypes.c_bool.from_address(address).value
 
 
+def _is_foretold(kernel: Kernel) -> bool:
+    """With no loop, a kernel's last time foretells its next."""
+    return kernel.is_short and kernel.seconds_each > 0
+
+
 def _array_of(buffer: Buffer) -> Any:
     return number_in(buffer) if buffer.array is None else buffer.array
 
 
 class NativeRun(Run, Sender):
     _log: NDArray[np.uint8] | None = None
+    _packed: tuple[_State, Any, tuple[Any, ...], Any] | None = None
     _launches = 0
 
     def __init__(
@@ -94,6 +102,16 @@ class NativeRun(Run, Sender):
         self._log = np.zeros(LOG_BYTES, np.uint8)
         return self._log.ctypes.data
 
+    def is_brief(self) -> bool:
+        """Whether it is known to end soon. It may allocate the run's memory to tell."""
+        plan, bound = self._unbegun[0]
+        calls = plan.instructions
+        if not all(type(it) is KernelCall and _is_foretold(it.kernel) for it in calls):
+            return False
+        _, arguments, _, _ = self._packed = self._pack(plan, bound)
+        seconds: float = sum(it.kernel.seconds_each * arguments[it.slot][1] for it in calls)
+        return seconds < _BRIEF_SECONDS
+
     def begin(self) -> None:
         if self._unbegun:
             try:
@@ -109,14 +127,18 @@ class NativeRun(Run, Sender):
     def finish(self) -> Completion:
         return self._completions.pop()
 
-    def _run(self, plan: Plan, bound: Bound) -> Completion:
+    def _pack(self, plan: Plan, bound: Bound) -> tuple[_State, Any, tuple[Any, ...], Any]:
         try:
             state = _spare_states.pop()
         except IndexError:
             state = _State()
-        notes, steps, _, inputs = bound
+        return state, *plan.pack(self, state, bound[3])
+
+    def _run(self, plan: Plan, bound: Bound) -> Completion:
+        notes, steps, _, _ = bound
+        state, arguments, values, _memory = self._packed or self._pack(plan, bound)
+        self._packed = None
         self._mailbox = mailbox = state.mailbox
-        arguments, values, _memory = plan.pack(self, state, inputs)
         self._execute(plan.instructions, arguments, steps)
         begun = [(0, plan, notes)]
         if self._log is not None:
@@ -161,17 +183,17 @@ class NativeRun(Run, Sender):
     def _launch(self, call: KernelCall, program: bytes, size: int, steps: Sequence[Step]) -> bool:
         kernel = call.kernel
         tasks = kernel.family.cpu_tasks(kernel, size)
-        # With no loop, a kernel's last time foretells its next.
-        if kernel.is_short and kernel.seconds_each:
+        if _is_foretold(kernel):
             tasks = min(tasks, int(kernel.seconds_each * size / _SECONDS_A_THREAD) + 1)
         threads = tasks if tasks == 1 else min(tasks, self._workers.spare() + 1)
         self._launches += 1
         began = time.perf_counter()
         kernel.loaded["native"](program, threads)
-        kernel.seconds_each = (time.perf_counter() - began) * threads / (size or 1)
+        if is_complete := not has_failed(self._mailbox):
+            kernel.seconds_each = (time.perf_counter() - began) * threads / (size or 1)
         if recorders:
             record_event("kernel", " | ".join(map(repr, steps)), began=began)
         if call.ends_round and self._stop_token.stop_requested():
             mark_halted(self._mailbox)
             return False
-        return not has_failed(self._mailbox)
+        return is_complete

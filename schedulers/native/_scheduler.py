@@ -4,8 +4,25 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from senders import CompileError, get_scheduler
-from senders._internal import AnySender, Env, Inferred, Step, checked, recorders
+from senders import (
+    CompileError,
+    OperationState,
+    Receiver,
+    connect,
+    get_env,
+    get_scheduler,
+    get_stop_token,
+    starts_on,
+)
+from senders._internal import (
+    AnySender,
+    Env,
+    Form,
+    Inferred,
+    Step,
+    checked,
+    recorders,
+)
 
 from ..compiler._internal import NoSource
 from ..host._internal import Submission, ThreadPoolScheduler
@@ -50,11 +67,49 @@ class NativeScheduler(ThreadPoolScheduler):
             self._warn_once(why_no_compiler())
         return super().lower(steps, values, env)
 
-    def _submit_pipeline(self, sender: AnySender) -> Submission | None:
+    def _admits_caller(self) -> bool:
         """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""
         kind = type(self)  # A subclass's own methods must be called.
         is_ours = kind.lower is NativeScheduler.lower and kind.schedule is NativeScheduler.schedule
-        if recorders or not is_ours or compiler() is None or not self._workers.admit_guest():
+        return is_ours and not recorders and compiler() is not None and self._workers.admit_guest()
+
+    def _whole_run(self, steps: tuple[Step, ...], form: Form, env: Env) -> NativeRun | None:
+        """A run of all of a pipeline's steps, if one plan holds them."""
+        plan, bound = plans.find_whole(NATIVE, self, form, steps, env)
+        if plan.taken == len(steps):
+            return NativeRun(self, self._workers, plan, bound, env)
+        if plan.obstacle is None and not get_stop_token(env).stop_requested():
+            form.may_be_one_native_run = False
+        return None
+
+    def _start_waited(
+        self,
+        operation: OperationState,
+        steps: tuple[Step, ...],
+        form: Form,
+        receiver: Receiver,
+    ) -> None:
+        """Start `operation`, or do its steps in its place. This thread will block until the end."""
+        if not (form.may_be_one_native_run and self._admits_caller()):
+            operation.start()
+            return
+        try:  # As a guest, it also keeps the pool from closing before a worker has the work.
+            try:
+                run = self._whole_run(steps, form, get_env(receiver))
+                is_brief = run is not None and run.is_brief()
+            except Exception:  # The step raises it again when its turn comes.
+                run = None
+            if run is None:
+                operation.start()
+            elif is_brief:
+                run.deliver_when_ready(receiver)
+            else:  # This thread stays free for Ctrl-C.
+                connect(starts_on(self, run), receiver).start()
+        finally:
+            self._workers.dismiss_guest()
+
+    def _submit_pipeline(self, sender: AnySender) -> Submission | None:
+        if not self._admits_caller():
             return None
         try:
             env = {get_scheduler: self}

@@ -28,7 +28,7 @@ from .._core import (
     serving,
 )
 from ._run_loop import SPIN_SECONDS, RunLoop
-from ._whole import as_one_run
+from ._whole import as_one_run, start_waited
 
 Ts = TypeVarTuple("Ts")
 
@@ -66,8 +66,8 @@ class _Wait(CompletionReceiver, Interrupts):
         # Stop callbacks may run users' code, which must not hold up the clock.
         threading.Thread(target=self.request_stop, name="senders-timeout", daemon=True).start()
 
-    def run(self, operation: OperationState) -> None:
-        operation.start()
+    def run(self, sender: AnySender, operation: OperationState) -> None:
+        start_waited(sender, operation, self)
         if self.completion is None or not self.loop._close_if_idle():
             self.loop.run()
 
@@ -127,7 +127,7 @@ def _wait_for(
     served = serving.set(wait.waiter)
     try:
         wait.watch(wait.waiter.thread)
-        run_blocking(wait.run, operation)
+        run_blocking(wait.run, sender, operation)
     except BaseException:  # A second Ctrl-C, or another signal's handler: nobody waits any more.
         wait.request_stop()
         raise

@@ -1,4 +1,4 @@
-"""Most pipelines on a stream are one run from end to end, which a consumer can poll by itself."""
+"""Most compiled pipelines are one run from end to end, which a consumer can see to by itself."""
 
 from typing import Any
 
@@ -6,7 +6,11 @@ from .._adaptors import Just
 from .._core import (
     AnySender,
     Env,
+    Form,
+    OperationState,
     Pipeline,
+    Receiver,
+    Step,
     StopSource,
     StopToken,
     checked,
@@ -18,18 +22,34 @@ from .._core import (
 _NOT_YET_STOPPABLE: Env = {get_stop_token: StopSource().get_token()}
 
 
-def as_one_run(pipeline: AnySender, stop_token: StopToken | None) -> Any:
-    """Offer all the steps, `just` included, to the scheduler that the pipeline first moves to."""
+def _offer(pipeline: AnySender, hook: str) -> tuple[Any, tuple[Step, ...], Form] | None:
+    """That method of the scheduler that the pipeline first moves to, and all the steps."""
     if type(pipeline) is not Pipeline:
         return None
     steps, form = pipeline._flat or pipeline.flatten()
     if not form.may_be_one_run or recorders:
         return None
     try:
-        offer = steps[type(steps[0]) is Just].scheduler._lower_whole  # type: ignore[attr-defined]
+        return getattr(steps[type(steps[0]) is Just].scheduler, hook), steps, form  # type: ignore[attr-defined]
     except (AttributeError, IndexError):
         return None
+
+
+def as_one_run(pipeline: AnySender, stop_token: StopToken | None) -> Any:
+    """A run that can be polled, if a stream takes all the steps, `just` included."""
+    if (offer := _offer(pipeline, "_lower_whole")) is None:
+        return None
+    lower, steps, form = offer
     env = _NOT_YET_STOPPABLE if stop_token is None else {get_stop_token: stop_token}
     if not form.is_checked:
         checked(pipeline, env)
-    return offer(steps, form, env)
+    return lower(steps, form, env)
+
+
+def start_waited(pipeline: AnySender, operation: OperationState, receiver: Receiver) -> None:
+    """Start it on a thread that will block until the end, and so may as well do the work."""
+    if (offer := _offer(pipeline, "_start_waited")) is None:
+        operation.start()
+    else:
+        start, steps, form = offer
+        start(operation, steps, form, receiver)

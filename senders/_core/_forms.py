@@ -18,12 +18,13 @@ _MOST_FORMS = 8192
 class Form:
     """Equal forms are one object, so that they are quick to hash however deeply they nest."""
 
-    __slots__ = ("is_checked", "is_complete", "may_be_one_run")
+    __slots__ = ("is_checked", "is_complete", "may_be_one_native_run", "may_be_one_run")
 
     def __init__(self, is_complete: bool) -> None:
         self.is_complete = is_complete  # whether it says all that the check of signatures reads
         self.is_checked = False  # whether a pipeline of this form has passed that check
         self.may_be_one_run = is_complete  # until a scheduler has declined to take it whole
+        self.may_be_one_native_run = True  # likewise for the CPU, whose plans may end sooner
 
 
 UNKNOWN = Form(is_complete=False)
