@@ -71,9 +71,10 @@ def _is_set(address: int) -> bool:
     return ctypes.c_bool.from_address(address).value
 
 
-def _is_foretold(kernel: Kernel) -> bool:
-    """With no loop, a kernel's last time foretells its next."""
-    return kernel.is_short and kernel.seconds_each > 0
+def _note_time(kernel: Kernel, size: int, seconds: float) -> None:
+    """A small launch's time is mostly that of the call, and so is only an upper bound."""
+    each = seconds / (size or 1)
+    kernel.seconds_each = each if seconds > _SECONDS_A_THREAD else min(each, kernel.seconds_each)
 
 
 def _array_of(buffer: Buffer) -> Any:
@@ -106,7 +107,7 @@ class NativeRun(Run, Sender):
         """Whether it is known to end soon. It may allocate the run's memory to tell."""
         plan, bound = self._unbegun[0]
         calls = plan.instructions
-        if not all(type(it) is KernelCall and _is_foretold(it.kernel) for it in calls):
+        if not all(type(it) is KernelCall and it.kernel.is_short for it in calls):
             return False
         _, arguments, _, _ = self._packed = self._pack(plan, bound)
         seconds: float = sum(it.kernel.seconds_each * arguments[it.slot][1] for it in calls)
@@ -183,14 +184,15 @@ class NativeRun(Run, Sender):
     def _launch(self, call: KernelCall, program: bytes, size: int, steps: Sequence[Step]) -> bool:
         kernel = call.kernel
         tasks = kernel.family.cpu_tasks(kernel, size)
-        if _is_foretold(kernel):
+        # With no loop, a kernel's last time foretells its next.
+        if kernel.is_short:
             tasks = min(tasks, int(kernel.seconds_each * size / _SECONDS_A_THREAD) + 1)
         threads = tasks if tasks == 1 else min(tasks, self._workers.spare() + 1)
         self._launches += 1
         began = time.perf_counter()
         kernel.loaded["native"](program, threads)
         if is_complete := not has_failed(self._mailbox):
-            kernel.seconds_each = (time.perf_counter() - began) * threads / (size or 1)
+            _note_time(kernel, size, (time.perf_counter() - began) * threads)
         if recorders:
             record_event("kernel", " | ".join(map(repr, steps)), began=began)
         if call.ends_round and self._stop_token.stop_requested():

@@ -77,7 +77,7 @@ class Kernel:
         self.details = details  # for whoever built it
         self.loose, self.has_axis = compiled.loose, program.struct.has_axis
         self.sequential = sequential
-        self.seconds_each = 0.0  # that an index last took on the CPU
+        self.seconds_each = 1e-7  # that an index last took on the CPU; at first, a high guess
         self.loaded: dict[Hashable, Any] = {}  # by each processor that has run it
 
 
