@@ -26,7 +26,7 @@ from senders._internal import (
 
 from ..compiler._internal import NoSource
 from ..host._internal import Submission, ThreadPoolScheduler
-from ..plan._internal import as_route, infer_kernel, is_never_taken, plans
+from ..plan._internal import as_route, infer_kernel, is_never_taken, may_be_one_region, plans
 from ._back_end import NATIVE
 from ._run import NativeRun
 from ._toolchain import compiler, has_working_compiler, why_no_compiler
@@ -75,6 +75,10 @@ class NativeScheduler(ThreadPoolScheduler):
 
     def _whole_run(self, steps: tuple[Step, ...], form: Form, env: Env) -> NativeRun | None:
         """A run of all of a pipeline's steps, if one plan holds them."""
+        if form.may_be_one_native_run is None:
+            form.may_be_one_native_run = may_be_one_region(steps, NATIVE, self, env)
+        if not form.may_be_one_native_run:
+            return None
         plan, bound = plans.find_whole(NATIVE, self, form, steps, env)
         if plan.taken == len(steps):
             return NativeRun(self, self._workers, plan, bound, env)
@@ -90,7 +94,7 @@ class NativeScheduler(ThreadPoolScheduler):
         receiver: Receiver,
     ) -> None:
         """Start `operation`, or do its steps in its place. This thread will block until the end."""
-        if not (form.may_be_one_native_run and self._admits_caller()):
+        if form.may_be_one_native_run is False or not self._admits_caller():
             operation.start()
             return
         try:  # As a guest, it also keeps the pool from closing before a worker has the work.

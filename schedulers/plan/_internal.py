@@ -40,7 +40,7 @@ from ._memory import (
 )
 from ._nesting import EXPANDING_STEPS
 from ._plan import Bound, Choice, Instruction, KernelCall, Loop, Notes, Plan
-from ._region import Region, as_route, is_never_taken
+from ._region import Region, as_route, is_never_taken, may_be_one_region
 from ._steps import origin_of
 from ._symbols import Ref, value_of
 from ._target import BackEnd, Target
@@ -106,6 +106,7 @@ __all__ = [
     "launches_in",
     "leaves",
     "mark_halted",
+    "may_be_one_region",
     "needs_host",
     "number_in",
     "origin_of",

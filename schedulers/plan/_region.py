@@ -3,18 +3,18 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
 
-from senders._internal import Env, Route, Step
+from senders._internal import Enqueue, Env, Route, Step, Then
 
 from ._choices import CHOICE_STEPS
 from ._commands import FIRST, Start
 from ._endings import CallsHost, EndOfRegion, NeverReturns
 from ._forks import FORK_STEPS
 from ._loops import LOOP_STEPS
-from ._nesting import NESTING_STEPS
+from ._nesting import EXPANDING_STEPS, NESTING_STEPS
 from ._script import Script
 from ._symbols import Ref
 from ._target import Target
-from ._tracer import SIMPLE_STEPS, Tracer, never_taken
+from ._tracer import SIMPLE_STEPS, Tracer, handler_for, never_taken
 
 _HANDLERS = SIMPLE_STEPS | NESTING_STEPS | FORK_STEPS | CHOICE_STEPS | LOOP_STEPS
 
@@ -26,6 +26,23 @@ def as_route(steps: Sequence[Step], env: Env) -> Route:
 def is_never_taken(route: Route) -> bool:
     """A quick no, for a step that always runs as plain Python."""
     return _HANDLERS.get(type(route.steps[route.position])) is never_taken
+
+
+def may_be_one_region(steps: Sequence[Step], target: Target, scheduler: Any, env: Env) -> bool:
+    """A quick no, from the kinds of the steps, that saves tracing them."""
+
+    def may_be_taken(step: Step) -> bool:
+        if type(step) is Then:  # The tracer takes these in runs, with no handler.
+            return True
+        if isinstance(step, EXPANDING_STEPS):
+            inner = [it for it, _ in step.expansion(scheduler, env)]
+            return may_be_one_region(inner, target, scheduler, env)
+        if isinstance(step, tuple(FORK_STEPS)):
+            return target.forks
+        is_planned = handler_for(type(step), _HANDLERS) is not never_taken
+        return is_planned and not isinstance(step, Enqueue)
+
+    return len(steps) <= target.most_steps and all(map(may_be_taken, steps))
 
 
 class Region:

@@ -24,7 +24,8 @@ class Form:
         self.is_complete = is_complete  # whether it says all that the check of signatures reads
         self.is_checked = False  # whether a pipeline of this form has passed that check
         self.may_be_one_run = is_complete  # until a scheduler has declined to take it whole
-        self.may_be_one_native_run = True  # likewise for the CPU, whose plans may end sooner
+        # Likewise on the CPU, whose plans hold fewer kinds of step. `None` until it has looked.
+        self.may_be_one_native_run: bool | None = None
 
 
 UNKNOWN = Form(is_complete=False)

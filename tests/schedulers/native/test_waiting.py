@@ -18,6 +18,7 @@ from senders import (
     sync_wait,
     then,
 )
+from senders.algorithms import reduce
 from senders.schedulers import NativeScheduler
 from senders.schedulers.native import _run
 
@@ -48,13 +49,13 @@ def add_all(i, x):
 
 
 def is_run_here(launchers, scheduler, adaptor):
-    for _ in range(2):  # The first run times the kernel.
-        run(scheduler, adaptor, np.zeros(4))
+    run(scheduler, adaptor, np.zeros(4))
     return launchers[-1] is threading.current_thread()
 
 
-def test_the_waiting_thread_runs_a_brief_plan(native, launchers):
-    assert is_run_here(launchers, native, bulk(4, add_one))
+@pytest.mark.parametrize("adaptor", [bulk(4, add_one), then(lambda x: x[1:] + x[:-1]), reduce()])
+def test_the_waiting_thread_runs_a_brief_plan(native, launchers, adaptor):
+    assert is_run_here(launchers, native, adaptor)
 
 
 @pytest.mark.parametrize("adaptor", [bulk(4, add_all), repeat_n(100, bulk(4, add_one))])
