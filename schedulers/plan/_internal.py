@@ -41,7 +41,7 @@ from ._memory import (
 from ._nesting import EXPANDING_STEPS
 from ._operator import Operator
 from ._plan import Bound, Choice, Instruction, KernelCall, Loop, Notes, Plan
-from ._region import Region, as_route, is_never_taken
+from ._region import Region, as_route, is_never_taken, may_be_one_region
 from ._rows import Item, as_stored, numbers_of, row_in, stages_of, transformed
 from ._steps import origin_of
 from ._symbols import Ref, value_of
@@ -112,6 +112,7 @@ __all__ = [
     "launches_in",
     "leaves",
     "mark_halted",
+    "may_be_one_region",
     "needs_host",
     "number_in",
     "numbers_of",
