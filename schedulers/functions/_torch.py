@@ -53,7 +53,11 @@ def call(
         _require_no_transform()
         if errors.is_watching and not _is_traced(home):
             errors.raise_any(_scheduler_on(home.device))
-        return differentiated(sender, Torch(home, errors))
+        try:
+            return differentiated(sender, Torch(home, errors))
+        except TypeError:  # The compiler may meet a captured tensor first, and cannot name it.
+            require_captures_inactive(Split(sender, _is_leaf), _is_active, _DETACH)
+            raise
     if _is_traced(home):
         return _traced(sender, home.device, errors)
     scheduler = scheduler_for_torch(home.get_device()) if home.is_cuda else scheduler_for()
