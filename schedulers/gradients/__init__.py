@@ -2,5 +2,5 @@
 
 `_walk` cuts a pipeline into stages, each of which becomes one node of the framework's graph.
 `_sparsity` learns once what depends on what in a stage, and a rule (`_map_rule`, `_scan_rule`)
-builds its backward pipeline from that. The functions in those pipelines are in `_row_code`.
+builds its backward pipeline from that. The functions in those pipelines write IR.
 """

@@ -10,6 +10,7 @@ from senders._internal import Pipeline, Step
 from senders.algorithms._internal import Fold, Scan, Shape, joint_shape, replaced_at
 
 from ..compiler._internal import Number
+from ._kept import KeptSteps
 from ._protocols import Arrays, Run
 from ._row_code import Label, Sparsity, StageCode, columns_read, derived_map, indices_read
 from ._stage import Stage, pipeline_of, stage_of
@@ -26,7 +27,7 @@ def keep_right(left: Any, right: Any) -> Any:
     return right
 
 
-def shape_of_stage(stage: Stage) -> Shape:
+def _shape_of_stage(stage: Stage) -> Shape:
     shape = joint_shape(list(map(shape_of, stage.columns)))
     assert shape is not None
     return shape
@@ -46,8 +47,8 @@ def _gradients(code: StageCode, stretched: Sequence[bool]) -> list[Number]:
 
 
 class MapRule:
-    def __init__(self, sparsity: Sparsity, namespace: Any) -> None:
-        self.sparsity, self._namespace = sparsity, namespace
+    def __init__(self, sparsity: Sparsity, stage: Stage, namespace: Any) -> None:
+        self.sparsity, self._namespace, self._kept = sparsity, namespace, KeptSteps()
         self.active_results = sparsity.active_results
 
     def forward(self, stage: Pipeline, run: Run) -> tuple[Arrays, Arrays]:
@@ -57,8 +58,8 @@ class MapRule:
         self, pipeline: Pipeline, saved: Sequence[Any], cotangents: Sequence[Any], run: Run
     ) -> Arrays:
         sparsity, stage = self.sparsity, stage_of(pipeline)
-        shape, shapes = shape_of_stage(stage), active_shapes(sparsity, stage)
-        row, indices = columns_read(sparsity, stage, cotangents), indices_read(sparsity, stage)
+        shape, shapes = _shape_of_stage(stage), active_shapes(sparsity, stage)
+        row = columns_read(sparsity, stage, cotangents)
         totals = {label: it for label, it in row.items() if label[0] == "cotangent"}
         steps: list[Step] = []
         of_inits: list[Any] = []
@@ -79,9 +80,15 @@ class MapRule:
         if not shapes:
             return tuple(of_inits)
         stretched = tuple(bool(it != shape) for it in shapes)
-        last = derived_map(_gradients, sparsity, stage, [*row, *indices], stretched)
-        gradients = run(pipeline_of(row.values(), *steps, *indices.values(), last))
-        return (*map(summed_to, gradients, shapes), *of_inits)
+        steps += self._kept.steps(self._passing_back, stage, tuple(row), stretched)
+        return (*map(summed_to, run(pipeline_of(row.values(), *steps)), shapes), *of_inits)
+
+    def _passing_back(
+        self, stage: Stage, given: tuple[Label, ...], stretched: tuple[bool, ...]
+    ) -> list[Step]:
+        indices = indices_read(self.sparsity, stage)
+        last = derived_map(_gradients, self.sparsity, stage, [*given, *indices], stretched)
+        return [*indices.values(), last]
 
     def _handing_out(self, fold: Fold, totals: Arrays) -> Scan:
         """On zeros, it gives a total's cotangent to the rows that count: all, or the last."""

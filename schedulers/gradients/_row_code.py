@@ -132,14 +132,12 @@ class StageCode(Arithmetic):
 
     def gradients(self, vector: Sequence[Number | None], stretched: Sequence[bool]) -> list[Number]:
         """For the active columns. One that is yet to be summed is not rounded first."""
-        sparsity = self.sparsity
-        pairs = itertools.compress(
-            zip(self.dense(vector), sparsity.kinds, strict=True), sparsity.active_columns
+        active, kinds = self.sparsity.active_columns, self.sparsity.kinds
+        numbers, kinds_of_active = (
+            itertools.compress(it, active) for it in (self.dense(vector), kinds)
         )
-        return [
-            it if is_stretched else cast(it, kind)
-            for (it, kind), is_stretched in zip(pairs, stretched, strict=True)
-        ]  # type: ignore[arg-type]
+        triples: Any = zip(numbers, kinds_of_active, stretched, strict=True)
+        return [it if is_stretched else cast(it, kind) for it, kind, is_stretched in triples]
 
 
 Write: TypeAlias = Callable[..., Sequence[Number]]  # takes a `StageCode`, and options
@@ -160,14 +158,11 @@ class _RowFunction(Macro):
         return Aggregate(as_tuple, tuple(self._write(code, *self._options)))
 
 
-_row_function = functools.lru_cache(maxsize=2048)(_RowFunction)
-
-
 def derived_map(
     write: Write, sparsity: Sparsity, stage: Stage, labels: Sequence[Label], *options: Hashable
 ) -> Transform:
-    """A step that runs `write` on columns with these labels."""
-    function = _row_function(write, sparsity, tuple(labels), options)
+    """A step that runs `write` on columns with these labels. Keep it: kernels are cached by it."""
+    function = _RowFunction(write, sparsity, tuple(labels), options)
     return Transform(functools.partial(function, *stage.captured))
 
 

@@ -37,13 +37,16 @@ _lock = threading.Lock()
 
 
 def rule_for(
-    kind: Callable[[Sparsity, Any], Rule], stage: Stage, pipeline: Pipeline, framework: Framework
+    kind: Callable[[Sparsity, Stage, Any], Rule],
+    stage: Stage,
+    pipeline: Pipeline,
+    framework: Framework,
 ) -> tuple[Rule, list[Any]]:
     """The stage's rule, and the arrays that it gives gradients for."""
     init = stage.fold and stage.fold.init
     given = *stage.columns, *(init if isinstance(init, tuple) else (init,))
     active = tuple(map(framework.is_active, given))
-    key = pipeline.flatten()[1], type(init), active, *map(_type_of, given)
+    key: Any = pipeline.flatten()[1], type(init), active, *map(_type_of, given)
     concrete = framework.concrete(pipeline)
     examples = stage if concrete is pipeline else stage_of(concrete)
     captured = examples.captured
@@ -58,7 +61,7 @@ def rule_for(
                 )
         with compiling():
             reader, sparsity = _analysed(examples, active)
-        rule = kind(sparsity, framework.namespace)
+        rule = kind(sparsity, examples, framework.namespace)
         with _lock:
             _rules[key] = ((reader, rule), *_rules.pop(key, ()))[:_MOST_VARIANTS]
             if len(_rules) > _MOST_KEYS:
@@ -67,7 +70,7 @@ def rule_for(
     return rule, list(filter(framework.is_active, inputs))
 
 
-def _type_of(value: Any) -> Hashable:
+def _type_of(value: Any) -> Any:
     if is_number(value):
         return type(value)
     return getattr(value, "dtype", None) or dtype_of(value), not shape_of(value)
@@ -105,8 +108,8 @@ def _analysed(stage: Stage, active: Sequence[bool]) -> tuple[Reader, Sparsity]:
                 None if fold.dtype is None else dtypes_for(fold.name, fold.dtype, width),
             )
         )
-        given = active[count:]
-        found.active_inits = tuple(given if len(given) == len(inits) else given * len(inits))
+        given = tuple(active[count:])
+        found.active_inits = given if len(given) == len(inits) else given * len(inits)
     if isinstance(fold, Scan):
         for k, kind in enumerate(found.gathered):
             free["current", k] = free["previous", k] = kind

@@ -1,9 +1,9 @@
 """A stage: the steps that are differentiated as one."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from senders import just
-from senders._internal import Pipeline, Step
+from senders._internal import Just, Pipeline, Step
 from senders.algorithms._internal import Fold, FunctionMap, Map, WithIndex
 
 from ._values import is_number
@@ -38,11 +38,11 @@ class Stage(NamedTuple):
         return () if init is None else tuple(init) if isinstance(init, tuple) else (init,) * width
 
 
-def pipeline_of(values: Any, *steps: Step) -> Pipeline:
-    pipeline: Any = just(*values)
+def pipeline_of(values: Iterable[Any], *steps: Step) -> Pipeline:
+    pipeline = Pipeline(Just(tuple(values)))
     for step in steps:
         pipeline = Pipeline(step, pipeline)
-    return pipeline  # type: ignore[no-any-return]
+    return pipeline
 
 
 def stage_of(pipeline: Pipeline) -> Stage:

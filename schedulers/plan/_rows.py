@@ -109,8 +109,8 @@ class Inputs:
     ) -> None:
         self._program = program
         self._arrays = {k: it for k, it in enumerate(columns) if isinstance(it, Array)}
-        self._lag: Any = next((it for it in stages if isinstance(it[0], Lag)), None)
-        self._lagged = self._lag[0].lagged if self._lag else ()
+        self._lag: Any = next((it for it in stages if isinstance(it[0], Lag)), ())
+        self._lagged: tuple[int, ...] = self._lag[0].lagged if self._lag else ()
         self.kinds = [*(NumberType(it.element.dtype) for it in self._arrays.values()), *extra]
         declare_row(program, "Inputs", self.kinds)
         fields = iter(row_in("inputs", self.kinds))

@@ -212,7 +212,7 @@ REFUSED = {
     "out=": lambda x: just(x) | transform(abs, out=x.detach() * 0),
     "nextafter": lambda x: just(x) | transform(lambda x: np.nextafter(x, x + 1)),
     "real numbers": lambda x: just(x * 1j) | scan(),
-    "needs 42 columns": lambda x: just(*[x] * 8) | scan(operator.mul),
+    r"scan needs \d+ columns": lambda x: just(*[x] * 8) | scan(operator.mul),
 }
 
 

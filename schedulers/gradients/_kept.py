@@ -1,0 +1,46 @@
+"""Derived steps are built once. A call gets copies that hold its own functions and segments."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from senders._internal import Step
+from senders.algorithms._internal import Fold, Transform
+
+from ._stage import Stage
+
+
+def _copy(step: Step, **changes: Any) -> Step:
+    """It keeps its form, which is slow to work out."""
+    made = object.__new__(type(step))
+    made.__dict__ = vars(step) | changes
+    return made
+
+
+def _emptied(step: Any) -> Step:
+    if type(step) is Transform:
+        return _copy(step, fn=vars(step)["fn"].func)
+    return _copy(step, segments=None) if isinstance(step, Fold) else step
+
+
+class KeptSteps:
+    """One rule's, whose stages all have the same form."""
+
+    def __init__(self) -> None:
+        self._steps: dict[Hashable, list[Any]] = {}
+
+    def steps(
+        self, build: Callable[..., list[Step]], stage: Stage, *options: Hashable
+    ) -> list[Step]:
+        """`build(stage, *options)`: derived maps, and folds over the stage's segments."""
+        if (kept := self._steps.get(key := (build.__name__, *options))) is None:
+            kept = self._steps[key] = list(map(_emptied, build(stage, *options)))
+        steps, captured = [], None
+        for step in kept:
+            if type(step) is Transform:
+                captured = captured or stage.captured
+                step = _copy(step, fn=functools.partial(step.fn, *captured))
+            elif isinstance(step, Fold):
+                step = _copy(step, segments=stage.fold.segments)  # type: ignore[union-attr]
+            steps.append(step)
+        return steps
