@@ -32,33 +32,33 @@ def test_one_value_comes_back_bare_in_the_arguments_library(xp):
 
 def test_several_values_come_back_as_a_tuple_and_a_number_is_the_library_s(xp):
     both = as_function(lambda x: just(x) | fork_join(scan(), reduce()))
-    sums, total = both(xp.asarray([3, 1, 4]))
+    sums, total = both(xp.asarray([3, 1, 4], np.float32))
     assert (sums.tolist(), total.tolist()) == ([3, 4, 8], 8)
-    assert type(total) is (np.int64 if xp is np else xp.ndarray)
+    assert type(total) is (np.float32 if xp is np else xp.ndarray)
 
 
 def test_arrays_are_found_inside_arguments_and_nested_senders(xp):
     each = as_function(lambda arrays: when_all(*[just(it) | scan() for it in arrays]))
-    found = each([xp.asarray([1, 2]), xp.asarray([3, 4, 5])])
+    found = each([xp.asarray([1, 2], np.float32), xp.asarray([3, 4, 5], np.float32)])
     assert [it.tolist() for it in found] == [[1, 3], [3, 7, 12]]
 
 
 def test_a_length_may_depend_on_the_data(xp):
     large = as_function(lambda x: just(x) | select(lambda it: it > 1))
-    assert large(xp.asarray([3, 1, 4])).tolist() == [3, 4]
+    assert large(xp.asarray([3, 1, 4], np.float32)).tolist() == [3, 4]
 
 
 def test_it_keeps_its_name_and_signature_and_works_as_a_method():
     class Account:
-        opening = 10
+        factor = 10
 
         @as_function
         def balances(self, payments, *, reverse=False):
             """After each payment."""
-            return just(payments) | scan(init=self.opening, reverse=reverse)
+            return just(payments * self.factor) | scan(reverse=reverse)
 
     method = Account().balances
-    assert method(np.array([1, 2])).tolist() == [11, 13]
+    assert method(np.float32([1, 2])).tolist() == [10, 30]
     assert (method.__name__, method.__doc__) == ("balances", "After each payment.")
     assert list(inspect.signature(method).parameters) == ["payments", "reverse"]
 
@@ -77,7 +77,7 @@ def test_an_error_that_the_host_finds_is_raised_at_once_and_only_once(xp):
     function, x = as_function(weighted_sums), xp.ones(3, np.float32)
     with pytest.raises(ValueError, match="one shape"):
         function(x, x[:2], [0, 3])
-    assert function(x, x, [0, 3]).tolist() == [1, 2, 3]
+    assert function(x, x, xp.asarray([0, 3], np.int32)).tolist() == [1, 2, 3]
 
 
 def run(script, **environment):

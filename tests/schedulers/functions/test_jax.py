@@ -101,6 +101,12 @@ def test_arrays_may_be_empty_or_bfloat16(jit):
         assert_close(function(x), x.cumsum())
 
 
+def test_rows_in_no_segment_are_stored_too():
+    x, w, _ = arrays()
+    expected = (x * w).at[2].add(x[1] * w[1])
+    assert_close(jax.jit(ours)(x, w, jnp.array([1, 3])), expected)
+
+
 def test_a_function_may_capture_a_tracer_that_needs_no_gradient():
     x, w, _ = arrays()
 

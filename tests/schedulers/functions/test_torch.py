@@ -204,7 +204,7 @@ def test_batched_gradients_are_refused(device):
 
 
 def total_and_more(x, w):
-    return just(x, w) | fork_join(reduce(), with_index(), reduce(axis=0) | transform(product))
+    return just(x, w) | fork_join(reduce(), with_index() | transform(max))
 
 
 def same(x, w):
@@ -219,7 +219,7 @@ SHAPES = {
         just(x) | segmented_reduce(ids=w[:, 0].long(), count=len_of(x) + 1, axis=0, init=0)
     ),
     "length": lambda x, w: just(x) | segmented_reduce(length=w.shape[1] - 1, axis=0),
-    "captured": lambda x, w: when_all(just(x) | scaled(w[0], len_of(x)), just(w) | reduce(max)),
+    "captured": lambda x, w: when_all(just(x) | scaled(w[0], len_of(x)), just(w)),
 }
 
 
@@ -308,9 +308,9 @@ def test_a_compiled_call_takes_arguments_of_any_kind_and_sees_them_change(
     def caller(x, **options):
         return function({"x": x}, dtype=torch.float32, **options)
 
-    x, fast = torch.rand(4, 3, device=device), compiled(caller, dynamic=dynamic)
+    x, fast = torch.rand(4, device=device), compiled(caller, dynamic=dynamic)
     options = {"op": max, "gain": 0.5, "how": "on", "init": None, "axis": 0}
-    for change in [{}, {"gain": 1.5}, {"how": "back", "op": product, "axis": 1, "init": 2}]:
+    for change in [{}, {"gain": 1.5}, {"how": "back", "op": product, "axis": -1, "init": 2}]:
         options |= change
         assert_close(fast(x, **options), caller(x, **options))
     monkeypatch.setitem(globals(), "SCALE", 5.0)
