@@ -19,6 +19,7 @@ LAYERS = [
     "senders.schedulers.host",
     "senders.schedulers.compiler",
     "senders.schedulers.plan",
+    "senders.schedulers.gradients",
     "senders.schedulers.native",
     "senders.schedulers.cuda",
     "senders.schedulers",

@@ -191,10 +191,10 @@ def _traced(template: Template, leaves: Sequence[Any], errors: LateErrors) -> tu
             sender = template.filled(list(map(np.asarray, buffers)))
             run_into(list(map(np.asarray, outputs)), scheduler_for(), sender, ending, errors)
             return
-        scheduler = _scheduler_on(context.stream)
+        scheduler, stream = _borrowed(context.stream)
         gpu = scheduler._device.ordinal
         # Scratch then comes from the pool that CuPy keeps for XLA's stream.
-        with scheduler._device.context.current(), CUPY.using_stream(gpu, context.stream):
+        with scheduler._device.context.current(), stream:
             if errors.is_watching:
                 errors.raise_any(scheduler)
             sender = template.filled([_on_gpu(it, gpu) for it in buffers])
@@ -206,8 +206,9 @@ def _traced(template: Template, leaves: Sequence[Any], errors: LateErrors) -> tu
 
 
 @functools.lru_cache(maxsize=64)
-def _scheduler_on(stream: int) -> StreamScheduler:
-    return StreamScheduler(stream)
+def _borrowed(stream: int) -> tuple[StreamScheduler, Any]:
+    scheduler = StreamScheduler(stream)
+    return scheduler, CUPY.using_stream(scheduler._device.ordinal, stream)
 
 
 def _on_gpu(buffer: Any, gpu: int) -> Any:

@@ -1,5 +1,6 @@
 """A pipeline as an operation of torch: a node of autograd, and while tracing, one custom op."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Sequence
@@ -155,25 +156,11 @@ class Torch:
     def record(self, rule: Rule, stage: Pipeline, inputs: Sequence[Any]) -> tuple[Any, ...]:
         split = Split(stage, _is_leaf)
         require_captures_inactive(split, _is_active, _DETACH)
-        return _Stage.apply((self, rule, split), *inputs)  # type: ignore[no-any-return]
-
-    def applied(self, method: Any, template: Template, leaves: Sequence[Any], *args: Any) -> Any:
-        """One of a rule's methods, on a stage whose arrays are not active."""
-        if self.is_traced:  # A recorded `detach` would silently cut the graph's own gradient.
-            with torch.no_grad():
-                return method(template.filled(leaves), *args, self.run)
-        stage, args = template.filled(_detached(leaves)), tuple(map(_detached, args))
-        # So a kernel refuses any active tensor that it reaches in a way that no template follows.
-        with torch.enable_grad():
-            return method(stage, *args, self.run)
+        return _Stage.apply((self, rule, stage, split), *inputs)  # type: ignore[no-any-return]
 
 
 def _scheduler_on(device: Any) -> Any:
     return scheduler_for_torch(device.index) if device.type == "cuda" else scheduler_for()
-
-
-def _detached(values: Sequence[Any]) -> list[Any]:
-    return [it.detach() if isinstance(it, Tensor) and it.requires_grad else it for it in values]
 
 
 # Autograd
@@ -181,12 +168,9 @@ def _detached(values: Sequence[Any]) -> list[Any]:
 
 class _Stage(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, work: tuple[Torch, Rule, Split], *inputs: Any) -> tuple[Any, ...]:
-        framework, rule, split = work
-        results, saved = framework.applied(rule.forward, split.template, split.leaves)
-        # An input that is sent on must be seen to be one, or it could be changed in place unseen.
-        given = {it.data_ptr(): it for it in inputs} if not framework.is_traced else {}
-        results = tuple([_input_if_same(it, given) for it in results])
+    def forward(context: Any, work: Any, *inputs: Any) -> tuple[Any, ...]:
+        framework, rule, stage, split = work
+        results, saved = rule.forward(stage, framework.run)
         kept = [*split.leaves, *saved]
         context.save_for_backward(*[it if isinstance(it, Tensor) else None for it in kept])
         context.others = [None if isinstance(it, Tensor) else it for it in kept]
@@ -195,7 +179,7 @@ class _Stage(torch.autograd.Function):  # type: ignore[misc]
         if not all(rule.active_results):
             pairs = zip(results, rule.active_results, strict=True)
             context.mark_non_differentiable(*[it for it, is_active in pairs if not is_active])
-        return results
+        return results  # type: ignore[no-any-return]
 
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -208,7 +192,9 @@ class _Stage(torch.autograd.Function):  # type: ignore[misc]
         pairs = zip(context.saved_tensors, context.others, strict=True)
         kept = [other if tensor is None else tensor for tensor, other in pairs]
         given = [it if it is None else _with_memory(it) for it in cotangents]
-        gradients = framework.applied(rule.backward, template, kept[:count], kept[count:], given)
+        with torch.no_grad() if torch.is_grad_enabled() else contextlib.nullcontext():
+            stage = template.filled(kept[:count])
+            gradients = rule.backward(stage, kept[count:], given, framework.run)
         if torch.is_grad_enabled():
             sources = list(filter(_is_active, (*kept, *cotangents)))
             gradients = [it if it is None else _Last.apply(it, *sources) for it in gradients]
@@ -220,12 +206,6 @@ class _Stage(torch.autograd.Function):  # type: ignore[misc]
 
 
 _is_batched = torch._C._functorch.is_legacy_batchedtensor
-
-
-def _input_if_same(result: Any, inputs: dict[int, Any]) -> Any:
-    given = inputs.get(result.data_ptr()) if inputs else None
-    is_same = given is not None and given.dtype is result.dtype and result.is_set_to(given)
-    return given if is_same else result
 
 
 def _with_memory(cotangent: Any) -> Any:

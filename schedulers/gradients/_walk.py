@@ -6,7 +6,7 @@ Only maps, scans and two linear reductions have rules. The other folds are rewri
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from ._scan_rule import ScanRule
 from ._sparsity import rule_for
 from ._stage import Stage, pipeline_of
 from ._values import blank, device_of, dtype_of, is_array, shape_of
+
+F = TypeVar("F", bound=Fold)
 
 
 def differentiated(sender: AnySender, framework: Framework) -> Arrays:
@@ -170,7 +172,7 @@ class _Walk:
             return values
         return self.through([Transform(_same)], values)
 
-    def _with_arguments(self, fold: Fold, values: Arrays) -> Fold:
+    def _with_arguments(self, fold: F, values: Arrays) -> F:
         """With values in the place of each `arg(k)`. Keys and flags have no gradient."""
         given = self._detached([substituted(it, values) for it in fold.segments.arguments])
         segments = segments_from(fold.name, given) if fold.segments.given else fold.segments

@@ -165,6 +165,7 @@ class FoldProgram:
         self.before = stages_of(job.before, functions, counters)
         self.after = stages_of(job.after, functions, counters)
         self.outputs: list[Array] = self.operands["out"]
+        self._is_pure = False
         self.width = len(options.dtypes)
 
     def build(self) -> Kernel:
@@ -314,7 +315,7 @@ class FoldProgram:
             "bool write(const i64 index, const Inputs& inputs, const Row& row, Fault& fault)",
         ):
             results = self.write(row_in("row", self.kinds))
-            details = ColumnDetails(results, not program.facts.has_effects)
+            details = ColumnDetails(results, self._is_pure)
         method = program.struct.members[-1]
         assert isinstance(method, ir.Method)
         used = (it for part in ir.statements_in(method.body) for it in ir.variables_of(part))
@@ -346,6 +347,7 @@ class FoldProgram:
             place = element_of(program, places, index)
             if self.options.axis_is_last:
                 place = Number(place.kind, select(IS_ON_LINE, place, index))
+        self._is_pure = not program.facts.has_effects  # Its own stores to `out` do not count.
         return store_row(program, row, self.outputs, index, place)
 
     def kinds_of_total(self, sequential: bool) -> list[NumberType]:

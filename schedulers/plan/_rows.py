@@ -109,8 +109,8 @@ class Inputs:
     ) -> None:
         self._program = program
         self._arrays = {k: it for k, it in enumerate(columns) if isinstance(it, Array)}
-        self._lag: Any = next((it for it in stages if isinstance(it[0], Lag)), ())
-        self._lagged: tuple[int, ...] = self._lag[0].lagged if self._lag else ()
+        self._lag = next(((it, given) for it, given in stages if isinstance(it, Lag)), None)
+        self._lagged = self._lag[0].lagged if self._lag else ()
         self.kinds = [*(NumberType(it.element.dtype) for it in self._arrays.values()), *extra]
         declare_row(program, "Inputs", self.kinds)
         fields = iter(row_in("inputs", self.kinds))
@@ -129,8 +129,9 @@ class Inputs:
         self._program.code.emit(ir.Return(row_node("Inputs", [*row, *extra])))
 
     def _earlier(self, array: Array) -> Number:
+        assert self._lag is not None
         program, (step, counter) = self._program, self._lag
-        axis = array.ndim - 1 if program.struct.has_axis else step.axis % array.ndim
+        axis = array.ndim - 1 if program.struct.has_axis else (step.axis or 0) % array.ndim
         edge = 0 if step.distance > 0 else operation("minus", INT, extent_of(array, axis), 1)
         back = operation("times", INT, stride_of(array, axis), step.distance)
         back = select(holds("equal", element_of(program, counter), edge), 0, back)

@@ -53,7 +53,7 @@ def tensors(device, *sizes, requires_grad=True):
 
 
 def with_gradients(result, *inputs):
-    return result, torch.autograd.grad(result.sin().sum(), inputs)
+    return result, torch.autograd.grad((result * result).sum(), inputs)
 
 
 def assert_like_twin(function, x, w, offsets):
@@ -125,7 +125,7 @@ def test_checkpointing_holds_no_column(device, reentrant):
     def block(x, w):
         doubled = x * 2
         storages.append(weakref.ref(doubled.untyped_storage()))
-        return ours(doubled, w, offsets).sin()
+        return ours(doubled, w, offsets).square()
 
     loss = checkpoint(block, x, w, use_reentrant=reentrant).sum()
     assert storages[0]() is None
