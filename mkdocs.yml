@@ -8,6 +8,7 @@ nav:
   - algorithms.md
   - kernels.md
   - embedding.md
+  - gradients.md
   - inspecting.md
   - performance.md
   - architecture.md

@@ -68,19 +68,25 @@ def pytest_runtest_setup(item):
         pytest.skip("NVRTC is not installed")
 
 
+def _what_decides_shared_memory(family):
+    traits = getattr(family, "traits", None)
+    return type(family), traits and (traits.words, traits.reduces, traits.is_scattered)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
     """Without a GPU, this is how the CUDA kernels are still compiled."""
     if not why_no_gpu() or not has_nvrtc():
         yield
         return
-    load = _run.entry_of
+    load, assembled = _run.entry_of, set()
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
-            # Only the assembler finds too much shared memory, and only folds use much.
-            is_fold = kernel.family.runs_when_empty
-            target = ("sm_90", "CUBIN") if is_fold else ("compute_90", "PTX")
+            # Only the assembler finds too much shared memory, and it is slow.
+            memory = _what_decides_shared_memory(kernel.family)
+            target = ("compute_90", "PTX") if memory in assembled else ("sm_90", "CUBIN")
+            assembled.add(memory)
             _nvrtc.compiled(cuda_source(kernel), *target, "--Ofast-compile=max")
         return load(kernel)
 

@@ -29,6 +29,8 @@ PIP = sys.executable, "-m", "pip"
 def test_every_code_block_runs_and_prints_what_the_page_shows(page, tmp_path):
     """A page's blocks are one program. `...` in the output that follows one matches anything."""
     blocks = BLOCK.findall(page.read_text())
+    for framework in re.findall(r"^import (torch|jax)$", page.read_text(), re.M):
+        pytest.importorskip(framework)
     (tmp_path / "page.py").write_text(f"print({SEPARATOR!r})\n".join(code for code, _ in blocks))
     printed = python("-W", "error::RuntimeWarning", "page.py", cwd=tmp_path).stdout.split(
         SEPARATOR + "\n"

@@ -115,6 +115,9 @@ class Jax:
             and jnp.issubdtype(value.dtype, jnp.inexact)
         )
 
+    def can_wait(self) -> bool:
+        return not isinstance(jnp.add(0, 0), jax.core.Tracer)  # `jit` traces even constants.
+
     def detached(self, array: Any) -> Any:
         is_ours = isinstance(array, jax.core.Tracer) and array._trace is self._trace
         return array.primal if is_ours else array

@@ -137,6 +137,10 @@ class Torch:
     def is_active(self, value: Any) -> bool:
         return _is_active(value)
 
+    def can_wait(self) -> bool:
+        is_captured = self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+        return not (self.is_traced or is_captured)
+
     def detached(self, array: Any) -> Any:
         return array.detach()
 

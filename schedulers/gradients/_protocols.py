@@ -31,6 +31,9 @@ class Framework(Protocol):
 
     def is_active(self, value: Any) -> bool: ...
 
+    def can_wait(self) -> bool:
+        """Whether the host may read an array now. It may not while tracing or capturing."""
+
     def detached(self, array: Any) -> Any: ...
 
     def run(self, sender: AnySender) -> Arrays:

@@ -79,6 +79,15 @@ def _is_sum(fold: Fold) -> bool:
     return known_operator(fold.op) is np.add and fold.segments.spelling != "begins"
 
 
+def _may_overlap(fold: Fold) -> bool:
+    return not fold.keeps_rows and fold.segments.spelling == "begins"
+
+
+def _with_offsets(fold: F, offsets: Any) -> F:
+    segments = segments_from(fold.name, (offsets, *[None] * (len(fold.segments.arguments) - 1)))
+    return dataclasses.replace(fold, segments=segments, columns=None)
+
+
 def _joins_maps(step: Step | None) -> bool:
     """Whether it is a fold that needs nothing of its values but their rows."""
     if not isinstance(step, Fold) or step.takes_values or step.out is not None:
@@ -127,7 +136,7 @@ class _Walk:
 
         before = _leading_maps(steps)
         fold: Any = steps[len(before)] if len(before) < len(steps) else None
-        if _joins_maps(fold):
+        if _joins_maps(fold) and not (_may_overlap(fold) and self._framework.can_wait()):
             return self._fold(values, before, fold, steps[len(before) + 1 :])
         if before:
             return steps[len(before) :], self._record(Stage(values, before))
@@ -143,7 +152,8 @@ class _Walk:
             columns = tuple(split_values(step.name, values, step.arguments))
             return (self._with_arguments(step, values), *rest), columns
         assert isinstance(step, SegmentedReduce)
-        return rest, (self._flat if step.name == "reduce" else self._by_runs)(step, values)
+        by_offsets = self._by_copies if _may_overlap(step) else self._by_runs
+        return rest, (self._flat if step.name == "reduce" else by_offsets)(step, values)
 
     def _inits(self, step: Step) -> Arrays:
         init = step.init if isinstance(step, Fold) else None
@@ -228,6 +238,25 @@ class _Walk:
         totals = [it.reshape(dense[0].shape) for it in results[: fold.columns]]
         return (*totals, *values[len(totals) :])
 
+    def _by_copies(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
+        """A reduction by `begins` and `ends`, as one by offsets of copies of their rows."""
+        namespace, dense = self._framework.namespace, self._dense(values)
+        axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
+        checking = SegmentedReduce(np.add, fold.segments)
+        self._run((blank(namespace, (shape[axis],), dense[0]),), checking)
+        # On a stream its error comes later, so bad positions must do no harm meanwhile.
+        device = device_of(dense[0])
+        begins, ends = (
+            namespace.asarray(it, dtype=int, device=device).clip(0, shape[axis])
+            for it in fold.segments.given.values()
+        )
+        stops = (ends - begins).clip(0).cumsum(0)
+        offsets = namespace.concatenate([namespace.zeros(1, dtype=int, device=device), stops])
+        places = namespace.arange(int(offsets[-1]), device=device)
+        rows = places + (ends - stops)[namespace.searchsorted(stops, places, side="right")]
+        copies = tuple(it[*(slice(None),) * axis, rows] for it in dense)
+        return self.through([_with_offsets(fold, offsets)], copies)
+
     def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by keys or flags, as one by offsets."""
         namespace = self._framework.namespace
@@ -237,8 +266,7 @@ class _Walk:
         first_rows = SegmentedReduce(np.minimum, fold.segments)
         (firsts,) = self._run((line,), WithIndex(), Transform(_last), first_rows)
         end = namespace.full((1,), shape[axis], dtype=firsts.dtype, device=device_of(firsts))
-        segments = segments_from(fold.name, (namespace.concatenate([firsts, end]), *[None] * 9))
-        counted = dataclasses.replace(fold, segments=segments, columns=None)
+        counted = _with_offsets(fold, namespace.concatenate([firsts, end]))
         totals = self.through([counted], dense[: fold.columns])
         along = (slice(None),) * axis
         return (*totals, *(it[*along, firsts] for it in dense[len(totals) :]))

@@ -176,6 +176,12 @@ def runs_and_their_first_rows(x, y, init):
     return just(x, y) | segmented_reduce(**KEYS, axis=0, columns=1, init=init)
 
 
+@case((ROWS, 2), waits=True)
+def windows_that_overlap(x):
+    windows = {"begins": [0, 1, 9, 2], "ends": [3, 7, -1, 4], "axis": 0}
+    return just(x) | segmented_reduce(np.logaddexp, **windows, init=0.5)
+
+
 def some_case(kind, spelling, seed):
     """Affine pairs or a sum, with options that are chosen at random."""
     choose = random.Random(f"{kind} {spelling} {seed}").choice

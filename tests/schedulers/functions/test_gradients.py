@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from senders import bulk, enqueue, just, sync_wait, then
+from senders import bulk, enqueue, just, seq, sync_wait, then
 from senders.algorithms import (
     astype,
     for_each,
@@ -17,6 +17,9 @@ from senders.algorithms import (
     transform,
 )
 from senders.schedulers import as_function, counters
+from senders.schedulers.native import _compilers, _toolchain
+from tests.schedulers.compiler.against_python import module_of
+from tests.schedulers.compiler.random_derivatives import random_function
 
 from .gradient_cases import CASES, SEGMENTS, compose, some_case
 
@@ -30,6 +33,14 @@ ALL = CASES | {
     for kind in (KINDS if COMBINATIONS else ("scan", KINDS[1 + k % 2]))
     for seed in range(COMBINATIONS or 1)
 }
+
+
+@pytest.fixture(autouse=True)
+def _quick_compiles(monkeypatch):
+    """These tests make hundreds of kernels, and check formulas rather than the optimiser."""
+    quick = _compilers.FLAGS.replace("-O3", "-O1")
+    for module in _compilers, _toolchain:
+        monkeypatch.setattr(module, "FLAGS", quick)
 
 
 def arguments_of(case):
@@ -222,7 +233,39 @@ def test_what_has_no_gradient_is_refused_by_name(torch, words):
         as_function(REFUSED[words])(torch.ones(3, requires_grad=True))
 
 
-def test_segments_that_overlap_are_refused(torch):
-    windows = as_function(lambda x: just(x) | segmented_reduce(begins=[0, 1], ends=[2, 3]))
-    with pytest.raises(ValueError, match=r"segmented_reduce.*overlap.*with a gradient"):
+def test_segments_that_overlap_are_refused_where_the_host_cannot_wait():
+    jax = pytest.importorskip("jax")
+    windows = as_function(lambda x, at: just(x) | segmented_reduce(begins=at, ends=at + 2))
+    slope = jax.jit(jax.value_and_grad(lambda *given: windows(*given).sum()))
+    assert slope(np.ones(4), np.array([2, 0]))[1].tolist() == [1, 1, 1, 1]
+    with pytest.raises(Exception, match=r"segmented_reduce.*overlap.*with a gradient"):
+        jax.block_until_ready(slope(np.ones(4), np.array([1, 0])))
+
+
+def test_windows_out_of_range_are_named(torch):
+    windows = as_function(lambda x: just(x) | segmented_reduce(begins=[0, 1], ends=[2, 9]))
+    with pytest.raises(ValueError, match=r"ends\[1\] is 9"):
         windows(torch.ones(3, requires_grad=True))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("seed", range(20, 22 + 4 * COMBINATIONS))
+def test_random_functions_with_branches_and_loops(torch, device, seed, tmp_path):
+    text = f"import math\nimport numpy as np\n{random_function(seed)}\n"
+    fn = getattr(module_of(text, tmp_path), f"f{seed}")
+
+    @as_function
+    def function(x, y, z):
+        if seed % 2:
+            return just(x, y, z) | transform(fn)
+        return just(x) | scan(lambda m, x: np.tanh(fn(m, x, m - x)), policy=seq)
+
+    points = np.random.default_rng(seed).uniform(-1, 1, (3, 5))
+    given = [torch.tensor(it, device=device, requires_grad=True) for it in points]
+    assert torch.autograd.gradcheck(function, given, eps=1e-7), text
+    jax = pytest.importorskip("jax")
+    from jax.test_util import check_grads
+
+    with jax.enable_x64(True), jax.default_device(jax.devices(device)[0]):
+        on_jax = lambda *it: function(*map(jax.numpy.asarray, it))  # noqa: E731
+        check_grads(on_jax, tuple(points), 1, modes=["rev"], eps=1e-7)
