@@ -13,7 +13,7 @@ from senders.algorithms import scan, transform
 from senders.schedulers import as_function
 
 from . import _folds
-from ._measure import FLOOR, US, Case, floor_seconds, peer, require_close
+from ._measure import FLOOR, US, Case, floor_seconds, peer, require_close, waited
 from ._segments import offsets_for
 
 _FLA = "fla"
@@ -34,10 +34,16 @@ def _reversed_recurrence(a: Any, b: Any) -> Any:
     return just(a, b) | scan(_folds.compose, axis=1, reverse=True) | transform(lambda a, h: h)
 
 
-def _step(torch: Any, function: Callable[..., Any], given: Any, cotangent: Any) -> Any:
+def _step(
+    torch: Any, function: Callable[..., Any], given: Any, cotangent: Any, times: int = 1
+) -> Any:
+    """It waits once, after so many steps."""
+
     def run() -> tuple[Any, ...]:
-        result = function(*given)
-        gradients = torch.autograd.grad(result, given, cotangent)
+        for _ in range(times):
+            result = gradients = None  # A step gives up its memory before the next.
+            result = function(*given)
+            gradients = torch.autograd.grad(result, given, cotangent)
         torch.cuda.synchronize()
         return result.detach(), *gradients
 
@@ -82,23 +88,21 @@ def trained_recurrences() -> Iterator[Case]:
         g, x, dh = (torch.randn(shape, device="cuda", dtype=getattr(torch, name)) for _ in "gxh")
         given = (-g.abs() / 8).requires_grad_(), x.requires_grad_()
         floor = floor_seconds(8 * x.nbytes)
-        for length in "mean 512", "mean 8,192":
+        for length, times in ("mean 512", 1), ("mean 8,192", 1), ("mean 512", 10):
             offsets = torch.from_dlpack(cp.unique(offsets_for(length, shape[0], cp))).long()
-            runs = {US: _step(torch, lambda g, x: _recurrence(g, x, offsets), given, dh)}
-            case = Case(
-                f"recurrence on {shape}, {name}, both passes", length, limits={FLOOR: limit}
-            )
+            functions = {US: lambda g, x: _recurrence(g, x, offsets)}
+            work = f"recurrence on {shape}, {name}, both passes"
+            case = Case(work, length + f", each of {times} in a row" * (times > 1))
+            case.limits[FLOOR] = limit
             if hgrn:
-                runs[_FLA] = _step(
-                    torch,
-                    lambda g, x: hgrn(x[None], g[None], cu_seqlens=offsets)[0].view(shape),
-                    given,
-                    dh,
+                functions[_FLA] = lambda g, x: hgrn(x[None], g[None], cu_seqlens=offsets)[0].view(
+                    shape
                 )
                 case.limits[_FLA] = 1
             check = _recurrence_holds(torch, given, dh, offsets, tolerance)
-            for who, run in runs.items():
-                case.time(who, run, check)
+            for who, function in functions.items():
+                case.time(who, run := _step(torch, function, given, dh, times), check)
+                case.seconds[who] /= times
                 case.peak_bytes[who] = _peak_bytes(torch, run)
             case.seconds[FLOOR] = floor
             yield case
@@ -152,5 +156,7 @@ def inside_jax() -> Iterator[Case]:
         lambda it: require_close(cp.from_dlpack(it), expected),
     )
     case.time(who, lambda: theirs(a, b).block_until_ready())
+    on_cupy = cp.from_dlpack(a), cp.from_dlpack(b)
+    case.time("the same on CuPy's arrays", waited(lambda: _reversed_recurrence(*on_cupy)))
     case.seconds[FLOOR] = floor_seconds(3 * a.nbytes)
     yield case
