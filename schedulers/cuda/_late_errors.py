@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import weakref
 from collections import deque
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from senders._internal import TORCH, adapter_for, add_note
@@ -15,7 +16,8 @@ from ._driver import is_capturing
 if TYPE_CHECKING:
     from ._submitted import StreamSubmission, SubmittedRun
 
-_MOST_LOOKS = 64  # at captured runs, in one call
+# One call looks at no more runs than these, so that its cost does not grow with the GPU's queue.
+_MOST_QUEUED, _MOST_CAPTURED = 16, 64
 _NOTE = "This comes from an earlier call of the function. SENDERS_SYNC=1 raises it there."
 
 # Nothing tells when a graph is destroyed, so what its kernels use is never given back.
@@ -27,7 +29,7 @@ class LateErrors:
     """Looking reads only the runs' mailboxes, so it calls no driver until one has failed."""
 
     def __init__(self) -> None:
-        self.runs: deque[SubmittedRun] = deque()  # that may yet fail, or have failed unseen
+        self.runs: deque[SubmittedRun] = deque()  # These may yet fail, or have failed unseen.
         self._replayed: deque[SubmittedRun] = deque()
         self.is_watching = False
         _all.add(self)
@@ -48,14 +50,14 @@ class LateErrors:
         self._replayed.append(run)
 
     def raise_any(self, scheduler: Any) -> None:
-        """`scheduler` is the new call's."""
+        """Raise an earlier run's error, if one is known. `scheduler` is the new call's."""
         runs = self.runs
         try:
             while runs and runs[0]._state is None and runs[0].outcome is None:
                 runs.popleft()
         except IndexError:  # Another thread has taken the last.
             pass
-        for run in tuple(runs):
+        for run in tuple(islice(runs, _MOST_QUEUED)):  # The oldest are the first to end.
             state = run._state
             if (state is not None and has_failed(state.mailbox)) or run.outcome is not None:
                 self._raise_concluded(run)
@@ -63,7 +65,7 @@ class LateErrors:
             self._raise_replayed(scheduler)
 
     def _raise_replayed(self, scheduler: Any) -> None:
-        for _ in range(min(len(self._replayed), _MOST_LOOKS)):
+        for _ in range(min(len(self._replayed), _MOST_CAPTURED)):
             self._replayed.rotate()
             if (run := self._replayed[0]).has_ended() and not _is_capturing(scheduler):
                 run.wait()
