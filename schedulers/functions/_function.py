@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any, ParamSpec, TypeAlias
 
 from senders._internal import (
@@ -15,6 +16,7 @@ from senders._internal import (
     name_of,
     require_callable,
     require_sender,
+    shown_to_torch_compile,
 )
 
 from .._defaults import scheduler_for
@@ -23,7 +25,7 @@ from ._running import inputs_of, values_of
 from ._template import Split
 
 P = ParamSpec("P")
-# Of the sender, its columns and inits, the call's arguments, and the function's errors.
+# It takes the sender, its columns and inits, the call's arguments, and the function's errors.
 Caller: TypeAlias = Callable[[Pipeline, list[Any], tuple[Any, ...], LateErrors], tuple[Any, ...]]
 
 
@@ -49,6 +51,9 @@ def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
     """
     require_callable(build, "as_function(build)")
     function = _Function(build)
+    if type(build) is MethodType or not hasattr(type(build), "__get__"):
+        # Unlike a closure, this is copied and pickled with the object that `build` belongs to.
+        return functools.update_wrapper(functools.partial(_call, function), build, updated=())
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_tracing():
@@ -60,6 +65,15 @@ def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
     # torch.compile keeps what it has compiled by code, and only so many versions of each.
     call.__code__ = call.__code__.replace()
     return functools.wraps(build)(call)
+
+
+@shown_to_torch_compile
+def _call(function: "_Function", /, *args: Any, **kwargs: Any) -> Any:
+    if is_dynamo_tracing():
+        from ._torch_compile import call_in_graph
+
+        return call_in_graph(function, args, kwargs)
+    return function.call(function.build, args, kwargs)
 
 
 class _Function:
@@ -84,7 +98,7 @@ class _Function:
 def _call_plainly(
     sender: Pipeline, inputs: list[Any], args: tuple[Any, ...], errors: LateErrors
 ) -> tuple[Any, ...]:
-    if not any(map(_is_array, map(type, inputs))):  # They are captured, or in other steps.
+    if not any(map(_is_array, map(type, inputs))):  # The arrays are captured, or in steps.
         inputs = Split((sender, args), _is_array).leaves
         if caller := _caller_among(inputs):
             return caller(sender, [], tuple(inputs), errors)

@@ -18,7 +18,7 @@ from ..gradients._internal import Rule, differentiated
 from ._outline import Outline, dummy, outline_of
 from ._refusals import SECOND_DERIVATIVE, require_captures_inactive, require_inactive
 from ._running import values_of
-from ._storing import ending_of, run_into
+from ._storing import run_into, storing
 from ._template import Split, Template
 
 _DETACH = "jax.lax.stop_gradient"
@@ -32,7 +32,7 @@ def call(
     if not _has_tracers(split):
         scheduler = scheduler_for(*(split.leaves or filter(_is_array, args)))
         return _run(scheduler, sender, errors)
-    template = split.template
+    template = Split(sender, _is_leaf, copies_arrays=True).template
 
     @jax.custom_vjp  # type: ignore[untyped-decorator]
     def whole(*leaves: Any) -> tuple[Any, ...]:
@@ -106,7 +106,8 @@ class Jax:
 
     def __init__(self, errors: LateErrors, *active: Any) -> None:
         self._errors = errors
-        self._trace = active[0]._trace if active else None  # What follows from those is active too.
+        # Whatever is computed from an active array belongs to the same trace.
+        self._trace = active[0]._trace if active else None
 
     def is_active(self, value: Any) -> bool:
         return (
@@ -185,14 +186,27 @@ def _outline(template: Template, leaves: Sequence[Any]) -> Outline:
     return tuple((shape, jax.dtypes.canonicalize_dtype(dtype)) for shape, dtype in found)
 
 
+class _Slot:
+    """Stands for one of a callback's buffers. The inputs are numbered first, then the outputs."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
 def _traced(template: Template, leaves: Sequence[Any], errors: LateErrors) -> tuple[Any, ...]:
     results = [jax.ShapeDtypeStruct(*it) for it in _outline(template, leaves)]
-    ending = ending_of(_on_dummies(template, leaves).steps)
+    slots = [_Slot(k) for k in range(len(leaves) + len(results))]
+    count = len(leaves)
+    stored = storing(template.filled(slots), _on_dummies(template, leaves), slots[count:])
+    split = Split(stored, lambda kind: kind is _Slot)
+    filled, order = split.template.filled, [it.position for it in split.leaves]
+
+    def run(scheduler: Any, arrays: list[Any]) -> None:
+        run_into(arrays[count:], scheduler, filled([arrays[k] for k in order]), errors)
 
     def callback(context: Any, outputs: Any, *buffers: Any) -> None:
         if buffers[0].__dlpack_device__()[0] == _DLPACK_CPU:
-            sender = template.filled(list(map(np.asarray, buffers)))
-            run_into(list(map(np.asarray, outputs)), scheduler_for(), sender, ending, errors)
+            run(scheduler_for(), list(map(np.asarray, (*buffers, *outputs))))
             return
         scheduler, stream = _borrowed(context.stream)
         gpu = scheduler._device.ordinal
@@ -200,8 +214,7 @@ def _traced(template: Template, leaves: Sequence[Any], errors: LateErrors) -> tu
         with scheduler._device.context.current(), stream:
             if errors.is_watching:
                 errors.raise_any(scheduler)
-            sender = template.filled([_on_gpu(it, gpu) for it in buffers])
-            run_into([_on_gpu(it, gpu) for it in outputs], scheduler, sender, ending, errors)
+            run(scheduler, [_on_gpu(it, gpu) for it in (*buffers, *outputs)])
 
     operation = jax.custom_jvp(buffer_callback(callback, results, vmap_method="sequential"))
     operation.defjvp(_refuse_derivative)

@@ -62,7 +62,7 @@ def symbolic(shape: Shape, dtype: DType) -> View:
 
 class _Value(NamedTuple):
     example: Any
-    symbol: Any  # the same, with the framework's symbols for its extents
+    symbol: Any  # It is the example, with the framework's symbols for its extents.
 
 
 def _view(value: Any) -> View:
@@ -74,7 +74,10 @@ def _view(value: Any) -> View:
 def outline_of(
     examples: Pipeline, symbols: Pipeline, fix_sizes: Callable[[], object] = lambda: None
 ) -> Outline:
-    """The two differ only in their leaves. `fix_sizes` ties the symbols to their examples."""
+    """The two pipelines differ only in their leaves.
+
+    `fix_sizes` ties the symbols to their examples, for a step whose shapes cannot be followed.
+    """
     checked(examples, {})
     found = []
     for example, symbol in _Follower(fix_sizes).follow(examples.steps, symbols.steps, ()):

@@ -16,22 +16,24 @@ from ._template import linked
 Ending: TypeAlias = "tuple[Shape, ...] | list[Ending]"
 
 
-def ending_of(steps: tuple[Step, ...], before: tuple[Step, ...] = ()) -> Ending:
+def _ending_of(steps: tuple[Step, ...], before: tuple[Step, ...] = ()) -> Ending:
     """The steps are on dummies."""
     if type(last := steps[-1] if steps else None) is ForkJoin or type(last) is WhenAll:
-        return [ending_of(it, (*before, *steps[:-1])) for it in bodies_of(last)]
+        return [_ending_of(it, (*before, *steps[:-1])) for it in bodies_of(last)]
     whole = linked((*before, *steps))
     return tuple(shape for shape, _ in outline_of(whole, whole))
 
 
+def storing(sender: Pipeline, examples: Pipeline, outputs: Sequence[Any]) -> Pipeline:
+    """The sender, writing to `outputs` where it can. `examples` is its like on dummies."""
+    return linked(_storing(sender.steps, _ending_of(examples.steps), iter(outputs)))
+
+
 def run_into(
-    outputs: Sequence[Any],
-    scheduler: Scheduler,
-    sender: Pipeline,
-    ending: Ending,
-    errors: LateErrors,
+    outputs: Sequence[Any], scheduler: Scheduler, sender: Pipeline, errors: LateErrors
 ) -> None:
-    values = values_of(scheduler, linked(_storing(sender.steps, ending, iter(outputs))), errors)
+    """Run what `storing` made, and copy any result that it could not store."""
+    values = values_of(scheduler, sender, errors)
     for value, output in zip(values, outputs, strict=True):
         if value is not output:
             values_of(scheduler, Pipeline(Transform(_same, (output,)), just(value)), errors)

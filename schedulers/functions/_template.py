@@ -1,40 +1,74 @@
 """Splits a sender into its leaves and a template, which makes its like on other leaves.
 
 A framework must be handed every array that an operation uses, and hands back others in their place.
+It does so later, when a variable that a function reads, such as a loop's, may have another value.
+So the template also remembers those values.
 """
 
+import abc
 import collections
-import dis
 import functools
-import inspect
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, Literal, TypeAlias
+
+import numpy as np
 
 from senders._internal import Adaptor, Form, Pipeline, Step
 from senders.algorithms._internal import Segments
 
-Maker: TypeAlias = Callable[[Sequence[Any]], Any]  # of one part, from the leaves
+from ._names import (
+    NO_NAMES,
+    Names,
+    contents_of,
+    is_library,
+    is_users_module,
+    names_in,
+    names_in_code,
+    with_helpers,
+    with_methods,
+)
+
+Maker: TypeAlias = Callable[[Sequence[Any]], Any]  # It makes one part from the leaves.
+IsLeaf: TypeAlias = Callable[[type], bool]
 Way: TypeAlias = Literal["attribute", "item", "cell", "global"]
 # From a part back to the whole: its owner's path, the way and the key, and any variable's name.
 Path: TypeAlias = "tuple[Path, Way, Any, str | None] | None"
-Route: TypeAlias = tuple[tuple[Way, Any], ...]  # from the whole to a part
-Names: TypeAlias = frozenset[str]
+Route: TypeAlias = tuple[tuple[Way, Any], ...]  # It leads from the whole to a part.
+# A variable's owner, which is a cell, a dict of globals or an object; its name; and its value.
+Variable: TypeAlias = tuple[Any, str, Any]
 
-_OPAQUE = frozenset({Form, range, type, ModuleType, BuiltinFunctionType})
+_OPAQUE = frozenset({Form, range, BuiltinFunctionType, np.ufunc})
 _ATOMS = _OPAQUE | {bool, int, float, complex, str, type(None)}
-_NO_NAMES: Names = frozenset()
-_LIBRARIES = "senders.", "numpy.", "torch.", "jax."  # Their functions hold no array of the user's.
-_MODULE_TABLES = "_parameters", "_buffers", "_modules"  # where a `torch.nn.Module` has attributes
+_MODULE_TABLES = "_parameters", "_buffers", "_modules"  # A `torch.nn.Module` has attributes there.
+_ABSENT = object()
 
 
 class Template:
     """It holds none of the leaves. A part that has none is shared with the original."""
 
-    __slots__ = ("filled",)
+    __slots__ = ("_is_leaf", "_maker", "_variables")
 
-    def __init__(self, filled: Maker) -> None:
-        self.filled = filled
+    def __init__(self, maker: Maker, variables: list[Variable], is_leaf: IsLeaf) -> None:
+        self._maker, self._variables, self._is_leaf = maker, variables, is_leaf
+
+    def filled(self, leaves: Sequence[Any]) -> Any:
+        """Its functions read what they would have read when it was split."""
+        made = self._maker(leaves)
+        for owner, name, value in self._variables:
+            if _read(owner, name) is not value:
+                split = _Restoring(made, self._is_leaf, self._variables)
+                return split.template._maker(split.leaves)
+        return made
 
 
 class Split:
@@ -43,108 +77,188 @@ class Split:
     Of globals and of other objects' attributes, it looks at those that a function's code names.
     """
 
-    __slots__ = ("_is_leaf", "_is_thorough", "_seen", "leaves", "paths", "template")
-
     def __init__(
-        self, whole: Any, is_leaf: Callable[[type], bool], names: Names | None = None
+        self,
+        whole: Any,
+        is_leaf: IsLeaf,
+        names: Names | None = None,
+        *,
+        copies_arrays: bool = False,
     ) -> None:
         """`names` are those in code that has yet to run on `whole`, and may do anything with it.
 
         Then all of a torch module counts, and each place of an object is a leaf of its own.
+        With `copies_arrays`, a later write to a NumPy array does not reach the template.
         """
         self._is_leaf, self._is_thorough = is_leaf, names is not None
+        self._copies_arrays, self._has_captures = copies_arrays, False
+        self._passed_over = _OPAQUE if self._is_thorough else _ATOMS
         self._seen: dict[Any, Any] = {}
+        self._variables: list[Variable] = []
         self.leaves: list[Any] = []
-        self.paths: list[tuple[int, Path]] = []  # of each place, with its leaf's position
-        maker = self._part(whole, None, names or _NO_NAMES)
-        self.template = Template(maker or (lambda leaves: whole))
+        self.paths: list[tuple[int, Path]] = []  # Each place of a leaf, after that leaf's position.
+        maker = self._part(whole, None, names or NO_NAMES)
+        self.template = Template(maker or _constant(whole), self._variables, is_leaf)
 
     def routes(self) -> tuple[Route, ...]:
         return tuple(_route_of(path) for _, path in self.paths)
 
     def captures(self) -> Iterable[tuple[str, Any]]:
         """The leaves that functions capture, each with its variable's name."""
-        for position, path in self.paths:
+        for position, path in self.paths if self._has_captures else ():
             if name := _variable_at(path):
                 yield name, self.leaves[position]
 
     def _part(self, value: Any, path: Path, names: Names) -> Maker | None:
-        """`None` if it has no leaves."""
+        """`None` if the template can share it."""
         kind: type = type(value)
         if self._is_leaf(kind):
-            position = len(self.leaves)
+            position = count = len(self.leaves)
             if not self._is_thorough:
-                position = self._seen.setdefault(id(value), position)
-            if position == len(self.leaves):
+                position = self._seen.setdefault(id(value), count)
+            if position == count:
                 self.leaves.append(value)
             self.paths.append((position, path))
-            return lambda leaves: leaves[position]
-        if (splitter := _splitter_for(kind)) is None:
-            return None
-        if (key := (id(value), names)) in self._seen:  # It is within itself.
-            return None
-        self._seen[key] = None
+            return operator.itemgetter(position)
+        splitter, may_hold_itself = _splitter_for(kind)
+        if not may_hold_itself:
+            return splitter and splitter(self, value, path, names)  # type: ignore[no-any-return]
+        if (key := (id(value), names)) in self._seen:
+            return self._seen[key][0]  # type: ignore[no-any-return]
+        # Within itself it is shared. It is held so that its id does not become another's.
+        self._seen[key], count = (None, value), len(self.paths)
         maker: Maker | None = splitter(self, value, path, names)
-        if maker is not None:  # Each place of a leaf must be found, so it is looked at again.
+        if len(self.paths) == count:
+            self._seen[key] = maker, value
+        else:  # Each place of a leaf must be found, so it is looked at again.
             del self._seen[key]
-        else:
-            self._seen[key] = value  # Its id must not become another's.
+            self._has_captures = True
         return maker
 
     def _parts(
         self, pairs: Iterable[tuple[Any, Any]], path: Path, way: Way, names: Names
     ) -> dict[Any, Maker]:
-        makers, passed_over = {}, _OPAQUE if self._is_thorough else _ATOMS
+        makers, passed_over = {}, self._passed_over
         for key, value in pairs:
-            if type(value) not in passed_over:
-                variable = key if way == "global" else None
-                if maker := self._part(value, (path, way, key, variable), names):
-                    makers[key] = maker
+            if type(value) not in passed_over and (
+                maker := self._part(value, (path, way, key, None), names)
+            ):
+                makers[key] = maker
         return makers
 
-    def _sequence(self, items: Sequence[Any], path: Path, names: Names) -> Maker | None:
-        if not (makers := self._parts(enumerate(items), path, "item", names)):
+    def _variable(
+        self, owner: Any, name: str, value: Any, path: Path, names: Names
+    ) -> Maker | None:
+        """A part that may be assigned another value before the template is filled."""
+        maker = None if type(value) in self._passed_over else self._part(value, path, names)
+        if maker is None and not self._is_thorough:
+            self._variables.append((owner, name, value))
+        return maker
+
+    def _attributes(
+        self, owner: Any, pairs: Iterable[tuple[str, Any]], path: Path, names: Names
+    ) -> dict[str, Maker]:
+        return {
+            name: maker
+            for name, it in pairs
+            if (maker := self._variable(owner, name, it, (path, "attribute", name, None), names))
+        }
+
+    def _array(self, array: Any, path: Path, names: Names) -> Maker | None:
+        may_change = self._copies_arrays and array.flags.writeable
+        return _constant(array.copy("K")) if may_change else None
+
+    def _tuple(self, items: Sequence[Any], path: Path, names: Names) -> Maker | None:
+        makers = self._parts(enumerate(items), path, "item", names)
+        return _sequence_maker(items, makers) if makers else None
+
+    def _container(self, items: Any, path: Path, names: Names) -> Maker | None:
+        """A list or a dict may change, so the template has a copy even if it has no leaves."""
+        is_list = type(items) is list
+        makers = self._parts(enumerate(items) if is_list else items.items(), path, "item", names)
+        if self._is_thorough and not makers:
             return None
-        new: Any = getattr(type(items), "_make", type(items))
-        kept = [None if k in makers else it for k, it in enumerate(items)]
-
-        def make(leaves: Sequence[Any]) -> Any:
-            made = kept.copy()
-            for k, maker in makers.items():
-                made[k] = maker(leaves)
-            return new(made)
-
-        return make
-
-    def _dict(self, items: dict[Any, Any], path: Path, names: Names) -> Maker | None:
-        makers = self._parts(items.items(), path, "item", names)
-        return _dict_maker(items, makers) if makers else None
+        return _sequence_maker(items, makers) if is_list else _dict_maker(items, makers)
 
     def _pipeline(self, pipeline: Pipeline, path: Path, names: Names) -> Maker | None:
-        steps = self._sequence(pipeline.steps, (path, "attribute", "steps", None), names)
+        steps = self._tuple(pipeline.steps, (path, "attribute", "steps", None), names)
         return steps and (lambda leaves: linked(steps(leaves)))
 
     def _segments(self, segments: Segments, path: Path, names: Names) -> Maker | None:
         choice = segments.choice
-        given = self._sequence(segments.arguments, (path, "attribute", "arguments", None), names)
+        given = self._tuple(segments.arguments, (path, "attribute", "arguments", None), names)
         return given and (lambda leaves: Segments(choice, given(leaves)))
 
     def _adaptor(self, adaptor: Adaptor, path: Path, names: Names) -> Maker | None:
         own = {**vars(adaptor), "_built_at": None}
-        return _object_maker(adaptor, self._parts(own.items(), path, "attribute", names))
+        if not (makers := self._parts(own.items(), path, "attribute", names)):
+            return None
+        kind, attributes = type(adaptor), _dict_maker(vars(adaptor), makers)
+
+        def make(leaves: Sequence[Any]) -> Any:
+            made = object.__new__(kind)
+            made.__dict__ = attributes(leaves)
+            if isinstance(made, Step):
+                made.form = made._form()  # It has the types of the values.
+            return made
+
+        return make
 
     def _object(self, instance: Any, path: Path, names: Names) -> Maker | None:
-        own = getattr(instance, "__dict__", None)
-        if type(own) is not dict:
-            return None
+        kind: Any = type(instance)
+        own = dict(getattr(instance, "__dict__", ()))
+        own |= {it: getattr(instance, it) for it in _slots_of(kind) if hasattr(instance, it)}
         tables = [own]
         if self._is_thorough:
             names = names.union(_MODULE_TABLES, ("forward", "training"))
         else:
             tables += [own[it] for it in _MODULE_TABLES if it in own]
-        names = _with_methods(type(instance), names)  # type: ignore[arg-type]
-        pairs = [(name, it[name]) for it in tables for name in sorted(names.intersection(it))]
-        return _object_maker(instance, self._parts(pairs, path, "attribute", names))
+        names = with_methods(kind, names)
+        found = _class_data(kind, names)
+        found |= {name: it[name] for it in tables for name in sorted(names.intersection(it))}
+        if not (makers := self._attributes(instance, found.items(), path, names)):
+            return None
+        if not self._is_thorough:  # An earlier result that it keeps would hold that call's graph.
+            own = {name: it for name, it in own.items() if not self._is_leaf(type(it))}
+        attributes = _dict_maker(own, makers)
+        if not (hasattr(instance, "__dict__") or own.keys() >= makers.keys()):
+            kind = _with_a_dict(kind)
+
+        def make(leaves: Sequence[Any]) -> Any:
+            made = kind.__new__(kind)
+            for name, value in attributes(leaves).items():
+                if name in _slots_of(kind):
+                    object.__setattr__(made, name, value)
+                else:
+                    vars(made)[name] = value
+            return made
+
+        return make
+
+    def _namespace(self, owner: Any, path: Path, names: Names) -> Maker | None:
+        """A module or a class of the user's, such as one that holds settings."""
+        is_class = isinstance(owner, type)
+        if not is_users_module(owner.__module__ if is_class else owner.__name__):
+            return None
+        own = _class_data(owner, names) if is_class else vars(owner)
+        pairs = [(it, own[it]) for it in sorted(names) if it in own]
+        if not (makers := self._attributes(owner, pairs, path, names)):
+            return None
+
+        is_thorough = self._is_thorough
+
+        def make(leaves: Sequence[Any]) -> Any:
+            changes = {name: maker(leaves) for name, maker in makers.items()}
+            if all(_read(owner, name) is it for name, it in changes.items()):
+                return owner
+            if is_class and is_thorough:  # Code that has yet to run may also call it.
+                return _subclass(owner, changes)
+            # A kernel only reads its attributes, and would be planned again for each new class.
+            kept = names if is_class else vars(owner)
+            found = {it: getattr(owner, it) for it in kept if hasattr(owner, it)}
+            return SimpleNamespace(**found | changes)
+
+        return make
 
     def _partial(self, partial: functools.partial[Any], path: Path, names: Names) -> Maker | None:
         parts = {"func": partial.func, "args": partial.args, "keywords": partial.keywords}
@@ -168,40 +282,40 @@ class Split:
 
     def _function(self, function: Any, path: Path, _: Names) -> Maker | None:
         code, scope, cells = function.__code__, function.__globals__, function.__closure__ or ()
-        names, used = _names_in_code(code)
+        names, used = names_in_code(code)
         has_defaults = function.__defaults__ or function.__kwdefaults__
-        if not (cells or used or has_defaults) or _is_library(function.__module__):
+        if not (cells or used or has_defaults) or is_library(function.__module__):
             return None
-        in_cells = {}
-        for k, cell in enumerate(cells):
-            try:
-                value = cell.cell_contents
-            except ValueError:  # The variable is not yet assigned.
-                continue
-            if maker := self._part(value, (path, "cell", k, code.co_freevars[k]), names):
+        used = () if is_library(scope.get("__name__")) else used
+        read = {it: scope[it] for it in used if it in scope and scope[it] is not np}
+        if not (cells or read or has_defaults):
+            return None
+        contents = list(map(contents_of, cells))
+        if FunctionType in map(type, reached := [*contents, *read.values()]):
+            names = with_helpers(names, reached)  # It may hand an object to one of them.
+        in_cells, in_scope, in_defaults = {}, {}, {}
+        for k, name in enumerate(code.co_freevars):
+            if maker := self._variable(cells[k], name, contents[k], (path, "cell", k, name), names):
                 in_cells[k] = maker
-        in_scope, in_defaults = {}, {}
-        if used and not _is_library(scope.get("__name__")):
-            pairs = [(it, scope[it]) for it in used if it in scope]
-            in_scope = self._parts(pairs, path, "global", names)
-        defaults = {
-            "__defaults__": function.__defaults__,
-            "__kwdefaults__": function.__kwdefaults__,
-        }
-        for key, value in defaults.items() if has_defaults else ():
+        for name, value in read.items():
+            if maker := self._variable(scope, name, value, (path, "global", name, name), names):
+                in_scope[name] = maker
+        for key in ("__defaults__", "__kwdefaults__") if has_defaults else ():
             place: Path = path, "attribute", key, f"a default of {code.co_name}"
-            if value and (maker := self._part(value, place, names)):
+            if (value := getattr(function, key)) and (maker := self._part(value, place, names)):
                 in_defaults[key] = maker
         if not (in_cells or in_scope or in_defaults):
             return None
-        copied = {it: getattr(function, it) for it in ("__qualname__", "__annotations__")}
-        attributes = _dict_maker(defaults | copied, in_defaults)
-        closure = _dict_maker(dict(enumerate(cells)), in_cells)
-        scope_of = _dict_maker(scope, in_scope) if in_scope else lambda leaves: scope
+        copied = "__defaults__", "__kwdefaults__", "__qualname__", "__annotations__"
+        attributes = _dict_maker({it: getattr(function, it) for it in copied}, in_defaults)
+        closure = _sequence_maker(cells, in_cells)
+        # Only these are kept. Other globals, such as the last step's loss, must be free to go.
+        its_globals = _dict_maker(read, in_scope)
 
         def make(leaves: Sequence[Any]) -> Any:
-            new = [CellType(it) if k in in_cells else it for k, it in closure(leaves).items()]
-            made = FunctionType(code, scope_of(leaves), None, None, tuple(new))
+            new = [CellType(it) if k in in_cells else it for k, it in enumerate(closure(leaves))]
+            its_scope = scope | its_globals(leaves) if in_scope else scope
+            made = FunctionType(code, its_scope, None, None, tuple(new))
             for name, value in attributes(leaves).items():
                 setattr(made, name, value)
             return made
@@ -209,26 +323,83 @@ class Split:
         return make
 
 
+class _Restoring(Split):
+    """Its template makes a copy in which variables have their earlier values."""
+
+    def __init__(self, whole: Any, is_leaf: IsLeaf, variables: list[Variable]) -> None:
+        self._earlier = {(id(owner), name): value for owner, name, value in variables}
+        super().__init__(whole, is_leaf)
+
+    def _variable(
+        self, owner: Any, name: str, value: Any, path: Path, names: Names
+    ) -> Maker | None:
+        earlier = self._earlier.get((id(owner), name), value)
+        return self._part(earlier, path, names) or (
+            None if earlier is value else _constant(earlier)
+        )
+
+
 @functools.lru_cache(maxsize=1024)
-def _splitter_for(kind: type) -> Callable[[Split, Any, Path, Names], Maker | None] | None:
-    exact: dict[type, Any] = {
-        Pipeline: Split._pipeline,
-        Segments: Split._segments,
-        FunctionType: Split._function,
-        MethodType: Split._method,
-        functools.partial: Split._partial,
-        list: Split._sequence,
-        dict: Split._dict,
-        collections.OrderedDict: Split._dict,
+def _splitter_for(kind: type) -> tuple[Any, bool]:
+    """The method that looks inside such a value, if any, and whether one may hold itself."""
+    exact: dict[type, tuple[Any, bool]] = {
+        Pipeline: (Split._pipeline, False),
+        Segments: (Split._segments, False),
+        np.ndarray: (Split._array, False),
+        FunctionType: (Split._function, True),
+        MethodType: (Split._method, True),
+        functools.partial: (Split._partial, True),
+        list: (Split._container, True),
+        dict: (Split._container, True),
+        collections.OrderedDict: (Split._container, True),
     }
     if kind in exact:
-        return exact[kind]  # type: ignore[no-any-return]
+        return exact[kind]
     if issubclass(kind, tuple):
-        return Split._sequence
+        return Split._tuple, False
     if issubclass(kind, Adaptor):
-        return Split._adaptor
-    is_opaque = issubclass(kind, type | ModuleType) or kind.__module__.startswith("senders.")
-    return None if is_opaque or kind.__new__ is not object.__new__ else Split._object
+        return Split._adaptor, False
+    if kind in (type, abc.ABCMeta, ModuleType):
+        return Split._namespace, True
+    is_plain = kind.__new__ is object.__new__ or issubclass(kind, SimpleNamespace)
+    if is_plain and not kind.__module__.startswith("senders."):
+        return Split._object, True
+    return None, False
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots_of(kind: type) -> tuple[str, ...]:
+    own = [vars(it) for it in kind.__mro__ if "__slots__" in vars(it)]
+    return tuple(name for it in own for name in it if type(it[name]) is MemberDescriptorType)
+
+
+@functools.lru_cache(maxsize=256)
+def _with_a_dict(kind: type) -> type:
+    """Its instances can have their own value for an attribute of the class."""
+    return _subclass(kind, {})  # type: ignore[no-any-return]
+
+
+def _subclass(kind: Any, attributes: dict[str, Any]) -> Any:
+    return type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **attributes})
+
+
+def _class_data(kind: type, names: Names) -> dict[str, Any]:
+    """Those of its attributes that are no methods or properties."""
+    found: dict[str, Any] = {}
+    for base in reversed(kind.__mro__):
+        if is_users_module(base.__module__):
+            found |= {it: vars(base)[it] for it in sorted(names.intersection(vars(base)))}
+    return {
+        name: it
+        for name, it in found.items()
+        if not (hasattr(type(it), "__get__") or name.startswith("__"))
+    }
+
+
+def _read(owner: Any, name: str) -> Any:
+    if type(owner) is CellType:
+        return contents_of(owner)
+    return owner.get(name, _ABSENT) if type(owner) is dict else getattr(owner, name, _ABSENT)
 
 
 def linked(steps: Iterable[Step]) -> Pipeline:
@@ -239,7 +410,9 @@ def linked(steps: Iterable[Step]) -> Pipeline:
 
 
 def _dict_maker(items: dict[Any, Any], makers: dict[Any, Maker]) -> Maker:
-    kept = items | dict.fromkeys(makers)
+    kept = items.copy()
+    for key in makers:
+        kept[key] = None
 
     def make(leaves: Sequence[Any]) -> Any:
         made = kept.copy()
@@ -250,56 +423,23 @@ def _dict_maker(items: dict[Any, Any], makers: dict[Any, Maker]) -> Maker:
     return make
 
 
-def _object_maker(instance: Any, makers: dict[str, Maker]) -> Maker | None:
-    if not makers:
-        return None
-    kind, attributes = type(instance), _dict_maker(vars(instance), makers)
+def _sequence_maker(items: Sequence[Any], makers: dict[int, Maker]) -> Maker:
+    kind: Any = type(items)
+    new, kept = kind if kind is tuple else getattr(kind, "_make", kind), list(items)
+    for k in makers:
+        kept[k] = None
 
     def make(leaves: Sequence[Any]) -> Any:
-        made = object.__new__(kind)
-        vars(made).update(attributes(leaves))
-        if isinstance(made, Step):
-            made.form = made._form()  # It has the types of the values.
-        return made
+        made = kept.copy()
+        for k, maker in makers.items():
+            made[k] = maker(leaves)
+        return new(made)
 
     return make
 
 
-@functools.lru_cache(maxsize=1024)
-def _names_in_code(code: CodeType) -> tuple[Names, tuple[str, ...]]:
-    """All of its attributes and globals, and the globals alone. Inner functions count."""
-    names = set(code.co_names)
-    used = {it.argval for it in dis.get_instructions(code) if it.opname == "LOAD_GLOBAL"}
-    for inner in code.co_consts:
-        if type(inner) is CodeType:
-            names.update(_names_in_code(inner)[0])
-            used.update(_names_in_code(inner)[1])
-    return frozenset(names), tuple(sorted(used))
-
-
-@functools.cache
-def _is_library(module: str | None) -> bool:
-    return f"{module}.".startswith(_LIBRARIES)
-
-
-def names_in(function: Any) -> Names:
-    if type(function) is functools.partial:
-        return names_in(function.func)
-    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
-    return _names_in_code(code)[0] if type(code) is CodeType else _NO_NAMES
-
-
-@functools.lru_cache(maxsize=1024)
-def _with_methods(kind: type, names: Names) -> Names:
-    """These names, and those in the class's methods and properties that they lead to."""
-    found, pending = set(), {*names, "__call__"}
-    while pending:
-        found.add(name := pending.pop())
-        member = inspect.getattr_static(kind, name, None)
-        member = inspect.unwrap(member.fget if type(member) is property else member)  # type: ignore[arg-type]
-        if not _is_library(getattr(member, "__module__", None)):
-            pending |= names_in(member) - found
-    return frozenset(found)
+def _constant(value: Any) -> Maker:
+    return lambda leaves: value
 
 
 def _route_of(path: Path) -> Route:

@@ -18,7 +18,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from senders._internal import hide_from_torch_compile, shown_to_torch_compile
 
-from ._template import Route, Split, names_in
+from ._names import names_in, with_helpers
+from ._template import Route, Split
 
 _CONSTANTS = bool, int, float, str, type(None)
 _INPUTS = torch.Tensor, *_CONSTANTS
@@ -67,7 +68,8 @@ def _keep_call(context: Any) -> None:
     held = (context.get_local(it) for it in ("function", "objects"))
     function, objects = (it._i_will_not_complain_if_bc_breaks_VariableTracker() for it in held)
     function, *objects = (_object_of(it, context) for it in (function, *objects.items))
-    split = Split((function.build, objects), _is_input, names_in(function.build))
+    names = with_helpers(names_in(function.build), [function.build, *objects])
+    split = Split((function.build, objects), _is_input, names)
     template = split.template
 
     def call(arguments: Any, found: list[Any]) -> Any:
