@@ -1,10 +1,14 @@
 """One small function, and its twin in plain array arithmetic."""
 
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 
 from senders import just
 from senders.algorithms import segmented_scan, transform
+from senders.schedulers import as_function
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -15,6 +19,30 @@ def product(x, w):
 
 def weighted_sums(x, w, offsets, init=None):
     return just(x, w) | transform(product) | segmented_scan(offsets=offsets, init=init)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    k: object
+
+
+def holders(k):
+    """One of each kind of thing that can hold a setting, as its attribute `k`."""
+    module, kind = types.ModuleType("settings"), type("Settings", (), {"k": k})
+    module.k, instance = k, type("Plain", (), {})()
+    instance.k = k
+    return module, kind, kind(), instance, Slotted(k), types.SimpleNamespace(k=k)
+
+
+def scaled_in_a_loop(x):
+    """Six times `x`, by functions whose variables have all changed by the time it returns."""
+    table, array = [0.0], np.zeros(1, np.float32)
+    for k in (2.0, 3.0):
+        table[0] = array[0] = k
+        scaled = transform(lambda x, a: x * (k + table[0] + a) / 3)
+        x = as_function(lambda x: just(x, array) | scaled)(x)
+    k = table[0] = array[0] = 0.0
+    return x
 
 
 def sums_matrix(offsets):

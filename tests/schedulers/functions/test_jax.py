@@ -9,7 +9,7 @@ from senders import fork_join, just, when_all
 from senders.algorithms import astype, reduce, scan, select, transform, with_index
 from senders.schedulers import as_function
 
-from .support import DEVICES, product, sample, sums_matrix, weighted_sums
+from .support import DEVICES, holders, product, sample, scaled_in_a_loop, sums_matrix, weighted_sums
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Other tests share the GPU.
 jax = pytest.importorskip("jax")
@@ -116,6 +116,23 @@ def test_a_function_may_capture_a_tracer_that_needs_no_gradient():
     assert_close(jax.jit(scaled)(w), x * w[1])
     with pytest.raises(TypeError, match="captures table, .* Send it as a column"):
         jax.grad(loss_of(scaled))(w)
+
+
+@with_and_without_jit
+def test_functions_see_variables_as_they_were_at_the_call(jit, device):
+    if device.platform != "cpu":
+        pytest.skip("one column is NumPy's")
+    found = jit(jax.value_and_grad(lambda x: scaled_in_a_loop(x).sum()))(jnp.ones(2))
+    assert_close(found, (jnp.float32(12), jnp.full(2, 6.0)))
+
+
+def test_a_captured_tracer_is_found_wherever_it_is_held():
+    x, w, _ = arrays()
+
+    def scaled(holder):
+        return as_function(lambda x: just(x) | transform(lambda it: it * holder.k[1]))(x)
+
+    assert_close(jax.jit(lambda w: list(map(scaled, holders(w))))(w), [x * w[1]] * 6)
 
 
 def test_vmap_takes_the_batch_in_turn():

@@ -1,10 +1,13 @@
 """`as_function` as an operation of torch."""
 
+import copy
 import functools
 import gc
+import pickle
 import types
 import warnings
 import weakref
+from unittest import mock
 
 import pytest
 
@@ -21,7 +24,7 @@ from senders.algorithms import (
 )
 from senders.schedulers import as_function
 
-from .support import DEVICES, product, sample, sums_matrix, weighted_sums
+from .support import DEVICES, holders, product, sample, scaled_in_a_loop, sums_matrix, weighted_sums
 
 torch = pytest.importorskip("torch")
 
@@ -152,15 +155,65 @@ def test_a_result_is_freed_without_the_cycle_collector(device):
         gc.enable()
 
 
+def test_the_backward_pass_sees_variables_as_they_were_at_the_call(monkeypatch):
+    x = torch.ones(2, requires_grad=True)
+    assert torch.autograd.grad(scaled_in_a_loop(x).sum(), x)[0].tolist() == [6, 6]
+    function = as_function(lambda x, h: just(x) | transform(lambda x: x * SCALE * setting_of(h)))
+    for holder in holders(3.0):
+        with monkeypatch.context() as patch:
+            found = function(x, holder)
+            patch.setattr(holder, "k", 5.0)
+            patch.setitem(globals(), "SCALE", 5.0)
+            assert torch.autograd.grad(found.sum(), x)[0].tolist() == [6, 6]
+
+
+def setting_of(holder):
+    return holder.k
+
+
+def test_a_result_does_not_hold_the_one_that_its_module_kept_before():
+    layer, x = Layer(), torch.ones(2, requires_grad=True)
+    function = as_function(lambda x: just(x) | transform(lambda x: x * layer.gain))
+    layer.last = function(x)
+    first = weakref.ref(layer.last)
+    layer.last = function(x)
+    assert first() is None
+
+
+class Bound(Layer):
+    def __init__(self):
+        super().__init__()
+        self.forward = as_function(self.build)
+
+    def build(self, x, offsets):
+        return Layer.forward.__wrapped__(self, x, offsets)
+
+
+@pytest.mark.parametrize("kind", [Layer, Bound])
+def test_a_copy_of_a_module_trains_its_own_parameters(kind):
+    x, _, offsets = tensors("cpu", requires_grad=False)
+    for layer in (copy.deepcopy(kind()), pickle.loads(pickle.dumps(kind()))):
+        layer.assert_like_twin(layer, x, offsets)
+
+
+def test_a_cotangent_may_be_sparse():
+    x, w, offsets = tensors("cpu")
+    found = torch.autograd.grad(ours(x, w, offsets), x, w.detach().to_sparse())
+    assert_close(found, torch.autograd.grad(twin(x, w, offsets), x, w))
+
+
 def capturing(w):
     holder = types.ModuleType("holder")
-    holder.w, layer = w, Layer()
+    holder.__getattr__ = lambda name: w if name == "w" else getattr(object, name)
+    module, layer = types.ModuleType("module"), Layer()
+    module.w = w
     layer.gain = w
     return {
         "captures w,": lambda x, _: x * w,
         r"captures layer\.gain,": lambda x, _: x * layer.gain,
         "captures a default of": lambda x, _, w=w: x * w,
         "captures an argument of a partial": functools.partial(lambda w, x, _: x * w, w),
+        r"captures module\.w,": lambda x, _: x * module.w,
         "requires grad": lambda x, _: x * holder.w,
     }
 
@@ -332,6 +385,27 @@ def test_a_parameter_in_the_builder_s_closure_gets_its_gradient_when_compiled(de
     x, w, offsets = tensors(device)
     function = as_function(lambda x: weighted_sums(x, w, offsets))
     assert_like_twin(compiled(lambda x, w, offsets: function(x)), x, w, offsets)
+
+
+def test_a_compiled_call_sees_settings_and_parameters_wherever_they_are_held():
+    x, w = torch.ones(2), torch.ones(2, requires_grad=True)
+    numbers, weights = holders(2.0), holders(w)
+    function = as_function(
+        lambda x: (
+            just(sum(map(setting_of, weights)), x * sum(map(setting_of, numbers)))
+            | transform(product)
+        )
+    )
+    caller = compiled(lambda x: function(x))
+    assert_close(with_gradients(caller(x), w), with_gradients(function(x), w))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for holder in numbers:
+            with (
+                mock.patch.object(holder, "k", 3.0),
+                pytest.raises(RuntimeError, match="recompile"),
+            ):
+                caller(x)
+            caller(x)
 
 
 def test_an_object_made_in_compiled_code_breaks_the_graph(device):
