@@ -11,11 +11,14 @@ struct Scratch {
     i64* first_boundaries;
     LookBack look_back;
 
+    INLINE i64 states() const { return blocks + ceil_div(blocks, 32); }
+
     INLINE Scratch(const Launch& launch, const Layout& layout) {
         blocks = greatest(1LL, ceil_div(launch.size, TILE));
         tiles_each = Program::gathered ? greatest(1LL, ceil_div(layout.positions, blocks * TILE)) : 1;
         first_boundaries = (i64*)scratch_of(layout.program);
-        look_back.tiles = {(u64*)(first_boundaries + blocks + 1), blocks + ceil_div(blocks, 32)};
+        u64* const words = (u64*)(first_boundaries + blocks + 1);
+        look_back.tiles = WORDS > 2 ? State{words, states()} : State{words, 1, WORDS};
         look_back.groups = look_back.tiles[blocks];
     }
 };
@@ -28,7 +31,7 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
     const Scratch scratch(program.launch, layout);
 
     u64* states = (u64*)scratch.look_back.tiles.first;
-    const i64 words = scratch.look_back.tiles.plane * WORDS;
+    const i64 words = scratch.states() * WORDS;
     for (i64 k = grid_thread(); k < words; k += grid_threads()) states[k] = UNSET;
     if constexpr (Program::counted) {
         for (i64 block = grid_thread(); block <= scratch.blocks; block += grid_threads()) {

@@ -10,12 +10,13 @@
 enum Tag : u32 { UNSET, OPEN, CLOSED };
 
 // Each word carries the tag, so that a state needs no fence: it is whole when its tags agree.
-// A table has a plane for each word, so that a warp reads 32 states in few requests.
+// A table of wide rows has a plane for each word, so that a warp reads 32 states in few requests.
 struct State {
     volatile u64* first;
-    i64 plane;
+    i64 plane;  // from one of its words to the next
+    int step = 1;  // from one state to the next
 
-    INLINE State operator[](i64 later) const { return {first + later, plane}; }
+    INLINE State operator[](i64 later) const { return {first + later * step, plane, step}; }
 
     INLINE void write(const Row& row, Tag tag) const {
         const Words given = words_of(row);
