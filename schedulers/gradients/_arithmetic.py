@@ -1,10 +1,21 @@
 """Writes the IR of sparse linear algebra, in which `None` is a sure zero."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ..compiler._internal import Number, NumberType, Program, cast, computed, ir, literal
+from ..compiler._internal import (
+    Number,
+    NumberType,
+    Program,
+    cast,
+    computed,
+    holds,
+    ir,
+    literal,
+    select,
+)
 
 Vector: TypeAlias = list[Number | None]
 Matrix: TypeAlias = Sequence[Sequence[Number | None]]
@@ -24,13 +35,26 @@ class Arithmetic:
     def plus(self, one: Number | None, other: Number | None) -> Number | None:
         return self._arithmetic("add", one, other) if one and other else one or other
 
-    def times(self, one: Number | None, other: Number | None) -> Number | None:
-        if not (one and other):
-            return None
-        return other if one.constant == 1 else self._arithmetic("multiply", one, other)
+    def times(self, slope: Number | None, cotangent: Number | None) -> Number | None:
+        """A cotangent of zero passes back zero, even where the slope is infinite or NaN.
 
-    def dot(self, one: Iterable[Number | None], other: Iterable[Number | None]) -> Number | None:
-        return functools.reduce(self.plus, map(self.times, one, other), None)
+        Otherwise a row or a result that nothing uses could spoil the gradient of all the others.
+        """
+        if not (slope and cotangent):
+            return None
+        if slope.constant == 1:
+            return cotangent
+        product = self._arithmetic("multiply", slope, cotangent)
+        if slope.constant is not None and math.isfinite(slope.constant):
+            return product
+        given, zero = self.dense((cotangent, None))
+        chosen = select(holds("equal", given, 0), zero, product)
+        return self.program.code.temporary(self.real, chosen)
+
+    def dot(
+        self, slopes: Iterable[Number | None], cotangents: Iterable[Number | None]
+    ) -> Number | None:
+        return functools.reduce(self.plus, map(self.times, slopes, cotangents), None)
 
     def pulled_back(self, jacobian: Matrix, cotangents: Sequence[Number | None]) -> Vector:
         """The transposed Jacobian times the cotangents."""

@@ -27,6 +27,10 @@ def keep_right(left: Any, right: Any) -> Any:
     return right
 
 
+# The error for an empty segment names this function, which stands in for the user's.
+keep_right.__name__ = "its operator"
+
+
 def _shape_of_stage(stage: Stage) -> Shape:
     shape = joint_shape(list(map(shape_of, stage.columns)))
     assert shape is not None

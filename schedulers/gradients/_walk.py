@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from senders._internal import AnySender, ForkJoin, Just, Step, WhenAll, spell, steps_of
+from senders._internal import AnySender, Bulk, ForkJoin, Just, Step, WhenAll, spell, steps_of
 from senders.algorithms._internal import (
     AsType,
     Fold,
+    ForEach,
+    ForEachInExtents,
     Scan,
     SegmentedReduce,
     Select,
@@ -33,9 +35,10 @@ from ._protocols import Arrays, Framework
 from ._scan_rule import ScanRule
 from ._sparsity import rule_for
 from ._stage import Stage, pipeline_of
-from ._values import blank, device_of, dtype_of, is_array, shape_of
+from ._values import blank, device_of, dtype_of, is_array, is_number, shape_of
 
 F = TypeVar("F", bound=Fold)
+S = TypeVar("S", bound=Step)
 
 
 def differentiated(sender: AnySender, framework: Framework) -> Arrays:
@@ -88,6 +91,20 @@ def _with_offsets(fold: F, offsets: Any) -> F:
     return dataclasses.replace(fold, segments=segments, columns=None)
 
 
+def _with_arguments(fold: F, values: Arrays) -> F:
+    """The fold, with its value in the place of each `arg(k)`."""
+    given = tuple(substituted(it, values) for it in fold.segments.arguments)
+    segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
+    return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
+
+
+def _sends_on(step: Step, position: int) -> bool:
+    """Whether the step sends on this value unchanged, and in the same position."""
+    if isinstance(step, Fold) and step.keeps_rows and not step.takes_values:
+        return step.columns is not None and position >= step.columns
+    return isinstance(step, WithIndex | ForEach | ForEachInExtents | Bulk)
+
+
 def _joins_maps(step: Step | None) -> bool:
     """Whether it is a fold that needs nothing of its values but their rows."""
     if not isinstance(step, Fold) or step.takes_values or step.out is not None:
@@ -132,7 +149,7 @@ class _Walk:
         active = [it for it in (*values, *self._inits(step)) if self._is_active(it)]
         if not active:
             count = next((k for k, it in enumerate(steps) if self._may_activate(it)), len(steps))
-            return steps[count:], self._run(values, *steps[:count])
+            return steps[count:], self._run_inactive(values, steps[:count])
 
         before = _leading_maps(steps)
         fold: Any = steps[len(before)] if len(before) < len(steps) else None
@@ -150,7 +167,7 @@ class _Walk:
             raise _no_gradient(step, active[0])
         if step.takes_values:
             columns = tuple(split_values(step.name, values, step.arguments))
-            return (self._with_arguments(step, values), *rest), columns
+            return (_with_arguments(step, values), *rest), columns
         assert isinstance(step, SegmentedReduce)
         by_offsets = self._by_copies if _may_overlap(step) else self._by_runs
         return rest, (self._flat if step.name == "reduce" else by_offsets)(step, values)
@@ -169,6 +186,14 @@ class _Walk:
         """For results that have no gradient."""
         return self._framework.run(pipeline_of(self._detached(values), *steps))
 
+    def _run_inactive(self, values: Arrays, steps: Sequence[Step]) -> Arrays:
+        """A Python number that is sent on stays one, since an array would widen later results."""
+        numbers = {k: it for k, it in enumerate(values) if is_number(it)}
+        for step in steps:
+            numbers = {k: it for k, it in numbers.items() if _sends_on(step, k)}
+        results = self._run(values, *map(self._with_detached_segments, steps))
+        return tuple(numbers.get(k, it) for k, it in enumerate(results))
+
     def _record(self, stage: Stage) -> Arrays:
         framework, pipeline = self._framework, pipeline_of(stage.columns, *stage.steps)
         kind = ScanRule if isinstance(stage.fold, Scan) else MapRule
@@ -182,29 +207,30 @@ class _Walk:
             return values
         return self.through([Transform(_same)], values)
 
-    def _with_arguments(self, fold: F, values: Arrays) -> F:
-        """With values in the place of each `arg(k)`. Keys and flags have no gradient."""
-        given = self._detached([substituted(it, values) for it in fold.segments.arguments])
-        segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
-        return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
+    def _with_detached_segments(self, step: S) -> S:
+        """Keys and flags get no gradient."""
+        if not isinstance(step, Fold) or not any(map(self._is_active, step.segments.arguments)):
+            return step
+        segments = segments_from(step.name, self._detached(step.segments.arguments))
+        return dataclasses.replace(step, segments=segments)
 
     def _fold(
         self, values: Arrays, before: tuple[Any, ...], fold: Fold, rest: Sequence[Step]
     ) -> tuple[Sequence[Step], Arrays]:
-        if any(map(self._is_active, fold.segments.arguments)):
-            fold = self._with_arguments(fold, ())
+        fold = self._with_detached_segments(fold)
         if isinstance(fold, SegmentedReduce):
             if _is_sum(fold) and not fold.spread:
                 return rest, self._record(Stage(values, before, fold))
             return rest[:0], self._by_a_scan(values, before, fold, rest)
         after, width = _leading_maps(rest), fold.columns
-        if before or after or width is None or not 0 < width < len(values):
+        others = values[width:] if width and not before else ()
+        if not others or (after and not any(map(is_number, others))):
             return rest[len(after) :], self._record(Stage(values, before, fold, after))
-        # The other columns are sent on as they are.
+        # The columns that are not folded go round the stage, which would make arrays of them.
         shapes = list(map(shape_of, values))
         is_stretched = joint_shape(shapes[:width]) != joint_shape(shapes)
         folded = (self._dense(values) if is_stretched else values)[:width]
-        return rest, (*self.through([fold], folded), *values[width:])
+        return rest, (*self.through([fold], folded), *others)
 
     def _by_a_scan(
         self, values: Arrays, before: tuple[Any, ...], fold: SegmentedReduce, rest: Sequence[Step]
@@ -260,7 +286,7 @@ class _Walk:
     def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by keys or flags, as one by offsets."""
         namespace = self._framework.namespace
-        fold, dense = self._with_arguments(fold, ()), self._dense(values)
+        fold, dense = self._with_detached_segments(fold), self._dense(values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         line = blank(namespace, (shape[axis],), dense[0])
         first_rows = SegmentedReduce(np.minimum, fold.segments)
