@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from senders._internal import (
     ANY_VALUES,
     Inferred,
+    Step,
     View,
     as_count,
     category_of,
@@ -64,9 +65,20 @@ def argument_form(argument: Any) -> Hashable:
     return True
 
 
-def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) -> Sequence[Any]:
+class TakesColumns(Step):
+    """A map or a fold."""
+
+    most_columns = MAX_COLUMNS  # The steps that are derived for a gradient may have more.
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """Those that may be `arg(k)`."""
+        return ()
+
+
+def split_values(step: TakesColumns, values: Sequence[Any]) -> Sequence[Any]:
     """Those of `values` that are columns."""
-    taken = arg_positions(arguments)
+    adaptor, taken = step.name, arg_positions(step.arguments)
     if taken:
         if max(taken) >= len(values):
             raise TypeError(f"{adaptor}: arg({max(taken)}) is past the {len(values)} value(s) sent")
@@ -76,18 +88,16 @@ def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) 
             f"{adaptor} got no columns; write just(array) | {adaptor}(...), "
             "or add a return to the function before it"
         )
-    if len(values) > MAX_COLUMNS:
-        raise ValueError(f"{adaptor} takes at most {MAX_COLUMNS} columns, not {len(values)}")
+    if len(values) > step.most_columns:
+        raise ValueError(f"{adaptor} takes at most {step.most_columns} columns, not {len(values)}")
     return values
 
 
-def as_columns(
-    adaptor: str, before: Inferred, arguments: Iterable[Any], added: int = 0
-) -> Inferred:
+def as_columns(step: TakesColumns, before: Inferred, added: int = 0) -> Inferred:
     """What is known of a step that sends a value for each column that it gets, and some more."""
     values = ANY_VALUES
     if before.counted:
-        widths = (len(split_values(adaptor, it, arguments)) for it in before.values)
+        widths = (len(split_values(step, it)) for it in before.values)
         values = frozenset((Any,) * (width + added) for width in widths)
     return before._replace(values=values, samples=None).may_raise()
 

@@ -19,7 +19,6 @@ from senders._internal import (
 )
 
 from ._columns import (
-    MAX_COLUMNS,
     as_columns,
     at_home,
     broadcast_array,
@@ -38,10 +37,10 @@ class Columnwise(Map):
     added = 0  # columns
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        return MapCall(*columns_of(self.name, split_values(self.name, values, ())))
+        return MapCall(*columns_of(self.name, split_values(self, values)))
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
-        return as_columns(self.name, before, (), self.added)
+        return as_columns(self, before, self.added)
 
 
 @frozen_step
@@ -80,8 +79,8 @@ class WithIndex(Columnwise):
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         call = super().bind(values)
-        if len(call.columns) == MAX_COLUMNS:
-            raise ValueError(f"{self.name} would make more than {MAX_COLUMNS} columns")
+        if len(call.columns) == self.most_columns:
+            raise ValueError(f"{self.name} would make more than {self.most_columns} columns")
         self.positions(call.shape)
         return call
 

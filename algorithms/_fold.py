@@ -16,7 +16,6 @@ from senders._internal import (
     Form,
     Inferred,
     Outcome,
-    Step,
     TypeChecker,
     View,
     as_count,
@@ -31,6 +30,7 @@ from senders._internal import (
 )
 
 from ._columns import (
+    TakesColumns,
     arg_positions,
     argument_form,
     as_columns,
@@ -61,7 +61,7 @@ def _dtype_form(dtype: Any) -> Hashable:
 
 
 @frozen_step
-class Fold(Step):
+class Fold(TakesColumns):
     op: Callable[..., Any]
     segments: Segments
     init: Any = None
@@ -94,7 +94,6 @@ class Fold(Step):
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        """Those that may be `arg(k)`."""
         return (*self.segments.given.values(), self.init, self.out)
 
     @property
@@ -134,7 +133,7 @@ class Fold(Step):
 
     def bind(self, values: tuple[Any, ...]) -> FoldCall:
         name = self.name
-        columns, shape = columns_of(name, split_values(name, values, self.arguments))
+        columns, shape = columns_of(name, split_values(self, values))
         width = len(columns) if self.columns is None else self.columns
         if not 0 < width <= len(columns):
             raise ValueError(
@@ -231,4 +230,4 @@ class Fold(Step):
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         require_accepts(self.name, self.op, [] if known_operator(self.op) else [(Any, Any)])
-        return as_columns(self.name, before, self.arguments)
+        return as_columns(self, before)

@@ -2,7 +2,6 @@
 
 from ._associativity import counterexample
 from ._columns import (
-    MAX_COLUMNS,
     MAX_DIMENSIONS,
     Arg,
     argument_form,
@@ -50,7 +49,6 @@ from ._virtual import Constant, Counter, positions_in
 
 __all__ = [
     "COUNTS",
-    "MAX_COLUMNS",
     "MAX_DIMENSIONS",
     "SHORT_RUN",
     "WHOLE",

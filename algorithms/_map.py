@@ -17,7 +17,6 @@ from senders._internal import (
     Form,
     Inferred,
     Outcome,
-    Step,
     TypeChecker,
     View,
     as_count,
@@ -32,7 +31,7 @@ from senders._internal import (
 )
 
 from ._columns import (
-    MAX_COLUMNS,
+    TakesColumns,
     argument_form,
     at_home,
     columns_of,
@@ -65,13 +64,8 @@ class MapCall(NamedTuple):
         return math.prod(self.shape) if self.limit is None else self.limit
 
 
-class Map(Step):
+class Map(TakesColumns):
     """A step that takes each row by itself."""
-
-    @property
-    def arguments(self) -> tuple[Any, ...]:
-        """Those that may be `arg(k)`."""
-        return ()
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         raise NotImplementedError
@@ -135,16 +129,14 @@ class FunctionMap(Map):
     def require_width(self, width: int, needed: int | None) -> None:
         if needed is not None and width != needed:
             raise ValueError(f"{self.result_name} has {width} item(s), for {needed} in out")
-        if not 0 < width <= MAX_COLUMNS:
+        if not 0 < width <= self.most_columns:
             raise ValueError(
-                f"{self.result_name} has {width} items; 1 to {MAX_COLUMNS} are allowed"
+                f"{self.result_name} has {width} items; 1 to {self.most_columns} are allowed"
             )
 
     def _require_accepts_rows(self, before: Inferred) -> None:
         if before.counted:
-            widths = {
-                len(split_values(self.name, types, self.arguments)) for types in before.values
-            }
+            widths = {len(split_values(self, types)) for types in before.values}
             require_accepts(self.name, self.fn, [(Any,) * width for width in widths])
 
 
@@ -157,7 +149,7 @@ class ForEach(FunctionMap):
         return form_of(type(self), function_form(self.fn), bool(self.inplace))
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns, shape = columns_of(self.name, split_values(self.name, values, ()))
+        columns, shape = columns_of(self.name, split_values(self, values))
         if self.inplace:
             for position, column in enumerate(columns):
                 if column.shape != shape:
@@ -205,7 +197,7 @@ class Transform(FunctionMap):
         )
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns, shape = columns_of(self.name, split_values(self.name, values, self.arguments))
+        columns, shape = columns_of(self.name, split_values(self, values))
         if self.out is None:
             return MapCall(columns, shape)
         outputs = outputs_of(self.name, substituted(self.out, values), shape)

@@ -35,7 +35,7 @@ class Select(FunctionMap):
         return form_of(type(self), function_form(self.fn))
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
-        columns, shape = columns_of(self.name, split_values(self.name, values, ()))
+        columns, shape = columns_of(self.name, split_values(self, values))
         if len(shape) != 1:
             raise ValueError(
                 f"select takes 1-D columns, not columns of shape {shape}; flatten them first"
@@ -65,7 +65,7 @@ class Select(FunctionMap):
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
         self._require_accepts_rows(before)
-        return as_columns(self.name, before, ())
+        return as_columns(self, before)
 
 
 @algorithm

@@ -1,6 +1,7 @@
 """Derived steps are built once. A call gets copies that hold its own functions and segments."""
 
 import functools
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -11,20 +12,26 @@ from ._stage import Stage
 
 
 def _copy(step: Step, **changes: Any) -> Step:
-    """It keeps its form, which is slow to work out."""
+    """The copy keeps the step's form, which is slow to work out."""
     made = object.__new__(type(step))
     made.__dict__ = vars(step) | changes
     return made
 
 
+def widened(step: Step) -> Step:
+    """A copy that takes any number of columns. A backward pass has more than the user's step."""
+    return _copy(step, most_columns=sys.maxsize)
+
+
 def _emptied(step: Any) -> Step:
+    """A copy that holds none of the user's functions and segments."""
     if type(step) is Transform:
         return _copy(step, fn=vars(step)["fn"].func)
     return _copy(step, segments=None) if isinstance(step, Fold) else step
 
 
 class KeptSteps:
-    """One rule's, whose stages all have the same form."""
+    """The derived steps of one rule. All of its stages have the same form."""
 
     def __init__(self) -> None:
         self._steps: dict[Hashable, list[Any]] = {}
@@ -34,7 +41,7 @@ class KeptSteps:
     ) -> list[Step]:
         """`build(stage, *options)`: derived maps, and folds over the stage's segments."""
         if (kept := self._steps.get(key := (build.__name__, *options))) is None:
-            kept = self._steps[key] = list(map(_emptied, build(stage, *options)))
+            kept = self._steps[key] = [_emptied(widened(it)) for it in build(stage, *options)]
         steps, captured = [], None
         for step in kept:
             if type(step) is Transform:

@@ -10,7 +10,7 @@ from senders._internal import Pipeline, Step
 from senders.algorithms._internal import Fold, Scan, Shape, joint_shape, replaced_at
 
 from ..compiler._internal import Number
-from ._kept import KeptSteps
+from ._kept import KeptSteps, widened
 from ._protocols import Arrays, Run
 from ._row_code import Label, Sparsity, StageCode, columns_read, derived_map, indices_read
 from ._stage import Stage, pipeline_of, stage_of
@@ -80,7 +80,7 @@ class MapRule:
                 row = {**zeros, _COUNTS: nothing} | {
                     k: it for k, it in row.items() if k not in totals
                 }
-                steps.append(self._handing_out(fold, tuple(totals.values())))
+                steps.append(widened(self._handing_out(fold, tuple(totals.values()))))
         if not shapes:
             return tuple(of_inits)
         stretched = tuple(bool(it != shape) for it in shapes)

@@ -11,7 +11,6 @@ import numpy as np
 
 from senders._internal import Pipeline, Step
 from senders.algorithms._internal import (
-    MAX_COLUMNS,
     Lag,
     Scan,
     SegmentedReduce,
@@ -27,6 +26,9 @@ from ._protocols import Arrays, Run
 from ._row_code import Label, Sparsity, columns_read, derived_map, indices_read
 from ._stage import Stage, pipeline_of, stage_of
 from ._values import blank, device_of, shape_of, summed_to
+
+# A kernel's running total, and the row that it loads, each hold at most 512 bytes.
+_MOST_COLUMNS = 64
 
 
 def _later(left: Any, right: Any) -> Any:
@@ -48,12 +50,17 @@ class ScanRule:
         self._is_rounded = any(it.stored != it.gathered for it in sparsity.accumulators)
         self._composition = code.Composition(sparsity)
         self._width = len(sparsity.live) + (0 if is_sum else len(sparsity.pairs))
-        inits = sum(name == "previous" for name, _ in sparsity.reads) * self._options.has_init
-        needed = self._width + len(sparsity.reads) + sum(self.active_results) + inits + 2
-        if needed > MAX_COLUMNS:
+        self._require_room(scan.name)
+
+    def _require_room(self, name: str) -> None:
+        reads, options = self.sparsity.reads, self._options
+        inits = sum(it == "previous" for it, _ in reads) if options.has_init else 0
+        roles = 0 if options.is_sum else 1
+        loaded = len(reads) + sum(self.active_results) + inits + roles
+        if (needed := max(self._width, loaded)) > _MOST_COLUMNS:
             raise TypeError(
-                f"the gradient of this {scan.name} needs {needed} columns, and a step takes at "
-                f"most {MAX_COLUMNS}; fold fewer columns at once, or detach some"
+                f"the gradient of this {name} needs {needed} columns, and a kernel takes at "
+                f"most {_MOST_COLUMNS}; fold fewer columns at once, or detach some"
             )
 
     def forward(self, pipeline: Pipeline, run: Run) -> tuple[Arrays, Arrays]:

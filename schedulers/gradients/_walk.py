@@ -30,6 +30,7 @@ from senders.algorithms._internal import (
     substituted,
 )
 
+from ._kept import widened
 from ._map_rule import MapRule, keep_left, keep_right
 from ._protocols import Arrays, Framework
 from ._scan_rule import ScanRule
@@ -161,12 +162,12 @@ class _Walk:
             return rest, (*values, self._run(values, step)[-1])
         if isinstance(step, Select):
             chosen = Select(functools.partial(_without_index, step.fn))
-            (rows,) = self._run(values, WithIndex(), chosen, Transform(_last))
+            (rows,) = self._run(values, *map(widened, (WithIndex(), chosen, Transform(_last))))
             return rest, tuple(it[rows] for it in self._dense(values))
         if not isinstance(step, Fold) or step.out is not None:
             raise _no_gradient(step, active[0])
         if step.takes_values:
-            columns = tuple(split_values(step.name, values, step.arguments))
+            columns = tuple(split_values(step, values))
             return (_with_arguments(step, values), *rest), columns
         assert isinstance(step, SegmentedReduce)
         by_offsets = self._by_copies if _may_overlap(step) else self._by_runs

@@ -71,7 +71,7 @@ def traced_algorithm(
         found = opened(given(origin.attribute(name)))
         return script.ref(None) if found is None else found
 
-    columns = tuple(map(whole, split_values(step.name, values, step.arguments)))
+    columns = tuple(map(whole, split_values(step, values)))
     arguments: dict[str, Any] = {}
     if isinstance(step, Transform | Fold):
         arguments["out"] = optional("out")
