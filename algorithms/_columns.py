@@ -156,11 +156,15 @@ def columns_of(adaptor: str, values: Sequence[Any]) -> tuple[tuple[View, ...], S
     columns = [virtual_column(it) or in_memory(k) for k, it in enumerate(values)]
     shape = joint_shape([it.shape for it in columns])
     if shape is None:
-        shapes = ", ".join(f"column {k} has {it.shape}" for k, it in enumerate(columns) if it.shape)
-        raise ValueError(f"{adaptor}: columns must have one shape, or broadcast to one: {shapes}")
+        raise unlike_shapes(adaptor, [it.shape for it in columns])
     if not shape:  # With no array beside them, numbers are arrays of no dimensions.
         columns = [in_memory(k) if isinstance(it, Constant) else it for k, it in enumerate(columns)]
     return tuple(columns), shape
+
+
+def unlike_shapes(adaptor: str, shapes: Sequence[Shape]) -> ValueError:
+    listed = ", ".join(f"column {k} has {it}" for k, it in enumerate(shapes) if it)
+    return ValueError(f"{adaptor}: columns must have one shape, or broadcast to one: {listed}")
 
 
 def outputs_of(adaptor: str, out: Any, shape: tuple[int, ...] | None) -> tuple[View, ...]:

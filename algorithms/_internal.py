@@ -10,6 +10,7 @@ from ._columns import (
     require_count,
     split_values,
     substituted,
+    unlike_shapes,
     with_items,
 )
 from ._columnwise import AsType, Lag, WithIndex
@@ -103,6 +104,7 @@ __all__ = [
     "segments_from",
     "split_values",
     "substituted",
+    "unlike_shapes",
     "warn_of_ambiguity",
     "with_items",
 ]

@@ -28,6 +28,7 @@ class Linearization(NamedTuple):
     results: list[Number]
     # `jacobian[r][a]` is the derivative of result `r` in argument `a`, or `None` for a sure zero.
     jacobian: list[list[Number | None]]
+    has_branches: bool  # whether a result may depend on an argument on only some paths
 
 
 class _Edge(NamedTuple):
@@ -63,9 +64,9 @@ def linearized(
     block.statements = with_scalars(block, own, code).statements
     forward = _Forward(program, block, own, location)
     rows = forward.run(seeds, [it.node for it in numbers])
-    return Linearization(
-        numbers, [[_entry(row.get(k)) for k in range(len(arguments))] for row in rows]
-    )
+    jacobian = [[_entry(row.get(k)) for k in range(len(arguments))] for row in rows]
+    has_branches = any(it.may_be_absent for row in rows for it in row.values())
+    return Linearization(numbers, jacobian, has_branches)
 
 
 def _seeded(program: Program, number: Number, position: int, seeds: State) -> Number:

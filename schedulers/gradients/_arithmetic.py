@@ -9,6 +9,7 @@ from ..compiler._internal import (
     Number,
     NumberType,
     Program,
+    any_of,
     cast,
     computed,
     holds,
@@ -22,12 +23,12 @@ Matrix: TypeAlias = Sequence[Sequence[Number | None]]
 
 
 class Arithmetic:
-    def __init__(self, program: Program, real: NumberType) -> None:
-        self.program, self.real = program, real
+    def __init__(self, program: Program, real: NumberType, *, has_branches: bool) -> None:
+        self.program, self.real, self._has_branches = program, real, has_branches
+        self._zero = literal(real.dtype.type(0))
 
     def dense(self, vector: Sequence[Number | None]) -> list[Number]:
-        real = self.real
-        return [literal(real.dtype.type(0)) if it is None else cast(it, real) for it in vector]
+        return [self._zero if it is None else cast(it, self.real) for it in vector]
 
     def _arithmetic(self, name: str, one: Number, other: Number) -> Number:
         return self.program.code.materialize(computed(name, self.real, *self.dense((one, other))))
@@ -39,6 +40,7 @@ class Arithmetic:
         """A cotangent of zero passes back zero, even where the slope is infinite or NaN.
 
         Otherwise a row or a result that nothing uses could spoil the gradient of all the others.
+        Likewise a path that was not taken has a slope of zero, which stops an infinite cotangent.
         """
         if not (slope and cotangent):
             return None
@@ -47,9 +49,9 @@ class Arithmetic:
         product = self._arithmetic("multiply", slope, cotangent)
         if slope.constant is not None and math.isfinite(slope.constant):
             return product
-        given, zero = self.dense((cotangent, None))
-        chosen = select(holds("equal", given, 0), zero, product)
-        return self.program.code.temporary(self.real, chosen)
+        factors = self.dense([cotangent, slope] if self._has_branches else [cotangent])
+        is_zero = any_of(*(holds("equal", it, 0) for it in factors))
+        return self.program.code.temporary(self.real, select(is_zero, self._zero, product))
 
     def dot(
         self, slopes: Iterable[Number | None], cotangents: Iterable[Number | None]
@@ -63,15 +65,18 @@ class Arithmetic:
     def either(
         self, condition: Any, write: Callable[[], Vector], otherwise: Sequence[Number | None]
     ) -> Vector:
-        """The code of `write` runs only where the condition holds."""
-        code, real = self.program.code, self.real
+        """The vector from `write` where the condition holds. Its code runs only there."""
+        code = self.program.code
         blocks = code.branch(condition)
         with code.inside(blocks[0]):
-            pairs = list(zip(write(), otherwise, strict=True))
-        joined: Vector = [
-            Number(real, code.variable(real, "adjoint")) if any(it) else None for it in pairs
-        ]
-        for variable, pair in zip(joined, pairs, strict=True):
-            for block, number in zip(blocks, self.dense(pair), strict=True) if variable else ():
-                block.statements.append(ir.Assign(variable.node, number.node))  # type: ignore[union-attr, arg-type]
+            chosen = write()
+        joined: Vector = []
+        for pair in zip(chosen, otherwise, strict=True):
+            if not any(pair):
+                joined.append(None)
+                continue
+            variable = code.variable(self.real, "adjoint")
+            for block, number in zip(blocks, self.dense(pair), strict=True):
+                block.statements.append(ir.Assign(variable, number.node))
+            joined.append(Number(self.real, variable))
         return joined

@@ -72,14 +72,12 @@ class MapRule:
             of_inits = self._of_inits(stage, fold, totals, nothing, run)
             if fold.op is not keep_right and fold.segments.spelling == "whole":
                 kept = () if fold.axis is None else replaced_at(shape, fold.axis % len(shape), 1)
-                row |= {label: it.reshape(kept) for label, it in totals.items()} | {
-                    ("shape", 0): nothing
-                }
+                row |= {label: it.reshape(kept) for label, it in totals.items()}
+                row["shape", 0] = nothing  # The totals' cotangents are broadcast against it.
             else:
                 zeros = dict.fromkeys(totals, sparsity.real.dtype.type(0))
-                row = {**zeros, _COUNTS: nothing} | {
-                    k: it for k, it in row.items() if k not in totals
-                }
+                others = {label: it for label, it in row.items() if label not in totals}
+                row = {**zeros, _COUNTS: nothing, **others}
                 steps.append(widened(self._handing_out(fold, tuple(totals.values()))))
         if not shapes:
             return tuple(of_inits)
@@ -95,7 +93,7 @@ class MapRule:
         return [*indices.values(), last]
 
     def _handing_out(self, fold: Fold, totals: Arrays) -> Scan:
-        """On zeros, it gives a total's cotangent to the rows that count: all, or the last."""
+        """A scan of zeros that gives each total's cotangent to all its rows, or to the last."""
         to_last = fold.op is keep_right
         return Scan(
             keep_right if to_last else keep_left,

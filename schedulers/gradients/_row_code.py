@@ -41,13 +41,16 @@ class Sparsity:
     accumulators: Sequence[Accumulator] = ()
     row_class: type | None = None
     active_inits: tuple[bool, ...] = ()
-    active_row: tuple[bool, ...] = ()  # after the first maps and the fold
+    active_row: tuple[bool, ...] = ()  # which columns are active once they are folded
     active_results: tuple[bool, ...] = ()
     live: tuple[int, ...] = ()  # a scan's columns through which a gradient passes
-    pairs: tuple[tuple[int, int], ...] = ()  # of those: one, and one that it may depend on earlier
-    sent: dict[int, int] = dataclasses.field(default_factory=dict)  # the result that each one is
+    # `(r, c)` is here if the live total `r` may depend on an earlier row's total `c`.
+    pairs: tuple[tuple[int, int], ...] = ()
+    # For each total that is also a result of the stage, this gives that result's position.
+    sent: dict[int, int] = dataclasses.field(default_factory=dict)
     reads: tuple[Label, ...] = ()  # what the derivatives need
-    real: NumberType = INT  # in which gradients are worked out
+    has_branches: bool = False  # whether a slope may be zero because a path was not taken
+    real: NumberType = INT  # the type in which gradients are worked out
 
     @property
     def gathered(self) -> list[NumberType]:
@@ -55,7 +58,10 @@ class Sparsity:
 
 
 class StageCode(Arithmetic):
-    """A stage's functions and their Jacobians, on one row. What the row lacks is not read."""
+    """A stage's functions and their Jacobians, on one row.
+
+    An input that no derivative needs is left out of `row`, and is taken to be zero.
+    """
 
     def __init__(
         self,
@@ -66,7 +72,7 @@ class StageCode(Arithmetic):
         *,
         has_operator: bool,
     ) -> None:
-        super().__init__(program, sparsity.real)
+        super().__init__(program, sparsity.real, has_branches=sparsity.has_branches)
         self.sparsity, self.row = sparsity, row
         given = iter(captured)
         if has_operator:
@@ -91,7 +97,7 @@ class StageCode(Arithmetic):
         return [self.row.get(("cotangent", k)) for k in range(count)]
 
     def before(self) -> Linearization:
-        """From the columns to the row that reaches the fold."""
+        """The maps before the fold, differentiated in the stage's columns."""
         program, sparsity, numbers = self.program, self.sparsity, iter(self._numbers)
         columns = [
             number_of(program, next(numbers)) if it is None else self.given("column", k, it)
@@ -108,7 +114,7 @@ class StageCode(Arithmetic):
         return linearized(program, compute, columns, sparsity.active_columns)
 
     def step(self, left: Sequence[Number], right: Sequence[Number]) -> Linearization:
-        """The operator, in its left operands and then its right ones."""
+        """The operator, differentiated in its left operands and then its right ones."""
         width, kinds = len(left), self.sparsity.gathered
 
         def compute(both: Sequence[Number]) -> list[Number]:
@@ -118,7 +124,7 @@ class StageCode(Arithmetic):
         return linearized(self.program, compute, [*left, *right], active)
 
     def results(self, row: Sequence[Number]) -> list[Number]:
-        """From a scan's totals and the other columns."""
+        """The stage's results, given a scan's totals and then the other columns."""
         stored = [NumberType(it.stored) for it in self.sparsity.accumulators]
         items = list(map(Item, (*map(cast, row, stored), *row[len(stored) :])))
         return [
@@ -131,7 +137,7 @@ class StageCode(Arithmetic):
         return linearized(self.program, self.results, row, self.sparsity.active_row)
 
     def gradients(self, vector: Sequence[Number | None], stretched: Sequence[bool]) -> list[Number]:
-        """For the active columns. One that is yet to be summed is not rounded first."""
+        """The active columns' entries. A stretched one is yet to be summed, so is not rounded."""
         active, kinds = self.sparsity.active_columns, self.sparsity.kinds
         numbers, kinds_of_active = (
             itertools.compress(it, active) for it in (self.dense(vector), kinds)
@@ -175,5 +181,5 @@ def columns_read(sparsity: Sparsity, stage: Stage, cotangents: Sequence[Any]) ->
 
 
 def indices_read(sparsity: Sparsity, stage: Stage) -> dict[Label, WithIndex]:
-    """The steps that add them."""
+    """The `with_index` steps whose positions the derivatives need."""
     return {it: stage.indexers[it[1]] for it in sparsity.reads if it[0] == "index"}

@@ -24,7 +24,7 @@ from ._arithmetic import Arithmetic, Vector
 from ._row_code import Label, Sparsity, StageCode
 
 ROLE: Label = "role", 0
-FIRST, LATER, OUTSIDE = range(3)  # a row's role: in its segment, or in none
+FIRST, LATER, OUTSIDE = range(3)  # A row starts its segment, follows in it, or is in none.
 
 
 class Options(NamedTuple):
@@ -94,29 +94,30 @@ def affine_maps(code: StageCode, options: Options) -> list[Number]:
 
 
 class Composition(Macro):
-    """Of two affine maps, each an offset and then the entries of a transposed matrix."""
+    """Composes two affine maps. Each is an offset and then the entries of a transposed matrix."""
 
     def __init__(self, sparsity: Sparsity) -> None:
         super().__init__()
         self._sparsity = sparsity
 
     def expand(self, program: Program, args: Sequence[Value]) -> Value:
-        live, pairs = self._sparsity.live, self._sparsity.pairs
+        sparsity = self._sparsity
+        live, pairs = sparsity.live, sparsity.pairs
         first, second = (
             dict(zip((*live, *pairs), numbers_of(program, it, "a row"), strict=True)) for it in args
         )
-        sums = Arithmetic(program, self._sparsity.real)
+        sums = Arithmetic(program, sparsity.real, has_branches=sparsity.has_branches)
 
-        def product(column: int, row: Any) -> Number | None:
-            return sums.dot([second.get((k, column)) for k in live], map(row, live))
+        def times_second(vector: Vector, column: int) -> Number | None:
+            return sums.dot([second.get((k, column)) for k in live], vector)
 
-        offset = [sums.plus(product(c, first.get), second[c]) for c in live]
-        entries = [product(c, lambda k: first.get((r, k))) for r, c in pairs]  # noqa: B023
+        offset = [sums.plus(times_second([first[k] for k in live], c), second[c]) for c in live]
+        entries = [times_second([first.get((r, k)) for k in live], c) for r, c in pairs]
         return Aggregate(as_tuple, tuple(sums.dense([*offset, *entries])))
 
 
 def gradients(code: StageCode, options: Options, stretched: Sequence[bool]) -> list[Number]:
-    """For the active columns, and then each row's part in the active inits'."""
+    """The active columns' gradients, and then this row's part in those of the active inits."""
     row, sparsity = _Row(code, options), code.sparsity
     later: Vector = [code.row.get(("scanned", k)) for k in range(row.width)]
     inits = list(itertools.compress(range(row.width), sparsity.active_inits))

@@ -138,7 +138,7 @@ class ScanRule:
         return [*steps, derived_map(code.gradients, sparsity, stage, labels, options, stretched)]
 
     def _roles(self, stage: Stage, shape: Shape, like: Any, run: Run) -> Any:
-        """Lines that share their segments share these too."""
+        """Each row's role. Lines that share their segments share one line of roles."""
         scan: Any = stage.fold
         axis, namespace = (scan.axis or 0) % len(shape), self._namespace
         if all(len(shape_of(it)) < 2 for it in scan.segments.given.values()):

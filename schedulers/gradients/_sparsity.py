@@ -17,6 +17,7 @@ from senders.algorithms._internal import (
 
 from ..compiler._internal import (
     INT,
+    Linearization,
     Number,
     NumberType,
     Reader,
@@ -129,48 +130,60 @@ def _moves(row: Sequence[Number | None]) -> bool:
 
 def _follow(found: Sparsity, code: StageCode, *, is_scan: bool) -> None:
     """Fill in which results are active, and which inputs their derivatives read."""
-    block, width = code.program.code.open(), len(found.accumulators)
+    block = code.program.code.open()
     with code.program.code.inside(block):
         before = code.before()
         moving = list(map(_moves, before.jacobian))
         for k, is_active in enumerate(found.active_inits):
             moving[k] |= is_active and found.gathered[k].category == "f"
-        found.active_row, numbers = tuple(moving), before.results
-        matrices: list[Matrix] = [before.jacobian]
+        found.active_row = tuple(moving)
+        found.has_branches = before.has_branches
         if is_scan:
-            # The operator may pass a gradient from one column to another.
-            while True:
-                step = code.step(code.previous(), before.results[:width])
-                grown = [a or _moves(b) for a, b in zip(moving, step.jacobian, strict=False)]
-                if grown == moving[:width]:
-                    break
-                moving[:width] = grown
-                found.active_row = tuple(moving)
-            after = code.after(before.results[width:])
-            live = {k for row in after.jacobian for k in range(width) if row[k] is not None}
-            pairs = {(r, c) for r in range(width) for c in range(width) if step.jacobian[r][c]}
-            pairs = _closure(pairs)
-            found.live = tuple(sorted(live | {c for r, c in pairs if r in live}))
-            found.pairs = tuple(sorted(it for it in pairs if it[0] in found.live))
-            used = [*found.live, *range(width, len(moving))]
-            matrices = [[before.jacobian[k] for k in used], after.jacobian]
-            matrices.append([step.jacobian[k] for k in found.live])
-            moving, numbers = list(map(_moves, after.jacobian)), after.results
-            current = {code.row["current", k].origin: k for k in range(width)}
-            found.sent = {
-                current[it.origin]: k for k, it in enumerate(numbers) if it.origin in current
-            }
-    found.active_results = tuple(moving)
-    entries = [it for matrix in matrices for row in matrix for it in row if it is not None]
+            last, slopes = _follow_scan(found, code, before)
+            found.active_results = tuple(map(_moves, last.jacobian))
+        else:
+            last, slopes = before, before.jacobian
+            found.active_results = found.active_row
+    entries = [it for row in slopes for it in row if it is not None]
     labels = list(code.row)
     read = arguments_read(block, entries, list(code.row.values()))
     found.reads = tuple(labels[k] for k in sorted(read))
-    involved = *entries, *numbers, *before.results
+    involved = *entries, *last.results, *before.results
     is_double = any(it.kind.dtype == np.float64 for it in involved if not it.kind.weak)
     is_double |= any(
         it is not None and it.dtype == np.float64 for it in (*found.kinds, *found.gathered)
     )
     found.real = NumberType(np.dtype(np.float64 if is_double else np.float32))
+
+
+def _follow_scan(
+    found: Sparsity, code: StageCode, before: Linearization
+) -> tuple[Linearization, Matrix]:
+    """Returns the maps after the scan, and the rows of all Jacobians that a gradient passes."""
+    width, columns = len(found.accumulators), range(len(found.active_row))
+    totals = columns[:width]
+    while True:  # The operator may pass a gradient from one column to another.
+        step = code.step(code.previous(), before.results[:width])
+        grown = tuple(found.active_row[k] or _moves(step.jacobian[k]) for k in totals)
+        if grown == found.active_row[:width]:
+            break
+        found.active_row = grown + found.active_row[width:]
+    after = code.after(before.results[width:])
+    found.has_branches |= step.has_branches or after.has_branches
+
+    used = {k for row in after.jacobian for k in totals if row[k] is not None}
+    pairs = _closure({(r, c) for r in totals for c in totals if step.jacobian[r][c] is not None})
+    found.live = tuple(sorted(used | {c for r, c in pairs if r in used}))
+    found.pairs = tuple(sorted((r, c) for r, c in pairs if r in found.live))
+    current = {code.row["current", k].origin: k for k in totals}
+    found.sent = {
+        current[it.origin]: k for k, it in enumerate(after.results) if it.origin in current
+    }
+    return after, [
+        *(before.jacobian[k] for k in (*found.live, *columns[width:])),
+        *(step.jacobian[k] for k in found.live),
+        *after.jacobian,
+    ]
 
 
 def _closure(pairs: set[tuple[int, int]]) -> set[tuple[int, int]]:

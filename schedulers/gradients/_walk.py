@@ -28,6 +28,7 @@ from senders.algorithms._internal import (
     segments_from,
     split_values,
     substituted,
+    unlike_shapes,
 )
 
 from ._kept import widened
@@ -63,12 +64,15 @@ def _without_index(predicate: Callable[..., Any], *row: Any) -> Any:
 
 @functools.cache
 def _scan_named(name: str) -> type[Scan]:
-    """An error then names the step that the user wrote."""
+    """A scan whose errors name the reduction that the user wrote."""
     return type("Scan", (Scan,), {"name": name})
 
 
 def _leading_maps(steps: Sequence[Step]) -> tuple[Any, ...]:
-    """A `with_index` at their end is left out, since it must send on the very same arrays."""
+    """The maps with which the steps begin.
+
+    A `with_index` at their end is left out, since it must send on the very same arrays.
+    """
     count = 0
     for k, step in enumerate(steps):
         if type(step) is AsType or (type(step) is Transform and step.out is None):
@@ -163,7 +167,7 @@ class _Walk:
         if isinstance(step, Select):
             chosen = Select(functools.partial(_without_index, step.fn))
             (rows,) = self._run(values, *map(widened, (WithIndex(), chosen, Transform(_last))))
-            return rest, tuple(it[rows] for it in self._dense(values))
+            return rest, tuple(it[rows] for it in self._dense(step, values))
         if not isinstance(step, Fold) or step.out is not None:
             raise _no_gradient(step, active[0])
         if step.takes_values:
@@ -184,7 +188,7 @@ class _Walk:
         return tuple(self._framework.detached(it) if self._is_active(it) else it for it in values)
 
     def _run(self, values: Arrays, *steps: Step) -> Arrays:
-        """For results that have no gradient."""
+        """Run steps whose results need no gradient."""
         return self._framework.run(pipeline_of(self._detached(values), *steps))
 
     def _run_inactive(self, values: Arrays, steps: Sequence[Step]) -> Arrays:
@@ -201,9 +205,11 @@ class _Walk:
         rule, inputs = rule_for(kind, stage, pipeline, framework)
         return framework.record(rule, pipeline, inputs)
 
-    def _dense(self, values: Arrays) -> Arrays:
-        """As the framework's arrays, all of one shape."""
-        shape = shape_of(values[0])
+    def _dense(self, step: Fold | Select, values: Arrays) -> Arrays:
+        """The step's columns as the framework's arrays, all of one shape."""
+        shapes = [shape_of(it) for it in split_values(step, values)]
+        if (shape := joint_shape(shapes)) is None:
+            raise unlike_shapes(step.name, shapes)
         if all(self._is_active(it) and shape_of(it) == shape for it in values):
             return values
         return self.through([Transform(_same)], values)
@@ -230,7 +236,7 @@ class _Walk:
         # The columns that are not folded go round the stage, which would make arrays of them.
         shapes = list(map(shape_of, values))
         is_stretched = joint_shape(shapes[:width]) != joint_shape(shapes)
-        folded = (self._dense(values) if is_stretched else values)[:width]
+        folded = (self._dense(fold, values) if is_stretched else values)[:width]
         return rest, (*self.through([fold], folded), *others)
 
     def _by_a_scan(
@@ -256,7 +262,7 @@ class _Walk:
 
     def _flat(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction of all elements, as one along the axis of 1-D columns."""
-        dense = self._dense(values)
+        dense = self._dense(fold, values)
         results = self.through(
             [dataclasses.replace(fold, axis=0)], tuple(it.reshape(-1) for it in dense)
         )
@@ -267,7 +273,7 @@ class _Walk:
 
     def _by_copies(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by `begins` and `ends`, as one by offsets of copies of their rows."""
-        namespace, dense = self._framework.namespace, self._dense(values)
+        namespace, dense = self._framework.namespace, self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         checking = SegmentedReduce(np.add, fold.segments)
         self._run((blank(namespace, (shape[axis],), dense[0]),), checking)
@@ -287,7 +293,7 @@ class _Walk:
     def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by keys or flags, as one by offsets."""
         namespace = self._framework.namespace
-        fold, dense = self._with_detached_segments(fold), self._dense(values)
+        fold, dense = self._with_detached_segments(fold), self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         line = blank(namespace, (shape[axis],), dense[0])
         first_rows = SegmentedReduce(np.minimum, fold.segments)

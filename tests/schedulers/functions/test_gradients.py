@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from senders import bulk, enqueue, just, seq, sync_wait, then
+from senders import bulk, enqueue, just, seq, sync_wait, then, when_all
 from senders.algorithms import (
     astype,
     for_each,
@@ -15,6 +15,7 @@ from senders.algorithms import (
     segmented_reduce,
     segmented_scan,
     transform,
+    with_index,
 )
 from senders.schedulers import as_function, counters
 from senders.schedulers.native import _compilers, _toolchain
@@ -194,6 +195,63 @@ def test_rows_in_no_segment_and_unused_results_give_no_nan(torch):
     assert x.grad.tolist() == [0, 8, 0, 0]
 
 
+def test_the_last_row_of_an_exclusive_scan_cannot_spoil_the_others(torch):
+    x = torch.tensor([2, 3, 4, np.nan], dtype=torch.float64, requires_grad=True)
+    as_function(lambda x: just(x) | scan(operator.mul, exclusive=True))(x).sum().backward()
+    assert x.grad.tolist() == [16, 10, 6, 0]
+
+
+def test_an_infinite_cotangent_reaches_only_the_rows_that_were_chosen(torch):
+    x = torch.tensor([0.0, -1, -2, 4], requires_grad=True)
+    as_function(lambda x: just(x) | scan(max))(x).sqrt().sum().backward()
+    assert x.grad.tolist() == [np.inf, 0, 0, 0.25]
+
+
+def test_a_result_that_jax_does_not_use_gives_no_nan():
+    jax = pytest.importorskip("jax")
+    both = as_function(lambda x: just(x) | transform(lambda x: (x * x, np.log(x))))
+    assert jax.grad(lambda x: both(x)[0].sum())(np.float32([0, 3])).tolist() == [0, 6]
+
+
+def test_a_python_number_that_is_sent_on_widens_nothing(torch):
+    @as_function
+    def function(x):
+        columns = when_all(just(x), just(0.5, range(3)) | with_index())
+        return columns | scan(operator.mul, columns=1) | transform(lambda p, k, i, j: p * k)
+
+    x = torch.tensor([2.0, 3, 4], requires_grad=True)
+    torch.testing.assert_close(function(x), torch.tensor([1.0, 3, 12]))
+
+
+def test_keys_may_need_a_gradient_where_the_columns_do_not(torch):
+    counts = as_function(lambda x: when_all(just(1, range(3)) | segmented_scan(keys=x), just(x)))
+    assert counts(torch.tensor([5.0, 5, 7], requires_grad=True))[0].tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_backward_pass_may_have_more_columns_than_a_step(torch, device):
+    def times(p, q):  # 3x3 matrices
+        return tuple(
+            [sum([p[k // 3 * 3 + j] * q[j * 3 + k % 3] for j in range(3)]) for k in range(9)]
+        )
+
+    products = as_function(lambda x: just(*x.reshape(-1, 9).T) | scan(times))
+    squares = as_function(lambda x: just(*x) | transform(lambda *r: tuple([v * v for v in r])))
+    x = torch.linspace(-1, 2, 27, dtype=torch.float64, device=device, requires_grad=True)
+    a, b, c = x.reshape(3, 3, 3)
+    for results, expected in (products(x), a + a @ b + a @ b @ c), (squares(x), x * x):
+        got = torch.autograd.grad(torch.stack(results).sum(), x)
+        torch.testing.assert_close(got, torch.autograd.grad(expected.sum(), x))
+
+
+def test_errors_name_the_step_that_was_written(torch):
+    x = torch.ones(3, dtype=torch.float64, requires_grad=True)
+    with pytest.raises(ValueError, match=r"^reduce: columns must have one shape"):
+        as_function(lambda x: just(x, x[1:]) | reduce(compose))(x)
+    with pytest.raises(ValueError, match="empty segment needs init=.* identity of its operator"):
+        as_function(lambda x: just(x, x) | segmented_reduce(compose, offsets=[0, 0, 3]))(x)
+
+
 def test_an_operator_is_not_called_before_a_segment_in_the_backward_pass_either(torch):
     def checked(left, right):
         assert 0 < left < right
@@ -223,7 +281,7 @@ REFUSED = {
     "out=": lambda x: just(x) | transform(abs, out=x.detach() * 0),
     "nextafter": lambda x: just(x) | transform(lambda x: np.nextafter(x, x + 1)),
     "real numbers": lambda x: just(x * 1j) | scan(),
-    r"scan needs \d+ columns": lambda x: just(*[x] * 8) | scan(operator.mul),
+    r"scan needs \d+ columns": lambda x: just(*[x] * 32) | scan(operator.mul),
 }
 
 
