@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from senders._internal import (
     ANY_VALUES,
     Inferred,
+    Step,
     View,
     as_count,
     category_of,
@@ -64,9 +65,20 @@ def argument_form(argument: Any) -> Hashable:
     return True
 
 
-def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) -> Sequence[Any]:
+class TakesColumns(Step):
+    """A map or a fold."""
+
+    most_columns = MAX_COLUMNS  # The steps that are derived for a gradient may have more.
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """Those that may be `arg(k)`."""
+        return ()
+
+
+def split_values(step: TakesColumns, values: Sequence[Any]) -> Sequence[Any]:
     """Those of `values` that are columns."""
-    taken = arg_positions(arguments)
+    adaptor, taken = step.name, arg_positions(step.arguments)
     if taken:
         if max(taken) >= len(values):
             raise TypeError(f"{adaptor}: arg({max(taken)}) is past the {len(values)} value(s) sent")
@@ -76,18 +88,16 @@ def split_values(adaptor: str, values: Sequence[Any], arguments: Iterable[Any]) 
             f"{adaptor} got no columns; write just(array) | {adaptor}(...), "
             "or add a return to the function before it"
         )
-    if len(values) > MAX_COLUMNS:
-        raise ValueError(f"{adaptor} takes at most {MAX_COLUMNS} columns, not {len(values)}")
+    if len(values) > step.most_columns:
+        raise ValueError(f"{adaptor} takes at most {step.most_columns} columns, not {len(values)}")
     return values
 
 
-def as_columns(
-    adaptor: str, before: Inferred, arguments: Iterable[Any], added: int = 0
-) -> Inferred:
+def as_columns(step: TakesColumns, before: Inferred, added: int = 0) -> Inferred:
     """What is known of a step that sends a value for each column that it gets, and some more."""
     values = ANY_VALUES
     if before.counted:
-        widths = (len(split_values(adaptor, it, arguments)) for it in before.values)
+        widths = (len(split_values(step, it)) for it in before.values)
         values = frozenset((Any,) * (width + added) for width in widths)
     return before._replace(values=values, samples=None).may_raise()
 
@@ -146,11 +156,15 @@ def columns_of(adaptor: str, values: Sequence[Any]) -> tuple[tuple[View, ...], S
     columns = [virtual_column(it) or in_memory(k) for k, it in enumerate(values)]
     shape = joint_shape([it.shape for it in columns])
     if shape is None:
-        shapes = ", ".join(f"column {k} has {it.shape}" for k, it in enumerate(columns) if it.shape)
-        raise ValueError(f"{adaptor}: columns must have one shape, or broadcast to one: {shapes}")
+        raise unlike_shapes(adaptor, [it.shape for it in columns])
     if not shape:  # With no array beside them, numbers are arrays of no dimensions.
         columns = [in_memory(k) if isinstance(it, Constant) else it for k, it in enumerate(columns)]
     return tuple(columns), shape
+
+
+def unlike_shapes(adaptor: str, shapes: Sequence[Shape]) -> ValueError:
+    listed = ", ".join(f"column {k} has {it}" for k, it in enumerate(shapes) if it)
+    return ValueError(f"{adaptor}: columns must have one shape, or broadcast to one: {listed}")
 
 
 def outputs_of(adaptor: str, out: Any, shape: tuple[int, ...] | None) -> tuple[View, ...]:

@@ -2,7 +2,6 @@
 
 from ._associativity import counterexample
 from ._columns import (
-    MAX_COLUMNS,
     MAX_DIMENSIONS,
     Arg,
     argument_form,
@@ -11,6 +10,7 @@ from ._columns import (
     require_count,
     split_values,
     substituted,
+    unlike_shapes,
     with_items,
 )
 from ._columnwise import AsType, Lag, WithIndex
@@ -50,7 +50,6 @@ from ._virtual import Constant, Counter, positions_in
 
 __all__ = [
     "COUNTS",
-    "MAX_COLUMNS",
     "MAX_DIMENSIONS",
     "SHORT_RUN",
     "WHOLE",
@@ -105,6 +104,7 @@ __all__ = [
     "segments_from",
     "split_values",
     "substituted",
+    "unlike_shapes",
     "warn_of_ambiguity",
     "with_items",
 ]

@@ -1,22 +1,34 @@
 """Writes the IR of sparse linear algebra, in which `None` is a sure zero."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ..compiler._internal import Number, NumberType, Program, cast, computed, ir, literal
+from ..compiler._internal import (
+    Number,
+    NumberType,
+    Program,
+    any_of,
+    cast,
+    computed,
+    holds,
+    ir,
+    literal,
+    select,
+)
 
 Vector: TypeAlias = list[Number | None]
 Matrix: TypeAlias = Sequence[Sequence[Number | None]]
 
 
 class Arithmetic:
-    def __init__(self, program: Program, real: NumberType) -> None:
-        self.program, self.real = program, real
+    def __init__(self, program: Program, real: NumberType, *, has_branches: bool) -> None:
+        self.program, self.real, self._has_branches = program, real, has_branches
+        self._zero = literal(real.dtype.type(0))
 
     def dense(self, vector: Sequence[Number | None]) -> list[Number]:
-        real = self.real
-        return [literal(real.dtype.type(0)) if it is None else cast(it, real) for it in vector]
+        return [self._zero if it is None else cast(it, self.real) for it in vector]
 
     def _arithmetic(self, name: str, one: Number, other: Number) -> Number:
         return self.program.code.materialize(computed(name, self.real, *self.dense((one, other))))
@@ -24,13 +36,27 @@ class Arithmetic:
     def plus(self, one: Number | None, other: Number | None) -> Number | None:
         return self._arithmetic("add", one, other) if one and other else one or other
 
-    def times(self, one: Number | None, other: Number | None) -> Number | None:
-        if not (one and other):
-            return None
-        return other if one.constant == 1 else self._arithmetic("multiply", one, other)
+    def times(self, slope: Number | None, cotangent: Number | None) -> Number | None:
+        """A cotangent of zero passes back zero, even where the slope is infinite or NaN.
 
-    def dot(self, one: Iterable[Number | None], other: Iterable[Number | None]) -> Number | None:
-        return functools.reduce(self.plus, map(self.times, one, other), None)
+        Otherwise a row or a result that nothing uses could spoil the gradient of all the others.
+        Likewise a path that was not taken has a slope of zero, which stops an infinite cotangent.
+        """
+        if not (slope and cotangent):
+            return None
+        if slope.constant == 1:
+            return cotangent
+        product = self._arithmetic("multiply", slope, cotangent)
+        if slope.constant is not None and math.isfinite(slope.constant):
+            return product
+        factors = self.dense([cotangent, slope] if self._has_branches else [cotangent])
+        is_zero = any_of(*(holds("equal", it, 0) for it in factors))
+        return self.program.code.temporary(self.real, select(is_zero, self._zero, product))
+
+    def dot(
+        self, slopes: Iterable[Number | None], cotangents: Iterable[Number | None]
+    ) -> Number | None:
+        return functools.reduce(self.plus, map(self.times, slopes, cotangents), None)
 
     def pulled_back(self, jacobian: Matrix, cotangents: Sequence[Number | None]) -> Vector:
         """The transposed Jacobian times the cotangents."""
@@ -39,15 +65,18 @@ class Arithmetic:
     def either(
         self, condition: Any, write: Callable[[], Vector], otherwise: Sequence[Number | None]
     ) -> Vector:
-        """The code of `write` runs only where the condition holds."""
-        code, real = self.program.code, self.real
+        """The vector from `write` where the condition holds. Its code runs only there."""
+        code = self.program.code
         blocks = code.branch(condition)
         with code.inside(blocks[0]):
-            pairs = list(zip(write(), otherwise, strict=True))
-        joined: Vector = [
-            Number(real, code.variable(real, "adjoint")) if any(it) else None for it in pairs
-        ]
-        for variable, pair in zip(joined, pairs, strict=True):
-            for block, number in zip(blocks, self.dense(pair), strict=True) if variable else ():
-                block.statements.append(ir.Assign(variable.node, number.node))  # type: ignore[union-attr, arg-type]
+            chosen = write()
+        joined: Vector = []
+        for pair in zip(chosen, otherwise, strict=True):
+            if not any(pair):
+                joined.append(None)
+                continue
+            variable = code.variable(self.real, "adjoint")
+            for block, number in zip(blocks, self.dense(pair), strict=True):
+                block.statements.append(ir.Assign(variable, number.node))
+            joined.append(Number(self.real, variable))
         return joined

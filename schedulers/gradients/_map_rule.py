@@ -10,7 +10,7 @@ from senders._internal import Pipeline, Step
 from senders.algorithms._internal import Fold, Scan, Shape, joint_shape, replaced_at
 
 from ..compiler._internal import Number
-from ._kept import KeptSteps
+from ._kept import KeptSteps, widened
 from ._protocols import Arrays, Run
 from ._row_code import Label, Sparsity, StageCode, columns_read, derived_map, indices_read
 from ._stage import Stage, pipeline_of, stage_of
@@ -25,6 +25,10 @@ def keep_left(left: Any, right: Any) -> Any:
 
 def keep_right(left: Any, right: Any) -> Any:
     return right
+
+
+# The error for an empty segment names this function, which stands in for the user's.
+keep_right.__name__ = "its operator"
 
 
 def _shape_of_stage(stage: Stage) -> Shape:
@@ -68,15 +72,13 @@ class MapRule:
             of_inits = self._of_inits(stage, fold, totals, nothing, run)
             if fold.op is not keep_right and fold.segments.spelling == "whole":
                 kept = () if fold.axis is None else replaced_at(shape, fold.axis % len(shape), 1)
-                row |= {label: it.reshape(kept) for label, it in totals.items()} | {
-                    ("shape", 0): nothing
-                }
+                row |= {label: it.reshape(kept) for label, it in totals.items()}
+                row["shape", 0] = nothing  # The totals' cotangents are broadcast against it.
             else:
                 zeros = dict.fromkeys(totals, sparsity.real.dtype.type(0))
-                row = {**zeros, _COUNTS: nothing} | {
-                    k: it for k, it in row.items() if k not in totals
-                }
-                steps.append(self._handing_out(fold, tuple(totals.values())))
+                others = {label: it for label, it in row.items() if label not in totals}
+                row = {**zeros, _COUNTS: nothing, **others}
+                steps.append(widened(self._handing_out(fold, tuple(totals.values()))))
         if not shapes:
             return tuple(of_inits)
         stretched = tuple(bool(it != shape) for it in shapes)
@@ -91,7 +93,7 @@ class MapRule:
         return [*indices.values(), last]
 
     def _handing_out(self, fold: Fold, totals: Arrays) -> Scan:
-        """On zeros, it gives a total's cotangent to the rows that count: all, or the last."""
+        """A scan of zeros that gives each total's cotangent to all its rows, or to the last."""
         to_last = fold.op is keep_right
         return Scan(
             keep_right if to_last else keep_left,

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from senders._internal import AnySender, ForkJoin, Just, Step, WhenAll, spell, steps_of
+from senders._internal import AnySender, Bulk, ForkJoin, Just, Step, WhenAll, spell, steps_of
 from senders.algorithms._internal import (
     AsType,
     Fold,
+    ForEach,
+    ForEachInExtents,
     Scan,
     SegmentedReduce,
     Select,
@@ -26,16 +28,19 @@ from senders.algorithms._internal import (
     segments_from,
     split_values,
     substituted,
+    unlike_shapes,
 )
 
+from ._kept import widened
 from ._map_rule import MapRule, keep_left, keep_right
 from ._protocols import Arrays, Framework
 from ._scan_rule import ScanRule
 from ._sparsity import rule_for
 from ._stage import Stage, pipeline_of
-from ._values import blank, device_of, dtype_of, is_array, shape_of
+from ._values import blank, device_of, dtype_of, is_array, is_number, shape_of
 
 F = TypeVar("F", bound=Fold)
+S = TypeVar("S", bound=Step)
 
 
 def differentiated(sender: AnySender, framework: Framework) -> Arrays:
@@ -59,12 +64,15 @@ def _without_index(predicate: Callable[..., Any], *row: Any) -> Any:
 
 @functools.cache
 def _scan_named(name: str) -> type[Scan]:
-    """An error then names the step that the user wrote."""
+    """A scan whose errors name the reduction that the user wrote."""
     return type("Scan", (Scan,), {"name": name})
 
 
 def _leading_maps(steps: Sequence[Step]) -> tuple[Any, ...]:
-    """A `with_index` at their end is left out, since it must send on the very same arrays."""
+    """The maps with which the steps begin.
+
+    A `with_index` at their end is left out, since it must send on the very same arrays.
+    """
     count = 0
     for k, step in enumerate(steps):
         if type(step) is AsType or (type(step) is Transform and step.out is None):
@@ -86,6 +94,20 @@ def _may_overlap(fold: Fold) -> bool:
 def _with_offsets(fold: F, offsets: Any) -> F:
     segments = segments_from(fold.name, (offsets, *[None] * (len(fold.segments.arguments) - 1)))
     return dataclasses.replace(fold, segments=segments, columns=None)
+
+
+def _with_arguments(fold: F, values: Arrays) -> F:
+    """The fold, with its value in the place of each `arg(k)`."""
+    given = tuple(substituted(it, values) for it in fold.segments.arguments)
+    segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
+    return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
+
+
+def _sends_on(step: Step, position: int) -> bool:
+    """Whether the step sends on this value unchanged, and in the same position."""
+    if isinstance(step, Fold) and step.keeps_rows and not step.takes_values:
+        return step.columns is not None and position >= step.columns
+    return isinstance(step, WithIndex | ForEach | ForEachInExtents | Bulk)
 
 
 def _joins_maps(step: Step | None) -> bool:
@@ -132,7 +154,7 @@ class _Walk:
         active = [it for it in (*values, *self._inits(step)) if self._is_active(it)]
         if not active:
             count = next((k for k, it in enumerate(steps) if self._may_activate(it)), len(steps))
-            return steps[count:], self._run(values, *steps[:count])
+            return steps[count:], self._run_inactive(values, steps[:count])
 
         before = _leading_maps(steps)
         fold: Any = steps[len(before)] if len(before) < len(steps) else None
@@ -144,13 +166,13 @@ class _Walk:
             return rest, (*values, self._run(values, step)[-1])
         if isinstance(step, Select):
             chosen = Select(functools.partial(_without_index, step.fn))
-            (rows,) = self._run(values, WithIndex(), chosen, Transform(_last))
-            return rest, tuple(it[rows] for it in self._dense(values))
+            (rows,) = self._run(values, *map(widened, (WithIndex(), chosen, Transform(_last))))
+            return rest, tuple(it[rows] for it in self._dense(step, values))
         if not isinstance(step, Fold) or step.out is not None:
             raise _no_gradient(step, active[0])
         if step.takes_values:
-            columns = tuple(split_values(step.name, values, step.arguments))
-            return (self._with_arguments(step, values), *rest), columns
+            columns = tuple(split_values(step, values))
+            return (_with_arguments(step, values), *rest), columns
         assert isinstance(step, SegmentedReduce)
         by_offsets = self._by_copies if _may_overlap(step) else self._by_runs
         return rest, (self._flat if step.name == "reduce" else by_offsets)(step, values)
@@ -166,8 +188,16 @@ class _Walk:
         return tuple(self._framework.detached(it) if self._is_active(it) else it for it in values)
 
     def _run(self, values: Arrays, *steps: Step) -> Arrays:
-        """For results that have no gradient."""
+        """Run steps whose results need no gradient."""
         return self._framework.run(pipeline_of(self._detached(values), *steps))
+
+    def _run_inactive(self, values: Arrays, steps: Sequence[Step]) -> Arrays:
+        """A Python number that is sent on stays one, since an array would widen later results."""
+        numbers = {k: it for k, it in enumerate(values) if is_number(it)}
+        for step in steps:
+            numbers = {k: it for k, it in numbers.items() if _sends_on(step, k)}
+        results = self._run(values, *map(self._with_detached_segments, steps))
+        return tuple(numbers.get(k, it) for k, it in enumerate(results))
 
     def _record(self, stage: Stage) -> Arrays:
         framework, pipeline = self._framework, pipeline_of(stage.columns, *stage.steps)
@@ -175,36 +205,39 @@ class _Walk:
         rule, inputs = rule_for(kind, stage, pipeline, framework)
         return framework.record(rule, pipeline, inputs)
 
-    def _dense(self, values: Arrays) -> Arrays:
-        """As the framework's arrays, all of one shape."""
-        shape = shape_of(values[0])
+    def _dense(self, step: Fold | Select, values: Arrays) -> Arrays:
+        """The step's columns as the framework's arrays, all of one shape."""
+        shapes = [shape_of(it) for it in split_values(step, values)]
+        if (shape := joint_shape(shapes)) is None:
+            raise unlike_shapes(step.name, shapes)
         if all(self._is_active(it) and shape_of(it) == shape for it in values):
             return values
         return self.through([Transform(_same)], values)
 
-    def _with_arguments(self, fold: F, values: Arrays) -> F:
-        """With values in the place of each `arg(k)`. Keys and flags have no gradient."""
-        given = self._detached([substituted(it, values) for it in fold.segments.arguments])
-        segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
-        return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
+    def _with_detached_segments(self, step: S) -> S:
+        """Keys and flags get no gradient."""
+        if not isinstance(step, Fold) or not any(map(self._is_active, step.segments.arguments)):
+            return step
+        segments = segments_from(step.name, self._detached(step.segments.arguments))
+        return dataclasses.replace(step, segments=segments)
 
     def _fold(
         self, values: Arrays, before: tuple[Any, ...], fold: Fold, rest: Sequence[Step]
     ) -> tuple[Sequence[Step], Arrays]:
-        if any(map(self._is_active, fold.segments.arguments)):
-            fold = self._with_arguments(fold, ())
+        fold = self._with_detached_segments(fold)
         if isinstance(fold, SegmentedReduce):
             if _is_sum(fold) and not fold.spread:
                 return rest, self._record(Stage(values, before, fold))
             return rest[:0], self._by_a_scan(values, before, fold, rest)
         after, width = _leading_maps(rest), fold.columns
-        if before or after or width is None or not 0 < width < len(values):
+        others = values[width:] if width and not before else ()
+        if not others or (after and not any(map(is_number, others))):
             return rest[len(after) :], self._record(Stage(values, before, fold, after))
-        # The other columns are sent on as they are.
+        # The columns that are not folded go round the stage, which would make arrays of them.
         shapes = list(map(shape_of, values))
         is_stretched = joint_shape(shapes[:width]) != joint_shape(shapes)
-        folded = (self._dense(values) if is_stretched else values)[:width]
-        return rest, (*self.through([fold], folded), *values[width:])
+        folded = (self._dense(fold, values) if is_stretched else values)[:width]
+        return rest, (*self.through([fold], folded), *others)
 
     def _by_a_scan(
         self, values: Arrays, before: tuple[Any, ...], fold: SegmentedReduce, rest: Sequence[Step]
@@ -229,7 +262,7 @@ class _Walk:
 
     def _flat(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction of all elements, as one along the axis of 1-D columns."""
-        dense = self._dense(values)
+        dense = self._dense(fold, values)
         results = self.through(
             [dataclasses.replace(fold, axis=0)], tuple(it.reshape(-1) for it in dense)
         )
@@ -240,7 +273,7 @@ class _Walk:
 
     def _by_copies(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by `begins` and `ends`, as one by offsets of copies of their rows."""
-        namespace, dense = self._framework.namespace, self._dense(values)
+        namespace, dense = self._framework.namespace, self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         checking = SegmentedReduce(np.add, fold.segments)
         self._run((blank(namespace, (shape[axis],), dense[0]),), checking)
@@ -260,7 +293,7 @@ class _Walk:
     def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
         """A reduction by keys or flags, as one by offsets."""
         namespace = self._framework.namespace
-        fold, dense = self._with_arguments(fold, ()), self._dense(values)
+        fold, dense = self._with_detached_segments(fold), self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         line = blank(namespace, (shape[axis],), dense[0])
         first_rows = SegmentedReduce(np.minimum, fold.segments)
