@@ -37,4 +37,6 @@ def _holds_lists(value: Any) -> bool:
         first = next(iter(value))
     except (StopIteration, TypeError):
         return False
+    if getattr(value, "ndim", 1) > 1:  # Its rows are all of one length.
+        return False
     return isinstance(first, Sized) and not isinstance(first, str | bytes | dict | np.generic)

@@ -141,10 +141,12 @@ class ScanRule:
         """Each row's role. Lines that share their segments share one line of roles."""
         scan: Any = stage.fold
         axis, namespace = (scan.axis or 0) % len(shape), self._namespace
+        later_axes = 0
         if all(len(shape_of(it)) < 2 for it in scan.segments.given.values()):
-            shape, axis = (shape[axis], *[1] * (len(shape) - 1 - axis)), 0
+            shape, axis, later_axes = (shape[axis],), 0, len(shape) - 1 - axis
         rows = namespace.full(shape, code.OUTSIDE, dtype=namespace.int8, device=device_of(like))
-        return run(pipeline_of([rows], *self._kept.steps(self._marking, stage, axis)))[0]
+        (roles,) = run(pipeline_of([rows], *self._kept.steps(self._marking, stage, axis)))
+        return roles.reshape(*shape, *[1] * later_axes) if later_axes else roles
 
     def _marking(self, stage: Stage, axis: int) -> list[Step]:
         scan: Any = stage.fold

@@ -119,6 +119,12 @@ def test_text_keys_are_refused_with_the_line_that_converts_them(place, make):
         run(place, segmented_reduce(keys=make(["a", "a", "b"])), np.ones(3))
 
 
+def test_a_table_of_text_is_not_called_ragged(place):
+    with pytest.raises(TypeError, match="string type") as caught:
+        run(place, reduce(), np.array([["a", "b"], ["c", "d"]]))
+    assert "different lengths" not in str(caught.value)
+
+
 @pytest.mark.parametrize("kind", ["list", "pandas", "arrow", "chunked"])
 def test_the_line_for_ragged_data_works(place, kind):
     lists, arrow = [[1, 2], [3]], pytest.importorskip("pyarrow")

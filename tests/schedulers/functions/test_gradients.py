@@ -248,7 +248,7 @@ def test_errors_name_the_step_that_was_written(torch):
     x = torch.ones(3, dtype=torch.float64, requires_grad=True)
     with pytest.raises(ValueError, match=r"^reduce: columns must have one shape"):
         as_function(lambda x: just(x, x[1:]) | reduce(compose))(x)
-    with pytest.raises(ValueError, match="empty segment needs init=.* identity of its operator"):
+    with pytest.raises(ValueError, match=r"empty segment needs init=.* identity of its operator"):
         as_function(lambda x: just(x, x) | segmented_reduce(compose, offsets=[0, 0, 3]))(x)
 
 

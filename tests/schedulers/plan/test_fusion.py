@@ -29,6 +29,16 @@ def test_transforms_join_the_fold_between_them(compiled):
         assert_same(one(compiled, chain, x), expected)
 
 
+def test_a_fold_and_its_neighbour_share_a_kernel_when_the_last_has_an_out(compiled):
+    x, out = np.arange(5.0), np.zeros(5)
+    for chain, expected in (
+        (segmented_scan(offsets=[1, 4]) | transform(np.negative, out=out), [-0.0, -1, -3, -6, -4]),
+        (transform(np.square) | scan(out=x), [0.0, 1, 5, 14, 30]),
+    ):
+        assert kernels_in(compiled, chain, x) == 1
+        assert_same(one(compiled, chain, x), expected)
+
+
 def test_a_run_of_thens_is_one_launch(compiled):
     with counting() as used:
         result = run(
