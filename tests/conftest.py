@@ -19,7 +19,7 @@ from senders.schedulers import (
     ThreadPoolScheduler,
 )
 from senders.schedulers.cuda import _nvrtc
-from senders.schedulers.native import _run
+from senders.schedulers.native import _compilers, _run, _toolchain
 from senders.schedulers.plan._internal import cuda_source
 
 settings.register_profile(
@@ -92,6 +92,24 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_run, "entry_of", load_both)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _folds_compile_quickly():
+    """Optimising them fully would take half of the suite's time. A longer run still does."""
+    if "SENDERS_COMBINATIONS" in os.environ:
+        yield
+        return
+    binary = _toolchain._binary
+
+    def quick_binary(command, source):
+        return binary((*command, "-O1" if '#include "fold.h"' in source else "-O3"), source)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_toolchain, "_binary", quick_binary)
+        for module in _compilers, _toolchain:
+            patch.setattr(module, "FLAGS", module.FLAGS.replace("-O3 ", ""))
         yield
 
 

@@ -18,7 +18,6 @@ from senders.algorithms import (
     with_index,
 )
 from senders.schedulers import as_function, counters
-from senders.schedulers.native import _compilers, _toolchain
 from tests.schedulers.compiler.against_python import module_of
 from tests.schedulers.compiler.random_derivatives import random_function
 
@@ -34,14 +33,6 @@ ALL = CASES | {
     for kind in (KINDS if COMBINATIONS else ("scan", KINDS[1 + k % 2]))
     for seed in range(COMBINATIONS or 1)
 }
-
-
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    """These tests make hundreds of kernels, and check formulas rather than the optimiser."""
-    quick = _compilers.FLAGS.replace("-O3", "-O1")
-    for module in _compilers, _toolchain:
-        monkeypatch.setattr(module, "FLAGS", quick)
 
 
 def arguments_of(case):
