@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from typing import Any
 
 from senders import CompileError
@@ -15,6 +15,7 @@ from senders._internal import (
     Bulk,
     Completion,
     Enqueue,
+    Env,
     Inferred,
     Join,
     KernelTypeChecker,
@@ -78,11 +79,20 @@ class Plan:
 
 class _Explainer(Outliner, KernelTypeChecker):
     def __init__(self, arch: str | None) -> None:
-        super().__init__()
+        super().__init__(in_detail=True)
         self._arch = arch
         self.kernels: dict[str, PlannedKernel] = {}  # by source
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
-        self._earlier: dict[Launch, list[int]] = {}  # the kernels that prepare for each
+        self._earlier: dict[Launch, list[Launch]] = {}  # the launches that prepare for each
+        self._unshown: dict[Launch, None] = {}  # of the region, in their order
+        self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
+
+    def held(self, sender: AnySender, env: Env) -> list[Node]:
+        count = len(self.kernels)
+        nodes = super().held(sender, env)
+        if nodes[0].remark.startswith("not planned"):  # Its kernels are not shown.
+            self.kernels, self._launches = dict(islice(self.kernels.items(), count)), None
+        return nodes
 
     def next_nodes(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         if self._launches is not None:
@@ -131,17 +141,18 @@ class _Explainer(Outliner, KernelTypeChecker):
                 return None
             launches, values = launches_in(region.tracer.commands), example_of(region.tracer.values)
             up, down = _copies(launches, values, place) if target.forks else ([], [])
-            self._launches = {}
-            earlier: list[int] = []
+            self._launches, self._unshown = {}, dict.fromkeys(launches)
+            earlier: list[Launch] = []
             for launch in launches:
-                number = self._kernel_number(launch, place)
+                launch.steps = tuple(value_of(origin_of(it)) for it in launch.steps)
                 if launch.is_preparation:
-                    earlier.append(number)
+                    earlier.append(launch)
                     continue
                 self._earlier[launch], earlier = earlier, []
-                launch.steps = tuple(value_of(origin_of(it)) for it in launch.steps)
                 self._launches.setdefault(id(launch.steps[0]), deque()).append(launch)
-        inner, after = self.walk(deque(steps.popleft() for _ in range(region.taken)), before)
+        self._outermost = deque(steps.popleft() for _ in range(region.taken))
+        inner, after = self.walk(self._outermost, before)
+        inner += self._helpers(place)
         self._launches = None
         learns_lengths, values = has_unknown_length(values), tuple(map(at_most, values))
         is_known = not region.never_returns and Deferred not in map(type, values)
@@ -159,25 +170,42 @@ class _Explainer(Outliner, KernelTypeChecker):
             after = super().next_nodes(steps, before, nodes)
             if isinstance(step, _KERNEL_STEPS):
                 nodes[-1] = nodes[-1]._replace(remark="no launch")
-            elif nodes and nodes[-1].parts and nodes[-1].label == step.heading():
+            elif nodes and nodes[-1].parts and nodes[-1].label == self.label(step, True):
                 on_stream = isinstance(after.place, StreamScheduler)
                 how = "a stream for each" if isinstance(step, Join) else "no host wait"
                 nodes[-1] = nodes[-1]._replace(remark=how * on_stream)
             return after
         launch = self._launches[id(step)].popleft()
+        earlier = self._earlier.pop(launch)
+        if steps is self._outermost and launch in self._unshown:
+            nodes += self._helpers(before.place, until=[*earlier, launch][0])
+        for it in earlier:
+            number = self._kernel_number(it, before.place)
+            nodes.append(Node("helper", f"kernel {number}: prepares for the next", before.place))
         fused: list[Node] = []
         for part in launch.steps:
             while steps and steps[0][0] is not part:  # A move to the same scheduler.
                 before = super().next_nodes(steps, before, fused)
             before = super().next_nodes(steps, before, fused) if steps else before
         number = self._kernel_number(launch, before.place)
-        earlier = " and ".join(f"kernel {it}" for it in self._earlier.pop(launch))
-        label = f"kernel {number}{', fused' * (len(launch.steps) > 1)}"
-        label += f", after {earlier}:" if earlier else ":"
+        label = f"kernel {number}{', fused' * (len(launch.steps) > 1)}:"
         nodes.append(Node("kernel", label, before.place, parts=[fused]))
         return before
 
+    def _helpers(self, place: Any, until: Launch | None = None) -> list[Node]:
+        """The kernels that loops and choices add: tests, copies, and rounds on other types."""
+        nodes = []
+        for launch in list(takewhile(lambda it: it is not until, self._unshown)):
+            count = len(self.kernels)
+            if (number := self._kernel_number(launch, place)) > count:
+                names = ", ".join(it.name for it in launch.steps)
+                label = f"kernel {number}, for the steps above: {names}"
+                nodes.append(Node("helper", label, place))
+        return nodes
+
     def _kernel_number(self, launch: Launch, place: Any) -> int:
+        """Kernels are numbered as they are shown, so that the numbers have no gaps."""
+        self._unshown.pop(launch, None)
         is_cuda = self._arch or isinstance(place, StreamScheduler)
         source = (cuda_source if is_cuda else cpu_source)(launch.kernel)
         if source not in self.kernels:
@@ -229,9 +257,10 @@ def explain(sender: AnySender, *, arch: str | None = None) -> Plan:
     """The plan of `sender`, which is not run.
 
     Printed, it shows each step's place, what is fused, the copies and the host waits. Its
-    `.kernels` each have a `.source`. With an `arch` such as `"sm_90"`, every compiled step is
-    compiled for that GPU, which need not be present, and each kernel also has `.ptx`. A function
-    that cannot be compiled raises its `CompileError` here.
+    `.kernels`, in the order of their numbers, each have a `.source`. With an `arch` such as
+    `"sm_90"`, every compiled step is compiled for that GPU, which need not be present, and each
+    kernel also has `.ptx`. A function that cannot be compiled raises its `CompileError` here,
+    unless it is inside a sender of your own.
     """
     require_sender(sender, "explain(sender)")
     if arch is not None:

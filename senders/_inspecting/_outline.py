@@ -15,18 +15,23 @@ from .._core import (
     Env,
     Foreign,
     Inferred,
+    Sender,
     Step,
     TypeChecker,
     get_scheduler,
     sending,
     steps_of,
 )
+from ._lambdas import is_ours, with_named_lambdas
 
 StepQueue = deque[tuple[Step, Env]]
 
+# A long chain of users' senders must not use up the stack.
+_DEEPEST = 32
+
 
 class Node(NamedTuple):
-    kind: Literal["step", "kernel", "copy", "wait"]
+    kind: Literal["step", "kernel", "helper", "copy", "wait"]
     label: str
     place: Any
     sends: str = ""
@@ -46,9 +51,14 @@ def place_name(place: Any) -> str:
 
 
 class Outliner(TypeChecker):
-    """Follows the steps as `sync_wait` would run them."""
+    """Follows the steps as `sync_wait` would run them.
 
-    def __init__(self) -> None:
+    In detail, it also names lambdas, and follows the senders that a user's sender holds.
+    """
+
+    def __init__(self, *, in_detail: bool = False) -> None:
+        self._in_detail = in_detail
+        self._opened: list[AnySender] = []  # the users' senders around the current step
         self._parts: list[Sequence[Node]] = []
 
     def outline(self, sender: AnySender) -> list[Node]:
@@ -68,6 +78,9 @@ class Outliner(TypeChecker):
         if (inner := step.expansion(before.place, env)) is not None:
             steps.extendleft(reversed(inner))
             return before
+        if self._in_detail and before.values and (inner := _wrapped(step, before, env)):
+            steps.extendleft(reversed(inner))
+            return before
         outer, self._parts = self._parts, []
         after = self.follow([step], before, env)
         parts, self._parts = self._parts, outer
@@ -76,10 +89,49 @@ class Outliner(TypeChecker):
         if not step.is_shown:
             return after
         has_own_place = parts or isinstance(step, (*FACTORIES, Foreign, ContinuesOn))
-        place = after.place if has_own_place else before.place
-        label = step.heading() if parts else repr(step)
-        nodes.append(Node("step", label, place, repr(after.signatures()), parts))
+        place = after.place if has_own_place or self._is_given(step) else before.place
+        node = Node("step", self.label(step, bool(parts)), place, repr(after.signatures()), parts)
+        if self._in_detail and isinstance(step, Foreign) and not is_ours(step.sender):
+            node = self._users_sender(node, step.sender, env)
+        nodes.append(node)
         return after
+
+    def _is_given(self, step: Step) -> bool:
+        return self._in_detail and step.name == "predecessor"
+
+    def label(self, step: Step, is_heading: bool = False) -> str:
+        if self._is_given(step):
+            return "(the values so far)"
+        if self._in_detail:
+            step = with_named_lambdas(step)
+        return step.heading() if is_heading else repr(step)
+
+    def _users_sender(self, node: Node, sender: AnySender, env: Env) -> Node:
+        """Only its `connect` knows what it runs, and calling that might do anything."""
+        held = _held_by(sender)
+        if held or type(sender).__repr__ is object.__repr__:
+            node = node._replace(label=type(sender).__name__)
+        if not held or any(it is sender for it in self._opened):
+            return node
+        if len(self._opened) == _DEEPEST:
+            return node._replace(remark="holds more steps, too deep to show")
+        self._opened.append(sender)
+        try:
+            parts = [self.held(it, env) for it in held]
+        finally:
+            self._opened.pop()
+        return node._replace(parts=parts, remark="holds these steps, and decides how they run")
+
+    def held(self, sender: AnySender, env: Env) -> list[Node]:
+        """Its holder may never start it, or may handle its error, so this does not raise."""
+        outer, place = self._parts, get_scheduler(env)
+        try:
+            return self.walk(deque((it, env) for it in steps_of(sender)), sending((), place))[0]
+        except Exception as error:
+            label = " | ".join(map(self.label, steps_of(sender)))
+            return [Node("step", label, place, remark=f"not planned: {type(error).__name__}")]
+        finally:
+            self._parts = outer
 
     def branches(
         self, bodies: Sequence[Iterable[Step]], start: Inferred, envs: Sequence[Env]
@@ -93,6 +145,40 @@ class Outliner(TypeChecker):
 
     def again(self) -> TypeChecker:
         return TypeChecker()
+
+
+def _held_by(sender: AnySender) -> list[AnySender]:
+    """The senders in its attributes, and in lists, tuples and dicts there. No property is read."""
+    state: Any = object.__getstate__(sender)  # With slots, this is a pair of dicts.
+    found: dict[int, AnySender] = {}
+    for attributes in state if isinstance(state, tuple) else [state]:
+        for value in (attributes or {}).values():
+            group = list(value.values()) if type(value) is dict else value
+            for it in group if type(group) in (list, tuple) else [value]:
+                if Sender in type(it).__mro__:
+                    found[id(it)] = it
+    return list(found.values())
+
+
+class _Applied(TypeChecker):
+    """Notes the steps that an adaptor makes, where it is applied on each run."""
+
+    def __init__(self) -> None:
+        self.steps: list[tuple[Step, Env]] = []
+
+    def sender(self, steps: Iterable[Step], env: Env) -> Inferred:
+        self.steps = [(step, env) for step in steps]
+        return Inferred()
+
+
+def _wrapped(step: Step, before: Inferred, env: Env) -> list[tuple[Step, Env]] | None:
+    """The steps of a loop's body or a branch, if that wraps its predecessor in a user's sender."""
+    if step.name != "adaptor":
+        return None
+    step.infer(before, env, applied := _Applied())
+    first = applied.steps[0][0]
+    is_users = isinstance(first, Foreign) and not is_ours(first.sender) and _held_by(first.sender)
+    return applied.steps if is_users else None
 
 
 def as_text(nodes: Sequence[Node]) -> str:

@@ -13,6 +13,7 @@ from ._outline import Node, Outliner, place_name
 _MOST_NODES = 400
 _LOOKS = {
     "step": 'shape=box style="rounded,filled" fillcolor=white',
+    "helper": 'shape=box style="filled,bold" fillcolor="#dcf2dc" color="#2e7d32"',
     "copy": 'shape=box style="filled,dashed" fillcolor="#fff3cd"',
     "wait": 'shape=octagon style=filled fillcolor="#f8d7da"',
 }
@@ -73,7 +74,7 @@ class _Drawing:
         if not node.parts:
             return [(name, node.sends)]
         ends = [end for part in node.parts for end in self.chain(part, node.place, [(name, "")])]
-        if node.label.startswith("repeat"):
+        if node.label.startswith(("repeat_n(", "repeat_until(")):
             self.edges += [
                 f'{end} -> {name} [style=dashed constraint=false label=" again"]' for end, _ in ends
             ]

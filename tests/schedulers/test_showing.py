@@ -1,8 +1,11 @@
 """Plans, pictures, traces and tracebacks."""
 
 import json
+import re
+import runpy
 import shutil
 import traceback
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +13,8 @@ import pytest
 
 from senders import (
     CompileError,
+    Sender,
+    adaptor,
     bulk,
     conditional,
     continues_on,
@@ -19,13 +24,14 @@ from senders import (
     let_value,
     repeat_n,
     repeat_until,
+    split,
     starts_on,
     sync_wait,
     then,
     trace,
     when_all,
 )
-from senders.algorithms import reduce, scan, transform
+from senders.algorithms import reduce, scan, segmented_reduce, transform
 from senders.schedulers import explain
 from senders.schedulers.cuda import _nvrtc
 
@@ -97,14 +103,90 @@ def test_a_plan_reaches_into_loops_and_branches(compiled):
     printed = str(explain(work))
     assert printed.count("host wait\n") == is_gpu(compiled)
     for words in (
-        "repeat_until(<lambda>)",
+        "repeat_until(lambda a: a[0] > 5)",
         "repeat_n(50)",
-        "conditional(<lambda>)",
+        "conditional(lambda a: a[0] > 1)",
         "fused",
         "fork_join",
         "reduce(max)",
     ):
         assert words in printed
+
+
+@pytest.mark.parametrize(
+    ("steps", "helper"),
+    [
+        (segmented_reduce(ids=[0, 0, 1], count=2, spread=True), "kernel 2: prepares for the next"),
+        (conditional(lambda a: a[0] > 1, transform(abs), scan()), "above: predicate"),
+        (repeat_until(lambda a: a[0] > 5, transform(lambda x: x * 1.5)), "above: transform"),
+    ],
+)
+def test_a_plan_numbers_all_its_kernels_in_the_order_shown(native, steps, helper):
+    plan = explain(just(np.ones(3, int)) | continues_on(native) | steps | reduce(max))
+    numbers = [int(it) for it in re.findall(r"kernel (\d+)", str(plan))]
+    assert list(dict.fromkeys(numbers)) == list(range(1, len(plan.kernels) + 1))
+    assert helper in str(plan)
+    assert str(plan).endswith(f"kernel {len(plan.kernels)}:\n    reduce(max)")
+
+
+def test_a_plan_names_lambdas_by_their_text_and_leaves_the_steps_alone():
+    one, other = lambda x: x + 1, lambda x: lambda: x - 1
+    work = just(1) | then(one) | then(partial(other)) | split() | bulk(1, lambda i, _: other(i)())
+    before = repr(work)
+    assert str(explain(work | then(one))).split("\n")[1:] == [
+        "  just(1) | then(lambda x: x + 1) | then(partial(lambda x: lambda: x - 1)) | split()",
+        "  bulk(1, lambda i, _: other(i)())",
+        "  then(lambda x: x + 1)",
+    ]
+    assert (repr(work), before.count("<lambda>")) == (before, 3)
+
+
+def test_a_lambda_that_is_long_edited_or_without_source_is_named_by_its_line(tmp_path):
+    path = tmp_path / "theirs.py"
+    path.write_text(f"long = lambda x: {'x + ' * 20}x\nedited = lambda x: x + 1\n")
+    loaded = runpy.run_path(str(path))
+    path.write_text(path.read_text().replace("x + 1", "x - 1"))
+    typed = eval(compile("lambda x: x", "<typed>", "eval"))
+    shown = str(explain(just(1) | then(loaded["long"]) | then(loaded["edited"]) | then(typed)))
+    assert re.findall("<lambda at (.*)>", shown) == ["theirs.py:1", "theirs.py:2", "<typed>:1"]
+
+
+class Holder(Sender):
+    __slots__ = ("held",)
+
+    def __init__(self, held):
+        self.held = held
+
+    def connect(self, receiver):
+        raise AssertionError("a plan runs nothing")
+
+
+def test_a_plan_shows_the_steps_that_a_users_sender_holds(native):
+    work = just(np.ones(3)) | continues_on(native) | scan()
+    for held in (work, [work, 1], {"work": work}, Holder(work)):
+        plan = explain(Holder(held) | then(print))
+        assert re.search(r"(?s)Holder  \[holds .*kernel 1:\n +scan\(add\)\n  then", str(plan))
+        assert len(plan.kernels) == 1
+    assert str(explain(Holder(None))).endswith(":\n  Holder")
+
+
+def test_a_plan_shows_a_users_adaptor_in_a_loop(native):
+    body = scan() | adaptor(lambda sender: Holder(sender))()
+    shown = str(explain(just(np.ones(3)) | continues_on(native) | repeat_n(2, body)))
+    assert re.search(r"(?s)repeat_n.*Holder.*\(the values so far\)\n +kernel 1:\n +scan", shown)
+
+
+def test_a_users_sender_may_hold_itself_a_long_chain_or_what_cannot_be_compiled(native):
+    circle = chain = Holder(None)
+    circle.held = circle
+    assert str(explain(circle)).count("Holder") == 2
+    for _ in range(2000):
+        chain = Holder(chain)
+    assert "too deep" in str(explain(chain))
+    good = just(1) | continues_on(native) | then(abs)
+    plan = explain(Holder([when_all(Holder(good), good | then(lambda _: {})), good]))
+    assert "not planned: CompileError" in str(plan)
+    assert (re.findall(r"kernel \d", str(plan)), len(plan.kernels)) == (["kernel 1"], 1)
 
 
 def test_enqueue_is_no_wait_in_a_plan(gpu):
@@ -161,6 +243,13 @@ def test_a_users_names_stay_text_in_a_picture():
 
     awkward.__name__ = '"] <b>&amp;\\N</b> {x}'
     assert f"then({awkward.__name__})" in texts_in(just(1) | then(awkward))
+
+
+@needs_graphviz
+def test_a_lambdas_text_and_a_senders_name_stay_text_in_a_picture():
+    awkward = type('"] <i>&lt;', (Holder,), {})
+    texts = texts_in(explain(awkward(just(1) | then(lambda x: '"] <b>&amp;\\N</b>'))))
+    assert {awkward.__name__, r"""then(lambda x: '"] <b>&amp;\\N</b>')"""} <= set(texts)
 
 
 def test_without_graphviz_a_picture_is_text(monkeypatch):
