@@ -1,8 +1,9 @@
 """Each symbol's running peak, drawdown and exponentially weighted mean, from a table of prices.
 
-    python examples/drawdown.py prices.csv
+    python examples/drawdown.py examples/prices.csv
 
 The table has the columns symbol, date and price, in any order of rows. The result is CSV.
+The symbols and prices in examples/prices.csv are made up.
 """
 
 import argparse

@@ -48,6 +48,15 @@ def test_drawdown_as_a_command(stocks):
     pd.testing.assert_frame_equal(printed, by_pandas(stocks, 12), check_dtype=False)
 
 
+def test_drawdown_runs_on_its_sample(pool, monkeypatch, capsys):
+    monkeypatch.setattr(drawdown, "default_scheduler", lambda: pool)  # Compiling takes seconds.
+    monkeypatch.setattr("sys.argv", ["drawdown.py", str(ROOT / "examples/prices.csv")])
+    drawdown.main()
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    worst = printed.groupby("symbol")["drawdown"].min().to_dict()
+    assert worst == pytest.approx({"DIP": -0.25, "FALL": -0.5, "RISE": 0})
+
+
 def test_drawdown_reads_a_spreadsheets_export(tmp_path):
     path = tmp_path / "prices.csv"
     path.write_text("\ufeffPrices\r\n\r\nPrice; Symbol ;Date;\r\n1,5;NA;02.01.2024;\r\n;;;\r\n")
