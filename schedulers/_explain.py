@@ -43,6 +43,7 @@ from .plan._internal import (
     Region,
     Target,
     at_most,
+    compiling,
     cpu_source,
     cuda_source,
     example_of,
@@ -86,6 +87,10 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._earlier: dict[Launch, list[Launch]] = {}  # the launches that prepare for each
         self._unshown: dict[Launch, None] = {}  # of the region, in their order
         self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
+
+    def label(self, step: Step, is_heading: bool = False) -> str:
+        with compiling():  # Finding a lambda's text changes the filters of `warnings` too.
+            return super().label(step, is_heading)
 
     def held(self, sender: AnySender, env: Env) -> list[Node]:
         count = len(self.kernels)
