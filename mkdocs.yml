@@ -4,12 +4,15 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - cookbook.md
+  - coming-from.md
   - model.md
   - algorithms.md
   - kernels.md
   - embedding.md
   - gradients.md
   - inspecting.md
+  - debugging.md
   - performance.md
   - architecture.md
   - cpp.md

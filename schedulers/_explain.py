@@ -33,6 +33,7 @@ from senders._internal import (
 )
 from senders.algorithms._internal import Fold, Map
 
+from ._lambda_names import with_named_lambdas
 from .compiler._internal import NoSource
 from .cuda._internal import StreamScheduler, compiled, require_arch
 from .native._internal import NativeScheduler
@@ -43,7 +44,6 @@ from .plan._internal import (
     Region,
     Target,
     at_most,
-    compiling,
     cpu_source,
     cuda_source,
     example_of,
@@ -89,8 +89,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
 
     def label(self, step: Step, is_heading: bool = False) -> str:
-        with compiling():  # Finding a lambda's text changes the filters of `warnings` too.
-            return super().label(step, is_heading)
+        return super().label(with_named_lambdas(step), is_heading)
 
     def held(self, sender: AnySender, env: Env) -> list[Node]:
         count = len(self.kernels)

@@ -144,7 +144,7 @@ from ._core import (
     too_few_values_hint,
     values_of,
 )
-from ._inspecting import Node, Outliner, StepQueue, as_text, for_notebook
+from ._inspecting import Node, Outliner, StepQueue, as_text, for_notebook, is_ours
 
 __all__ = [
     "ANY_VALUES",
@@ -262,6 +262,7 @@ __all__ = [
     "interruptible",
     "is_dynamo_tracing",
     "is_named_tuple",
+    "is_ours",
     "is_plain_type",
     "is_recording",
     "load_with_source",

@@ -30,7 +30,7 @@ from ._operators import apply
 from ._program import Program
 from ._recipes import Recipe
 from ._sites import Site, Unreachable
-from ._source import is_library_code
+from ._source import definition_of, is_library_code
 from ._values import (
     NONE,
     Aggregate,
@@ -88,6 +88,7 @@ __all__ = [
     "checked_cast",
     "computed",
     "define_method",
+    "definition_of",
     "describe",
     "extent_of",
     "finish_map",

@@ -22,7 +22,6 @@ from .._core import (
     sending,
     steps_of,
 )
-from ._lambdas import is_ours, with_named_lambdas
 
 StepQueue = deque[tuple[Step, Env]]
 
@@ -44,6 +43,10 @@ class _Waiting(RunLoop):
         return "the waiting thread"
 
 
+def is_ours(value: object) -> bool:
+    return str(type(value).__module__).startswith("senders.")
+
+
 def place_name(place: Any) -> str:
     if place is UNDECIDED:
         return "a scheduler that is decided at run time"
@@ -53,7 +56,7 @@ def place_name(place: Any) -> str:
 class Outliner(TypeChecker):
     """Follows the steps as `sync_wait` would run them.
 
-    In detail, it also names lambdas, and follows the senders that a user's sender holds.
+    In detail, it also follows the senders that a user's sender holds.
     """
 
     def __init__(self, *, in_detail: bool = False) -> None:
@@ -102,8 +105,6 @@ class Outliner(TypeChecker):
     def label(self, step: Step, is_heading: bool = False) -> str:
         if self._is_given(step):
             return "(the values so far)"
-        if self._in_detail:
-            step = with_named_lambdas(step)
         return step.heading() if is_heading else repr(step)
 
     def _users_sender(self, node: Node, sender: AnySender, env: Env) -> Node:
