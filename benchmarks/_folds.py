@@ -30,14 +30,6 @@ def segment_mean(ids: Any, count: int) -> Any:
     )
 
 
-def softmax(ids: Any, count: int) -> Any:
-    return (
-        transform(lambda x: (x, x))
-        | segmented_reduce(np.logaddexp, ids=ids, count=count, axis=0, spread=True, columns=1)
-        | transform(lambda z, x: np.exp(x - z))
-    )
-
-
 def advantages(done: Any, decay: float) -> Any:
     """From one-step errors on [time, environments]."""
     return (

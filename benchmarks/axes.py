@@ -7,6 +7,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
+from examples.graph_softmax import softmax
 from senders import just
 from senders.algorithms import reduce, scan
 from senders.schedulers import counters, default_scheduler, submit
@@ -127,7 +128,7 @@ def graphs() -> Iterator[Case]:
 
         expected = cp.exp(x) / sums_of(cp.exp(x))[ids]
         case = Case("softmax of the same", name, limits={FLOOR: 2.2})
-        ours = on_stream(lambda: _folds.softmax(ids, count), x)
+        ours = on_stream(lambda: softmax(ids, count), x)
         case.time(US, ours, lambda it: require_close(it[0], expected))
         case.seconds[FLOOR] = floor_seconds(2 * x.nbytes)
         yield case

@@ -21,7 +21,6 @@ from senders._internal import (
     Step,
     View,
     WhenAll,
-    as_pipeline,
     checked,
     converted,
     spell,
@@ -102,7 +101,7 @@ class _Follower:
         if type(step) is Just:
             return list(map(_Value, step.values, twin.values))
         if type(step) is ForkJoin or type(step) is WhenAll:
-            bodies = zip(bodies_of(step), bodies_of(twin), strict=True)
+            bodies = zip(step.bodies, twin.bodies, strict=True)
             return [it for pair in bodies for it in self.follow(*pair, values)]
         sent = _planned(step, tuple(it.example for it in values))
         if isinstance(step, Bulk | ForEach | ForEachInExtents):
@@ -114,12 +113,6 @@ class _Follower:
         if any(getattr(view_of(it), "shape", ()) for it in sent):
             self._fix_sizes()
         return list(map(_Value, sent, sent))
-
-
-def bodies_of(join: ForkJoin | WhenAll) -> Sequence[tuple[Step, ...]]:
-    if isinstance(join, ForkJoin):
-        return join.bodies
-    return [as_pipeline(it).steps for it in join.senders]
 
 
 def _shapes_after(step: Map | Fold, values: tuple[Any, ...], width: int) -> list[Shape]:

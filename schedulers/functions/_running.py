@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from senders import Scheduler
-from senders._internal import ForkJoin, Just, Pipeline, Step, WhenAll, as_pipeline
+from senders._internal import ForkJoin, Just, Pipeline, Step, WhenAll
 from senders.algorithms._internal import Fold
 
 from .._submit import submit
@@ -28,10 +28,7 @@ def inputs_of(steps: Sequence[Step]) -> list[Any]:
         elif isinstance(step, Fold):
             if (init := step.init) is not None:
                 found += init if isinstance(init, tuple) else (init,)
-        elif type(step) is ForkJoin:
+        elif type(step) is ForkJoin or type(step) is WhenAll:
             for body in step.bodies:
                 found += inputs_of(body)
-        elif type(step) is WhenAll:
-            for sender in step.senders:
-                found += inputs_of(as_pipeline(sender).steps)
     return found

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from senders import Scheduler, just
-from senders._internal import ForkJoin, Pipeline, Step, WhenAll
+from senders._internal import ForkJoin, Pipeline, Step, WhenAll, linked
 from senders.algorithms._internal import Shape, Transform
 
 from ..cuda._internal import LateErrors
-from ._outline import bodies_of, outline_of
+from ..plan._internal import same_row
+from ._outline import outline_of
 from ._running import values_of
-from ._template import linked
 
 # The shapes that a pipeline's last step sends. If that is a join, a list of its branches' endings.
 Ending: TypeAlias = "tuple[Shape, ...] | list[Ending]"
@@ -19,7 +19,7 @@ Ending: TypeAlias = "tuple[Shape, ...] | list[Ending]"
 def _ending_of(steps: tuple[Step, ...], before: tuple[Step, ...] = ()) -> Ending:
     """The steps are on dummies."""
     if type(last := steps[-1] if steps else None) is ForkJoin or type(last) is WhenAll:
-        return [_ending_of(it, (*before, *steps[:-1])) for it in bodies_of(last)]
+        return [_ending_of(it, (*before, *steps[:-1])) for it in last.bodies]
     whole = linked((*before, *steps))
     return tuple(shape for shape, _ in outline_of(whole, whole))
 
@@ -36,20 +36,16 @@ def run_into(
     values = values_of(scheduler, sender, errors)
     for value, output in zip(values, outputs, strict=True):
         if value is not output:
-            values_of(scheduler, Pipeline(Transform(_same, (output,)), just(value)), errors)
-
-
-def _same(*row: Any) -> tuple[Any, ...]:
-    return row
+            values_of(scheduler, Pipeline(Transform(same_row, (output,)), just(value)), errors)
 
 
 def _storing(steps: tuple[Step, ...], ending: Ending, outputs: Iterator[Any]) -> tuple[Step, ...]:
     """Results of one shape are stored by a `transform`, which joins the kernel before it."""
     if isinstance(ending, tuple):
         own = tuple(next(outputs) for _ in ending)
-        return (*steps, Transform(_same, own)) if len(set(ending)) == 1 else steps
+        return (*steps, Transform(same_row, own)) if len(set(ending)) == 1 else steps
     join: Any = steps[-1]
-    bodies = tuple(_storing(*it, outputs) for it in zip(bodies_of(join), ending, strict=True))
+    bodies = tuple(_storing(*it, outputs) for it in zip(join.bodies, ending, strict=True))
     if type(join) is ForkJoin:
         return *steps[:-1], ForkJoin(join.adaptors, bodies)
     return *steps[:-1], WhenAll(tuple(map(linked, bodies)))

@@ -23,7 +23,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from senders._internal import Adaptor, Form, Pipeline, Step
+from senders._internal import Adaptor, Form, Pipeline, Step, linked
 from senders.algorithms._internal import Segments
 
 from ._names import (
@@ -400,13 +400,6 @@ def _read(owner: Any, name: str) -> Any:
     if type(owner) is CellType:
         return contents_of(owner)
     return owner.get(name, _ABSENT) if type(owner) is dict else getattr(owner, name, _ABSENT)
-
-
-def linked(steps: Iterable[Step]) -> Pipeline:
-    pipeline: Any = None
-    for step in steps:
-        pipeline = Pipeline(step, pipeline)
-    return pipeline  # type: ignore[no-any-return]
 
 
 def _dict_maker(items: dict[Any, Any], makers: dict[Any, Maker]) -> Maker:

@@ -1,6 +1,5 @@
 """Learns what depends on what in a stage, once for each form, by compiling its functions."""
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -34,7 +33,6 @@ from ._values import dtype_of, is_number, shape_of
 
 _MOST_KEYS, _MOST_VARIANTS = 512, 16
 _rules: dict[Hashable, tuple[tuple[Reader, Rule], ...]] = {}
-_lock = threading.Lock()
 
 
 def rule_for(
@@ -62,8 +60,7 @@ def rule_for(
                 )
         with compiling():
             reader, sparsity = _analysed(examples, active)
-        rule = kind(sparsity, examples, framework.namespace)
-        with _lock:
+            rule = kind(sparsity, examples, framework.namespace)
             _rules[key] = ((reader, rule), *_rules.pop(key, ()))[:_MOST_VARIANTS]
             if len(_rules) > _MOST_KEYS:
                 del _rules[next(iter(_rules))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from senders._internal import Just, Pipeline, Step
+from senders._internal import Just, Pipeline, Step, linked
 from senders.algorithms._internal import Fold, FunctionMap, Map, WithIndex
 
 from ._values import is_number
@@ -39,10 +39,7 @@ class Stage(NamedTuple):
 
 
 def pipeline_of(values: Iterable[Any], *steps: Step) -> Pipeline:
-    pipeline = Pipeline(Just(tuple(values)))
-    for step in steps:
-        pipeline = Pipeline(step, pipeline)
-    return pipeline
+    return linked((Just(tuple(values)), *steps))
 
 
 def stage_of(pipeline: Pipeline) -> Stage:

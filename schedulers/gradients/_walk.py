@@ -3,6 +3,7 @@
 Only maps, scans and two linear reductions have rules. The other folds are rewritten into those.
 """
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -31,6 +32,7 @@ from senders.algorithms._internal import (
     unlike_shapes,
 )
 
+from ..plan._internal import same_row
 from ._kept import widened
 from ._map_rule import MapRule, keep_left, keep_right
 from ._protocols import Arrays, Framework
@@ -48,10 +50,6 @@ def differentiated(sender: AnySender, framework: Framework) -> Arrays:
     values = _Walk(framework).through(steps_of(sender), ())
     # A number or a list may have been sent on as it is.
     return tuple(it if is_array(it) else framework.run(pipeline_of([it]))[0] for it in values)
-
-
-def _same(*row: Any) -> Any:
-    return row
 
 
 def _last(*row: Any) -> Any:
@@ -149,8 +147,7 @@ class _Walk:
         if isinstance(step, Just):
             return rest, step.values
         if isinstance(step, ForkJoin) or type(step) is WhenAll:
-            bodies = step.bodies if isinstance(step, ForkJoin) else map(steps_of, step.senders)
-            return rest, tuple(it for body in bodies for it in self.through(body, values))
+            return rest, tuple(it for body in step.bodies for it in self.through(body, values))
         active = [it for it in (*values, *self._inits(step)) if self._is_active(it)]
         if not active:
             count = next((k for k, it in enumerate(steps) if self._may_activate(it)), len(steps))
@@ -212,7 +209,7 @@ class _Walk:
             raise unlike_shapes(step.name, shapes)
         if all(self._is_active(it) and shape_of(it) == shape for it in values):
             return values
-        return self.through([Transform(_same)], values)
+        return self.through([Transform(same_row)], values)
 
     def _with_detached_segments(self, step: S) -> S:
         """Keys and flags get no gradient."""
@@ -251,10 +248,9 @@ class _Walk:
             return self.through((*running, scan(keep_left, reverse=True), *rest), values)
         rows, init = self.through(running, values), fold.init
         if init is None and (ufunc := known_operator(fold.op)):
-            try:
+            # With no identity, an empty segment is an error, as it is without gradients.
+            with contextlib.suppress(ValueError):
                 init = tuple(identity_of(ufunc, dtype_of(it), fold.name) for it in rows)
-            except ValueError:  # An empty segment is then an error, as it is without gradients.
-                init = None
         last = dataclasses.replace(fold, op=keep_right, init=init, dtype=tuple(map(dtype_of, rows)))
         if not any(map(self._is_active, (*rows, *self._inits(last)))):
             return self.through((last, *rest), rows)

@@ -50,11 +50,11 @@ class _CopyArrays(Transform):
     name = "copy"
 
 
-def _same(*row: Any) -> Any:
+def same_row(*row: Any) -> Any:
     return row
 
 
-_COPY_ARRAYS = _CopyArrays(_same)
+_COPY_ARRAYS = _CopyArrays(same_row)
 
 
 def copy_into(tracer: Tracer, pairs: Sequence[tuple[PendingArray, Any]]) -> None:

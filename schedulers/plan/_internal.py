@@ -1,6 +1,7 @@
 """What the other packages may use of this one. None of it is public."""
 
 from ._cache import plans
+from ._choices import same_row
 from ._commands import FIRST, Branch, ForkBranches, JoinBranches, Launch, Repeat, Start, launches_in
 from ._counters import Tally, count, counters
 from ._disk_cache import cached
@@ -123,6 +124,7 @@ __all__ = [
     "replaced",
     "request_stop",
     "row_in",
+    "same_row",
     "samples_for",
     "settled",
     "stages_of",

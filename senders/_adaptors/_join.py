@@ -158,6 +158,10 @@ class WhenAll(Join):
     def _form(self) -> Form:
         return form_of(type(self), *map(form_of_sender, self.senders))
 
+    @property
+    def bodies(self) -> tuple[tuple[Step, ...], ...]:
+        return tuple(map(steps_of, self.senders))
+
     def children(self, place: Any, env: Env) -> list[Child]:
         return [Child(steps_of(sender), env) for sender in self.senders]
 

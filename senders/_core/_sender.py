@@ -272,7 +272,7 @@ class Pipeline(Sender[*Ts]):
         return load_with_source, (dump_with_source(self),)
 
     def _reduce_plainly(self) -> tuple[Any, ...]:
-        return _linked, self.steps
+        return linked, (self.steps,)
 
     def __copy__(self) -> Self:
         return self
@@ -284,8 +284,11 @@ class Pipeline(Sender[*Ts]):
             raise AttributeError(f"a sender has no attribute {name!r}" + f"; {hint}" * bool(hint))
 
 
-def _linked(first: Step, *rest: Step) -> AnySender:
-    return Composition(rest)(Pipeline(first))
+def linked(steps: Iterable[Step]) -> Pipeline:
+    pipeline: Any = None
+    for step in steps:
+        pipeline = Pipeline(step, pipeline)
+    return pipeline  # type: ignore[no-any-return]
 
 
 @frozen_step
