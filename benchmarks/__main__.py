@@ -1,36 +1,25 @@
-"""`python -m benchmarks [GROUP ...]`: print a table, and write it, JSON and a chart."""
+"""`python -m benchmarks [GROUP ...]`: print a table for each topic, and save the times as JSON."""
 
 import argparse
 import dataclasses
+import gc
 import importlib
 import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from senders.schedulers import StreamScheduler, default_scheduler
 
-from ._measure import peer
-from ._report import HEADER, draw, row_of, summary_of
+from ._report import table_of
+from ._topics import TOPICS, WITHOUT_A_GPU
 
-GROUPS = {
-    **dict.fromkeys(["shapes", "variants", "returns"], "scans"),
-    **dict.fromkeys(["axis_scans", "axis_sums", "recurrences", "graphs", "rollouts"], "axes"),
-    **dict.fromkeys(["compactions", "ranges", "wide_and_serial"], "spellings"),
-    **dict.fromkeys(["trained_recurrences", "trained_rays", "inside_jax"], "gradients"),
-    **dict.fromkeys(["saxpy", "dot", "round_trip"], "streaming"),
-    "maxwell": "maxwell",
-    **dict.fromkeys(["launches", "first_runs", "cancellation"], "latency"),
-    **dict.fromkeys(["stencils", "loops", "transposed", "histograms"], "kernels"),
-    **dict.fromkeys(["native_kernels", "native_recurrence"], "cpu_kernels"),
-    "calls": "calls",
-    **dict.fromkeys(["native", "native_calls"], "cpu"),
-    **dict.fromkeys(["algorithms", "chains"], "scaling"),
-}
-WITHOUT_A_GPU = "cpu", "cpu_kernels", "scaling"
+GROUPS = [it.partition(".")[2] for entries in TOPICS.values() for it in entries]
+_LIBRARIES = "numpy", "cupy", "torch", "triton", "jax", "fla", "numba"
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("groups", nargs="*", help=f"by default, all of: {' '.join(GROUPS)}")
     parser.add_argument("--out", type=Path, default=Path("build/results"), help="a folder")
@@ -45,47 +34,55 @@ def main() -> None:
         parser.error(f"--baseline: {options.baseline} is no checkout of senders")
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no such group: {' '.join(unknown)}")
+    return options
 
-    has_gpu = isinstance(default_scheduler(), StreamScheduler)
-    cores = f"{os.cpu_count()} CPU cores"
-    card = "no GPU"
-    if has_gpu:
-        import cupy
 
-        card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{card}, {cores}\n\n{HEADER}")
+def _card() -> str | None:
+    if not isinstance(default_scheduler(), StreamScheduler):
+        return None
+    import cupy
 
-    cases = []
-    for group in options.groups or GROUPS:
-        if not has_gpu and GROUPS[group] not in WITHOUT_A_GPU:
-            print(f"{group} is left out: it needs a GPU", file=sys.stderr)
-            continue
-        measure = getattr(importlib.import_module(f".{GROUPS[group]}", __package__), group)
-        for case in measure(options.baseline) if group == "native_calls" else measure():
-            cases.append(case)
-            print(row_of(case), flush=True)
-        if has_gpu:
-            cupy.get_default_memory_pool().free_all_blocks()
-    print(f"\n{summary_of(cases)}")
+    return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
 
-    options.out.mkdir(parents=True, exist_ok=True)
-    versions = {
-        it: sys.modules[it].__version__
-        for it in ("numpy", "cupy", "torch", "jax", "numba")
-        if it in sys.modules
-    }
-    results = {
-        "card": card,
-        "cores": cores,
-        "versions": versions,
-        "cases": list(map(dataclasses.asdict, cases)),
-    }
-    (options.out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    (options.out / "results.md").write_text(
-        "\n".join([HEADER, *map(row_of, cases), "", summary_of(cases), ""])
-    )
-    if peer("matplotlib"):
-        draw(cases, card, options.out / "segmented-sum.png")
+
+def _free_device_memory() -> None:
+    """Each library keeps a pool of its own, so what one holds is lost to the next group."""
+    import cupy
+
+    gc.collect()
+    cupy.get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+def _save(results: dict[str, Any], folder: Path) -> None:
+    versions = {it: sys.modules[it].__version__ for it in _LIBRARIES if it in sys.modules}
+    text = json.dumps({**results, "versions": versions}, indent=1, default=dataclasses.asdict)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(text + "\n")
+
+
+def main() -> None:
+    options, card = _options(), _card()
+    results: dict[str, Any] = {"card": card, "cores": os.cpu_count(), "topics": {}}
+    print(f"{card or 'no GPU'}, {results['cores']} CPU cores")
+
+    for topic, entries in TOPICS.items():
+        cases = []
+        for module, group in (it.split(".") for it in entries):
+            if group not in (options.groups or GROUPS):
+                continue
+            if not card and module not in WITHOUT_A_GPU:
+                print(f"{group} is left out: it needs a GPU", file=sys.stderr)
+                continue
+            measure = getattr(importlib.import_module(f".{module}", __package__), group)
+            cases += measure(options.baseline) if group == "native_calls" else measure()
+            if card:
+                _free_device_memory()
+        if cases:
+            print(f"\n{topic}\n\n{table_of(cases)}", flush=True)
+            results["topics"][topic] = cases
+            _save(results, options.out)  # After each topic, so that a later failure loses nothing.
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from senders import continues_on, just, sync_wait
 from senders.schedulers import default_scheduler
 
 US, FLOOR = "senders", "floor"
-SECOND = "one second"  # the contestant for a limit that is a plain time
+SECOND = "one second"  # A limit in seconds is stated against this made-up contestant.
 
 Timer: TypeAlias = Callable[[], float]  # runs one round, and gives the seconds that a call took
 
@@ -40,7 +40,7 @@ class Case:
 
 
 def median_seconds(run: Callable[[], Any], budget: float = 0.15) -> float:
-    """Of at least three warm calls, and of as many as fit in `budget` seconds."""
+    """The median time of as many calls as fit in `budget` seconds, and of at least three."""
     times: list[float] = []
     deadline = time.perf_counter() + budget
     while len(times) < 3 or time.perf_counter() < deadline:
@@ -60,7 +60,7 @@ def medians_in_turns(timers: Mapping[str, Timer], rounds: int = 30) -> dict[str,
 
 
 def require_close(got: Any, expected: Any, tolerance: float = 1e-4) -> None:
-    """By the relative 2-norm, in float64. NaN never passes."""
+    """Compare by the relative 2-norm, in float64. NaN never passes."""
     error = float(((got - expected) ** 2).sum(dtype=float)) ** 0.5
     size = float((expected.astype(float) ** 2).sum()) ** 0.5
     if not error <= tolerance * size:
@@ -68,7 +68,7 @@ def require_close(got: Any, expected: Any, tolerance: float = 1e-4) -> None:
 
 
 def waited(run: Callable[[], Any]) -> Callable[[], Any]:
-    """For a peer that queues its work on CuPy's current stream."""
+    """`run`, followed by a wait for CuPy's current stream, where a peer queues its work."""
     import cupy
 
     wait = cupy.cuda.get_current_stream().synchronize

@@ -1,14 +1,9 @@
-"""The results as a table, and as a chart."""
+"""The results as tables, and as a chart."""
 
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
 from ._measure import FLOOR, SECOND, US, Case
-
-HEADER = (
-    "| work | case | senders | beside it (our time over theirs) | limit |\n|---|---|---|---|---|"
-)
 
 
 def _duration(seconds: float) -> str:
@@ -22,43 +17,54 @@ def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.{0 if size > 1e7 else 2}f} MB"
 
 
-def row_of(case: Case) -> str:
-    others = [
-        f"{who} {_duration(seconds)} ({case.ratio(who):.3g}x)"
-        for who, seconds in case.seconds.items()
-        if who not in (US, SECOND)
-    ]
-    if US in case.peak_bytes:
-        others.append("memory " + " against ".join(map(_megabytes, case.peak_bytes.values())))
-    else:
-        others += [f"{what} {_megabytes(size)}" for what, size in case.peak_bytes.items()]
-    limits = [
-        (_duration(limit) if who == SECOND else f"{limit}x {who}")
-        + (" **missed**" if case.ratio(who) > limit else "")
-        for who, limit in case.limits.items()
-    ]
-    cells = case.work, case.name, _duration(case.seconds[US]), "; ".join(others), "; ".join(limits)
-    return "| " + " | ".join(it.replace("|", "&#124;") for it in cells) + " |"
+def _missed(case: Case, who: str) -> bool:
+    return who in case.limits and case.ratio(who) > case.limits[who]
 
 
-def _shapes(cases: Sequence[Case]) -> list[Case]:
-    return [it for it in cases if it.work.startswith("segmented sum, ")]
-
-
-def summary_of(cases: Sequence[Case]) -> str:
-    ratios = [it.ratio(FLOOR) for it in _shapes(cases)]
-    mean = f"{statistics.geometric_mean(ratios):.2f}x the floor" if ratios else ""
+def _our_cell(case: Case) -> str:
+    time = _duration(case.seconds[US])
     return (
-        mean and f"Over the shapes, the geometric mean is {mean}, and the worst {max(ratios):.2f}x."
+        f"**{time} (target {_duration(case.limits[SECOND])})**" if _missed(case, SECOND) else time
     )
 
 
-def draw(cases: Sequence[Case], machine: str, path: Path) -> None:
+def _peer_cell(case: Case, who: str) -> str:
+    if who not in case.seconds:
+        return ""
+    time, ratio = _duration(case.seconds[who]), case.ratio(who)
+    times = f"{ratio:.2f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
+    if _missed(case, who):
+        return f"{time} (**{times}**, target {case.limits[who]})"
+    return f"{time} ({times})"
+
+
+def _memory_cell(case: Case) -> str:
+    if US in case.peak_bytes:
+        return " against ".join(map(_megabytes, case.peak_bytes.values()))
+    return "; ".join(f"{what} {_megabytes(size)}" for what, size in case.peak_bytes.items())
+
+
+def table_of(cases: Sequence[Case]) -> str:
+    """A Markdown table with a row for each case and a column for each peer."""
+    peers = dict.fromkeys(who for it in cases for who in it.seconds if who not in (US, SECOND))
+    works = [it.work for it in cases]
+    columns = {
+        "work": [it if it != last else "" for it, last in zip(works, ["", *works], strict=False)],
+        "case": [it.name for it in cases],
+        US: list(map(_our_cell, cases)),
+    }
+    for who in sorted(peers, key=lambda it: it != FLOOR):
+        columns[who] = [_peer_cell(it, who) for it in cases]
+    if any(it.peak_bytes for it in cases):
+        columns["memory"] = list(map(_memory_cell, cases))
+    rows = [columns, ["---"] * len(columns), *zip(*columns.values(), strict=True)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw(shapes: Sequence[Case], machine: str, path: Path) -> None:
+    """The chart of the segmented sums."""
     from matplotlib.figure import Figure
 
-    shapes = _shapes(cases)
-    if not shapes:
-        return
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes = figure.subplots()
     names = {

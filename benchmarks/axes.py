@@ -127,7 +127,7 @@ def graphs() -> Iterator[Case]:
         yield case
 
         expected = cp.exp(x) / sums_of(cp.exp(x))[ids]
-        case = Case("softmax of the same", name, limits={FLOOR: 2.2})
+        case = Case("segment softmax of (2^22, 64) by ids", name, limits={FLOOR: 2.2})
         ours = on_stream(lambda: softmax(ids, count), x)
         case.time(US, ours, lambda it: require_close(it[0], expected))
         case.seconds[FLOOR] = floor_seconds(2 * x.nbytes)
@@ -159,7 +159,7 @@ def rollouts() -> Iterator[Case]:
     def timer(call: Any) -> Any:
         return lambda: (called(call)(pairs, id) / BATCH, torch.cuda.synchronize())[0]
 
-    case = Case("submit, new tensors of [24, 4096]", "advantages", limits={_TRITON: 4})
+    case = Case("new tensors of (24, 4096)", "advantages", limits={_TRITON: 4})
     twice_plus_one(errors)
     timers = {US: timer(ours), _TRITON: timer(lambda errors, done: twice_plus_one(errors))}
     case.seconds |= medians_in_turns(timers)

@@ -32,7 +32,7 @@ Batch: TypeAlias = Callable[[Sequence[Pair], Callable[[Any], object]], float]
 
 
 def discounted_returns(episodes: Any, gamma: float) -> Any:
-    """As in the README."""
+    """The return of each step of an episode, as in reinforcement learning."""
     return (
         transform(lambda r: (np.float32(gamma), r))
         | segmented_scan(compose, offsets=episodes, reverse=True)
@@ -41,7 +41,7 @@ def discounted_returns(episodes: Any, gamma: float) -> Any:
 
 
 class _Inputs:
-    """Tensors of as many lengths, and in float64, each job's results for them all, end to end."""
+    """Tensors that all differ in length, and each job's expected results, joined end to end."""
 
     def __init__(self, torch: Any) -> None:
         lengths = np.random.default_rng(0).permutation(TENSORS) + ROWS - TENSORS // 2
@@ -143,15 +143,21 @@ def _submitted(inputs: _Inputs) -> Iterator[Case]:
         launches = called(lambda x, offsets: twice_plus_one(x))
         peers[_TRITON] = _checked_timer(launches, inputs.tensors, inputs.mapped)
     for name, call, pairs, expected, limit in (
-        ("a kept transform", _submit_transform, inputs.tensors, inputs.mapped, 2),
-        ("a segmented scan, built anew", _submit_scan, inputs.tensors, inputs.scanned, 3),
-        ("discounted returns, built anew", _submit_returns, inputs.tensors, inputs.returns, 4),
-        ("a segmented scan, as_function", _scan_as_function, inputs.tensors, inputs.scanned, 3),
-        ("a kept transform, on CuPy arrays", _submit_transform, inputs.arrays, inputs.mapped, None),
+        (
+            "transform, adaptor built beforehand",
+            _submit_transform,
+            inputs.tensors,
+            inputs.mapped,
+            2,
+        ),
+        ("segmented scan", _submit_scan, inputs.tensors, inputs.scanned, 3),
+        ("discounted returns", _submit_returns, inputs.tensors, inputs.returns, 4),
+        ("segmented scan, as_function", _scan_as_function, inputs.tensors, inputs.scanned, 3),
+        ("the first row on CuPy arrays", _submit_transform, inputs.arrays, inputs.mapped, None),
     ):
         seconds = medians_in_turns({US: _checked_timer(called(call), pairs, expected), **peers})
         limits = dict.fromkeys(peers, limit) if limit else {}
-        yield Case("submit, new tensors of 50,000", name, seconds, limits)
+        yield Case("new tensors of 50,000", name, seconds, limits)
 
 
 def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
@@ -183,7 +189,7 @@ def _waited_for(inputs: _Inputs, torch: Any) -> Iterator[Case]:
             ours = _checked_timer(batch, inputs.tensors, inputs.scanned)
             seconds = medians_in_turns({US: ours, _CUMSUM: theirs})
             limits = {_CUMSUM: limit} if limit else {}
-            yield Case("segmented scan and wait, new tensors", name, seconds, limits)
+            yield Case("segmented scan, new tensors of 50,000", name, seconds, limits)
 
 
 def _resident_bytes() -> int:
@@ -202,7 +208,7 @@ def _many(inputs: _Inputs, torch: Any) -> Case:
     for x, offsets in itertools.islice(itertools.cycle(inputs.tensors), MANY):
         last = _submit_scan(x, offsets)
     torch.cuda.synchronize()
-    case = Case(f"submit, {MANY:,} calls", "a segmented scan, each")
+    case = Case("new tensors of 50,000", f"segmented scan, {MANY:,} in a row")
     case.seconds[US] = (time.perf_counter() - began) / MANY
     case.peak_bytes["the process grew by"] = _resident_bytes() - resident
     case.peak_bytes["torch's peak"] = torch.cuda.memory_stats()["active_bytes.all.peak"] - active
@@ -210,14 +216,19 @@ def _many(inputs: _Inputs, torch: Any) -> Case:
     return case
 
 
-def calls() -> Iterator[Case]:
-    torch = peer("torch")
-    if not torch or not torch.cuda.is_available():
-        print("calls is left out: it needs torch with CUDA", file=sys.stderr)
-        return
-    inputs = _Inputs(torch)
-    yield from _submitted(inputs)
-    yield from _waited_for(inputs, torch)
-    yield _many(inputs, torch)
-    del inputs
-    torch.cuda.empty_cache()
+def _torch_with_cuda() -> Any:
+    if (torch := peer("torch")) and torch.cuda.is_available():
+        return torch
+    print("calls on new tensors are left out: they need torch with CUDA", file=sys.stderr)
+    return None
+
+
+def submits() -> Iterator[Case]:
+    if torch := _torch_with_cuda():
+        yield from _submitted(inputs := _Inputs(torch))
+        yield _many(inputs, torch)
+
+
+def waits() -> Iterator[Case]:
+    if torch := _torch_with_cuda():
+        yield from _waited_for(_Inputs(torch), torch)

@@ -4,7 +4,7 @@ import itertools
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from ._segments import offsets_for, segmented_sums
 ROWS = 1 << 24
 _BASELINE = "baseline"
 
-# It takes `senders` from the baseline, and the benchmark from here. Each line asks for a round.
+# This program imports `senders` from the baseline and the benchmark from here. It times one round
+# for each line that it reads.
 _AT_BASELINE = """
 import pathlib, sys
 baseline, here = sys.argv[1:]
@@ -60,7 +61,7 @@ def native() -> Iterator[Case]:
             require_close(out, expected, 1e-3)
             out.fill(np.nan)
 
-        case = Case("segmented sum on the CPU, 2^24", shape)
+        case = Case("segmented sum, 2^24", shape)
         for who, threads in ((US, None), ("senders, one thread", 1)):
             with NativeScheduler(threads) as scheduler:
                 work = just(x) | continues_on(scheduler) | segmented_scan(offsets=offsets, out=out)
@@ -71,14 +72,14 @@ def native() -> Iterator[Case]:
         yield case
 
 
-def small_scans() -> Timer:
+def _submit_scan(x: Any) -> Any:
+    return submit(scheduler_for(x), just(x) | scan()).values[0]
+
+
+def small_scans(call: Callable[[Any], Any] = _submit_scan) -> Timer:
     """Check a scan of each of 1,000 arrays. The timer then goes round them, 100 at a time."""
     random = np.random.default_rng(0)
     arrays = [random.standard_normal(1000, np.float32) for _ in range(1000)]
-
-    def call(x: Any) -> Any:
-        return submit(scheduler_for(x), just(x) | scan()).values[0]
-
     for x in arrays:
         require_close(call(x), np.cumsum(x, dtype=np.float64))
     batches = itertools.cycle([arrays[k : k + 100] for k in range(0, len(arrays), 100)])
@@ -93,9 +94,10 @@ def small_scans() -> Timer:
 
 
 def native_calls(baseline: Path | None = None) -> Iterator[Case]:
-    case, ours = Case("submit on the CPU, new arrays", "a scan of 1,000 rows"), small_scans()
+    case = Case("submit, new arrays", "a scan of 1,000 rows")
+    timers = {US: small_scans(), "NumPy": small_scans(np.cumsum)}
     if baseline is None:
-        case.seconds = medians_in_turns({US: ours})
+        case.seconds = medians_in_turns(timers)
         yield case
         return
     command = [sys.executable, "-c", _AT_BASELINE, baseline.resolve(), Path(__file__).parents[1]]
@@ -110,6 +112,6 @@ def native_calls(baseline: Path | None = None) -> Iterator[Case]:
             return float(answer)
 
         theirs()  # Its start would otherwise take the cores from our first round.
-        case.seconds = medians_in_turns({US: ours, _BASELINE: theirs})
+        case.seconds = medians_in_turns({**timers, _BASELINE: theirs})
     case.limits[_BASELINE] = 0.25
     yield case

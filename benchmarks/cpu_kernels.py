@@ -72,7 +72,7 @@ def native_kernels() -> Iterator[Case]:
         def check(_: Any) -> None:
             require_close(out, expected)
 
-        case = Case(f"{work} on the CPU", name)
+        case = Case(work, name.replace("_", "-"))
         case.time(US, lambda: sync_wait(ours), check)
         if theirs:
             out.fill(0)
@@ -106,7 +106,7 @@ def native_recurrence() -> Iterator[Case]:
     def check(h: Any) -> None:
         require_close(h, _folds.follows_recurrence(h, g, x, offsets, np), 1e-5)
 
-    case = Case("recurrence on (8192, 512) on the CPU", "mean 32")
+    case = Case("recurrence on (8192, 512)", "mean 32")
     with NativeScheduler() as scheduler:
         there = just(g, x) | continues_on(scheduler)
         case.time(US, lambda: sync_wait(there | _folds.recurrence(offsets, x.dtype))[0], check)

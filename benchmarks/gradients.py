@@ -37,7 +37,7 @@ def _reversed_recurrence(a: Any, b: Any) -> Any:
 def _step(
     torch: Any, function: Callable[..., Any], given: Any, cotangent: Any, times: int = 1
 ) -> Any:
-    """It waits once, after so many steps."""
+    """A function that runs `times` steps and then waits."""
 
     def run() -> tuple[Any, ...]:
         for _ in range(times):
@@ -59,7 +59,7 @@ def _close_to(expected: Any, tolerance: float) -> Callable[[Any], None]:
 
 
 def _peak_bytes(torch: Any, run: Callable[[], Any]) -> int:
-    """Beyond the arguments and the cotangent."""
+    """The most memory that `run` holds, not counting the arguments and the cotangent."""
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     run()
@@ -91,8 +91,8 @@ def trained_recurrences() -> Iterator[Case]:
         for length, times in ("mean 512", 1), ("mean 8,192", 1), ("mean 512", 10):
             offsets = torch.from_dlpack(cp.unique(offsets_for(length, shape[0], cp))).long()
             functions = {US: lambda g, x: _recurrence(g, x, offsets)}
-            work = f"recurrence on {shape}, {name}, both passes"
-            case = Case(work, length + f", each of {times} in a row" * (times > 1))
+            work = f"recurrence on {shape}, {name}"
+            case = Case(work, length + f", {times} steps in a row" * (times > 1))
             case.limits[FLOOR] = limit
             if hgrn:
                 functions[_FLA] = lambda g, x: hgrn(x[None], g[None], cu_seqlens=offsets)[0].view(
@@ -133,7 +133,7 @@ def trained_rays() -> Iterator[Case]:
     given = density.clone().requires_grad_(), (step / 8).requires_grad_()
     doubles = [it.detach().double().requires_grad_() for it in given]
     check = _close_to(_step(torch, by_differences, doubles, cotangent.double())(), 1e-4)
-    case = Case("weights along rays, 2^22, both passes", "mean 32")
+    case = Case("weights along rays, 2^22", "mean 32")
     case.time(US, _step(torch, lambda *it: _weights(*it, rays), given, cotangent), check)
     for form in by_differences, padded:
         who = f"torch.compile, {form.__name__.replace('_', ' ')}"
@@ -157,6 +157,6 @@ def inside_jax() -> Iterator[Case]:
     )
     case.time(who, lambda: theirs(a, b).block_until_ready())
     on_cupy = cp.from_dlpack(a), cp.from_dlpack(b)
-    case.time("the same on CuPy's arrays", waited(lambda: _reversed_recurrence(*on_cupy)))
+    case.time("senders, on CuPy's arrays", waited(lambda: _reversed_recurrence(*on_cupy)))
     case.seconds[FLOOR] = floor_seconds(3 * a.nbytes)
     yield case

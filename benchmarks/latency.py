@@ -45,9 +45,9 @@ def launches() -> Iterator[Case]:
 
     once, eight = built(1), built(8)
     for name, count, run, limit in (
-        ("one, run again", 1, lambda: sync_wait(once), 2.5),
-        ("one, built anew", 1, lambda: sync_wait(built(1)), 3.5),
-        ("eight, run again", 8, lambda: sync_wait(eight), 0.9),
+        ("one, built beforehand", 1, lambda: sync_wait(once), 2.5),
+        ("one", 1, lambda: sync_wait(built(1)), 3.5),
+        ("eight, built beforehand", 8, lambda: sync_wait(eight), 0.9),
     ):
         calls = {US: run, "RawKernel": lambda: by_hand(count)}
         for call in calls.values():
@@ -59,7 +59,7 @@ def launches() -> Iterator[Case]:
             a.fill(0)
             call()
             require_close(a, cp.full(1024, count), 0)
-        yield Case("small kernels", name, seconds, {"RawKernel": limit})
+        yield Case("small kernels, 1,024 rows", name, seconds, {"RawKernel": limit})
 
 
 def first_runs() -> Iterator[Case]:

@@ -98,7 +98,7 @@ def _filled(size: int) -> Grid:
 
 
 def _after_warm_runs(run: Callable[[], Any], grid: Grid) -> Any:
-    """The last takes the way that the timed ones take."""
+    """The fields after three runs. By the third, a run takes the same path as the timed ones."""
     for _ in range(3):
         run()
     return cp.concatenate([grid.ez.ravel(), grid.hx.ravel(), grid.hy.ravel()])
@@ -131,7 +131,7 @@ def _timer(consumer: str, advance: Any, runner: asyncio.Runner) -> Timer:
 
 
 def _hand_written(size: int, steps: int, ours: list[Any]) -> dict[str, float]:
-    """Its best times. The fields in `ours` must agree with those of each of its forms."""
+    """The best times of the hand-written graph. Each form of it must give the fields in `ours`."""
     can_overlap, times = int(cp.cuda.Device().compute_capability) >= 90, {}
     for overlaps in (False, True) if can_overlap else (False,):
         for block in _BLOCKS:
@@ -158,5 +158,5 @@ def maxwell() -> Iterator[Case]:
             ours = medians_in_turns(timers, rounds)
         theirs = _hand_written(size, steps, fields)
         for consumer, seconds in ours.items():
-            name = f"{size}^2 x {steps:,} steps, {consumer}"
-            yield Case("Maxwell", name, {US: seconds, **theirs}, {_BEST: limit})
+            work = f"Maxwell, {size}^2 cells, {steps:,} steps"
+            yield Case(work, consumer, {US: seconds, **theirs}, {_BEST: limit})

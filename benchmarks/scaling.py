@@ -60,7 +60,7 @@ def algorithms() -> Iterator[Case]:
         ("scan along axis 0", scan(axis=0), lambda x: x.cumsum(0)),
         ("reduce along axis 0", reduce(axis=0), lambda x: x.sum(0)),
     ):
-        case = Case(f"ten times the size, to {rows:.0e} int32", name, limits={_TENTH: 11})
+        case = Case(f"{rows // 10**6} million int32", name, limits={_TENTH: 11})
         for who, x in ((US, data), (_TENTH, data[: rows // 10])):
             x = x.reshape(-1, 100) if "axis" in name else x
             expected, work = reference(x), just(x) | continues_on(scheduler) | adaptor
@@ -76,7 +76,7 @@ def chains() -> Iterator[Case]:
             chain = chain | then(lambda x: x + 1)
         return connect(chain, receiver := CheckingReceiver()), receiver
 
-    case = Case("ten times as long, to 10,000 steps", "build and connect", limits={_TENTH: 12})
+    case = Case("a chain of 10,000 steps", "build and connect", limits={_TENTH: 12})
     for who, length in ((US, 10_000), (_TENTH, 1_000)):
 
         def check(pair: Any) -> None:

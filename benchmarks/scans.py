@@ -75,8 +75,8 @@ def variants() -> Iterator[Case]:
     for name, column, options in (
         ("int64", lambda: (x * 100).astype(np.int64), {"offsets": offsets}),
         ("float64", lambda: x.astype(np.float64), {"offsets": offsets}),
-        ("keys", lambda: x, {"keys": keys}),
-        ("heads", lambda: x, {"heads": heads}),
+        ("by keys", lambda: x, {"keys": keys}),
+        ("by heads", lambda: x, {"heads": heads}),
         ("reverse", lambda: x, {"offsets": offsets, "reverse": True}),
         ("misaligned", lambda: padded[1:], {"offsets": offsets}),
     ):
@@ -86,7 +86,7 @@ def variants() -> Iterator[Case]:
         else:
             expected = segmented_sums(given, offsets, cp)
         out = cp.empty_like(padded)[1:] if name == "misaligned" else cp.empty_like(given)
-        case = Case("the same, mean 512", name, limits={FLOOR: 1.6})
+        case = Case("segmented sum, 2^28, mean 512", name, limits={FLOOR: 1.6})
         _time_ours(case, given, out, expected, next(iter(options.values())).nbytes, **options)
         yield case
 

@@ -1,4 +1,4 @@
-"""Folds of one dimension that are not plain scans: compactions, ranges, and wide or serial rows."""
+"""1-D work beyond plain scans: selection, ranges, many columns, and scans that run serially."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from ._measure import FLOOR, US, Case, floor_seconds, on_stream, require_close
 from ._segments import offsets_for, segmented_sums
 
 ROWS = 1 << 27
-_CUB, _OFFSETS, _READING = "CUB", "by offsets", "reading it as an array"
+_CUB, _OFFSETS, _READING = "CUB", "senders, by offsets", "senders, on an array"
 
 
 def compactions() -> Iterator[Case]:

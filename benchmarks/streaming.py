@@ -67,7 +67,7 @@ def dot() -> Iterator[Case]:
     def check(total: Any) -> None:
         require_close(np.float64(float(total)), expected)
 
-    case = Case("dot product, 2^28 float32", "transform | reduce", limits={FLOOR: 1.15})
+    case = Case("dot product, 2^28 float32", "transform, reduce", limits={FLOOR: 1.15})
     work = just(x, y) | continues_on(default_scheduler()) | transform(lambda x, y: x * y) | reduce()
     case.time(US, lambda: sync_wait(work)[0], check)
     case.seconds[FLOOR] = floor_seconds(2 * x.nbytes)
