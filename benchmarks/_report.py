@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ._measure import FLOOR, SECOND, US, Case
 
 
@@ -11,6 +13,12 @@ def _duration(seconds: float) -> str:
         if seconds >= size / (1 if unit == "s" else 10):
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds / 1e-6:.3g} us"
+
+
+def _ratio(ratio: float) -> str:
+    if ratio >= 0.1:
+        return f"{ratio:.2f}x"
+    return np.format_float_positional(ratio, 2, fractional=False) + "x"
 
 
 def _megabytes(size: int) -> str:
@@ -31,8 +39,7 @@ def _our_cell(case: Case) -> str:
 def _peer_cell(case: Case, who: str) -> str:
     if who not in case.seconds:
         return ""
-    time, ratio = _duration(case.seconds[who]), case.ratio(who)
-    times = f"{ratio:.2f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
+    time, times = _duration(case.seconds[who]), _ratio(case.ratio(who))
     if _missed(case, who):
         return f"{time} (**{times}**, target {case.limits[who]})"
     return f"{time} ({times})"

@@ -1,4 +1,4 @@
-"""Work that only streams through memory: saxpy, a dot product, and a round trip from the host."""
+"""Work that only streams through memory: saxpy, a dot product, and copies from the host."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import cupy as cp
 import numpy as np
 
-from senders import bulk, continues_on, just, sync_wait
+from senders import bulk, continues_on, just, sync_wait, to_future
 from senders.algorithms import for_each, reduce, transform
 from senders.schedulers import default_scheduler
 
@@ -14,6 +14,7 @@ from . import _cub
 from ._measure import FLOOR, US, Case, floor_seconds, peer, require_close, waited
 
 ROWS = 1 << 28
+_ROUNDS = 200
 
 
 def _by_index(i: int, x: Any, y: Any) -> None:
@@ -100,4 +101,29 @@ def round_trip() -> Iterator[Case]:
     work = just(x) | continues_on(default_scheduler()) | transform(lambda it: 2 * it, out=out)
     case.time(US, lambda: sync_wait(work), check)
     case.time("CuPy", lambda: (2 * cp.asarray(x)).get(out=out), check)
+    yield case
+
+
+def _settled(x: Any) -> Any:
+    """Enough work for a row that a kernel takes about as long as its input's upload."""
+    for _ in range(_ROUNDS):
+        x = np.cos(x)
+    return x
+
+
+def overlapped() -> Iterator[Case]:
+    """The cookbook's recipe for overlapping copies with work."""
+    chunks = np.random.default_rng(0).random((8, 1 << 24), np.float32)
+    work = continues_on(default_scheduler()) | transform(_settled) | reduce()
+    expected = _settled(cp.asarray(chunks)).sum(1, np.float64).get()
+
+    def together() -> Any:
+        return [it.result() for it in [to_future(just(chunk) | work) for chunk in chunks]]
+
+    def in_turn() -> Any:
+        return [sync_wait(just(chunk) | work) for chunk in chunks]
+
+    case = Case("512 MB of NumPy, in 8 chunks", "to_future for each")
+    for who, run in (US, together), ("senders, one chunk at a time", in_turn):
+        case.time(who, run, lambda it: require_close(np.ravel(it), expected))
     yield case
