@@ -1,4 +1,4 @@
-"""Remedies for what users often try in a kernel, guessed from its name."""
+"""The advice in compile errors, chosen by the name of what the user tried in a kernel."""
 
 import builtins
 import sys
@@ -74,7 +74,7 @@ def remedy_for_syntax(name: str) -> str:
 
 
 def remedy_for_value(value: Value, otherwise: str = ON_THE_HOST) -> str:
-    """For a value that cannot be indexed, measured or looped over."""
+    """Return advice for a value that cannot be indexed, passed to `len` or looped over."""
     if isinstance(value, ComputedArray):
         return "return it, and go on in another step, such as a then or reduce()"
     return otherwise
@@ -87,7 +87,7 @@ def remedy_for_attribute(owner: Value, name: str) -> str:
 
 
 def remedy_for_call(function: Any) -> str | None:
-    """`None` unless the function is of a kind that is known not to be meant for kernels."""
+    """Return advice for a function that is known not to work in kernels, and otherwise `None`."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     module = getattr(function, "__globals__", {}).get("__name__") or getattr(
         function, "__module__", None
@@ -108,7 +108,7 @@ def remedy_for_call(function: Any) -> str | None:
 
 
 def remedy_for_name(name: str) -> str | None:
-    """For a method of an array or a number, or a function of an array library."""
+    """Return any advice for an unsupported method or array library function of this name."""
     if name in _BY_NAME:
         return _BY_NAME[name]
     name = _RENAMED.get(name, name)

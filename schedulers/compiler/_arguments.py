@@ -43,14 +43,14 @@ _STRUCT_CODES |= {"i64": "q", "u8": "B7x", "u16": "H6x", "u32": "I4x", "u64": "Q
 
 
 class NumberArgument(NamedTuple):
-    declaration: str  # of its C++ field
-    layout: str  # for `struct.pack`
-    expressions: list[str]  # that give it in the reader; a complex number has two
+    declaration: str  # the declaration of its C++ field
+    layout: str  # its format for `struct.pack`
+    expressions: list[str]  # the reader's expressions for it; a complex number has two
 
 
 class ArrayArgument(NamedTuple):
     array: Array
-    variable: str  # that holds it in the reader
+    variable: str  # the reader's variable that holds the array
 
 
 class KernelArguments:
@@ -62,12 +62,15 @@ class KernelArguments:
         self._resolved: dict[Captured, Value] = {}
         self.numbers: list[NumberArgument] = []
         self.arrays: list[ArrayArgument] = []  # by slot
-        # The slots of arrays whose strides are anything, even when the others are contiguous.
+        # The slots of the *loose* arrays, which may have any strides even in a launch whose other
+        # arrays are contiguous.
         self.loose: set[int] = set()
-        self.counters: set[int] = set()  # those whose elements are their own addresses
+        # The slots of the *counters*: arrays of integers, such as a `range`, that need no memory
+        # because each element's value is its address.
+        self.counters: set[int] = set()
 
     def resolve(self, value: Value) -> Value:
-        """Turn a captured object into an argument, a constant or a tuple, where it is one.
+        """Turn a captured object into a kernel argument, a constant or a tuple, if it can be one.
 
         This guards the object's type, so call it only on values that the kernel uses.
         """
@@ -130,7 +133,7 @@ class KernelArguments:
         return Number(kind, field, on_host=variable * (type(captured.value) is int))
 
     def loose_array(self, captured: Captured, ndim: int) -> Array:
-        """An array that the launch will present with this rank, and any strides."""
+        """Add an array argument that the launch will pass with `ndim` axes and any strides."""
         self.loose.add(len(self.arrays))
         return self._array(captured, ndim)
 
@@ -167,7 +170,10 @@ class KernelArguments:
         return array
 
     def table(self, value: Value) -> Array | None:
-        """A captured list or tuple of numbers as an array, so that any length fits the kernel."""
+        """Pass a captured list or tuple of numbers as an array, so that one kernel fits any length.
+
+        Returns `None` for any other value.
+        """
         if not isinstance(value, Captured) or not isinstance(value.value, list | tuple):
             return None
         if table_of(value.value) is None:

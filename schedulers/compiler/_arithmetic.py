@@ -77,7 +77,7 @@ _INT32 = NumberType(np.dtype(np.int32))
 
 
 def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Value:
-    """Python's operator `op`."""
+    """Compile Python's operator `op` on numbers."""
     ufunc, operands = UFUNCS[op], _adopted(operands)
     if all(it.constant is not None for it in operands) and _is_foldable(op, operands):
         return constant(evaluate_now(program, op, *(it.constant for it in operands)))
@@ -117,7 +117,10 @@ def operate(program: Program, op: Callable[..., Any], *operands: Number) -> Valu
 
 
 def _on_host(op: Callable[..., Any], operands: Sequence[Number]) -> str:
-    """The reader's expression for the result, so that it can be an extent or a slice's bound."""
+    """Return the reader's expression for the result, or "" if the host cannot compute it.
+
+    An integer that the host can compute may be an array's extent or a slice's bound.
+    """
     texts = [str(it.constant) if type(it.constant) is int else it.on_host for it in operands]
     could_raise = op is operator.floordiv and not operands[1].constant
     if (
@@ -219,7 +222,7 @@ def apply_ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Value:
 def _operand_types(
     ufunc: np.ufunc, operands: Sequence[Number], result: NumberType
 ) -> list[NumberType]:
-    """The types to which NumPy converts the operands."""
+    """Return the types to which NumPy converts the operands."""
     if any(it.kind.cpp == "bf16" for it in operands):
         common = promotion(*(it.kind for it in operands)) if result.category == "b" else result
         return [common, INT] if ufunc is np.ldexp else [common] * len(operands)
@@ -253,7 +256,7 @@ def _call(
 def _compared(
     name: str, operands: Sequence[Number], common: NumberType, result: NumberType
 ) -> Number:
-    """Integers are compared exactly, whatever their types."""
+    """Compile a comparison. Integers are compared exactly, whatever their types."""
     if common.category == "c":
         return computed(name, result, *(cast(it, common) for it in operands))
     left, right = operands
@@ -262,14 +265,15 @@ def _compared(
         left, right = _widest(left), _widest(right)
     if left.kind.dtype == right.kind.dtype:
         return computed(name, result, left, right)
-    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:  # A huge constant, made a float.
+    # The float is a huge int constant that `_comparable` has converted.
+    if {left.kind.cpp, right.kind.cpp} == {"u64", "f64"}:
         return _compared(name, [cast(left, FLOAT), cast(right, FLOAT)], FLOAT, result)
     sign = FLOAT if "f" in (left.kind.category, right.kind.category) else _INT32
     return Number(result, holds(name, operation("order", sign, left, right), 0))
 
 
 def _comparable(number: Number, other: NumberType) -> Number:
-    """A constant integer takes the other side's type where that loses nothing."""
+    """Convert a constant int to the other operand's type, if that loses nothing."""
     value = number.constant
     if number.kind != INT or value is None:
         return number

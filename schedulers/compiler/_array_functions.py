@@ -1,4 +1,4 @@
-"""NumPy's functions that make an array, or see one in another shape."""
+"""NumPy's functions that make an array, or view one in another shape."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -97,7 +97,7 @@ def _filled_like(number: int, program: Program, a: Value, dtype: Value = NONE) -
 
 
 def copy(program: Program, a: Value, dtype: Value = NONE) -> Value:
-    """A copy is made at once, so it can be assigned to the array that it came from."""
+    """Copy `a` now, not lazily, so that the copy can be assigned back into the original."""
     resolved, kind = program.arguments.resolve(a), _type_named(program, dtype)
     if not is_whole_array(resolved):
         return array_of(program, a, kind)
@@ -138,7 +138,10 @@ def _reshaped_in_place(array: Any, shape: tuple[int, ...], is_ravel: bool) -> An
 
 
 def _reshaped_on_host(program: Program, a: Value, shape: Shape, is_ravel: bool) -> Captured | None:
-    """As a new argument, on which a `then` can compute in parallel, or which it can send."""
+    """Reshape a captured array on the host, if possible, and capture the result.
+
+    The result is a new kernel argument, so a `then` can compute on it in parallel, or send it.
+    """
     if not isinstance(a, Captured) or isinstance(a.value, View):
         return None
     described, extents = view_of(a.value), [on_host(program, it) for it in shape]
@@ -162,7 +165,7 @@ def _reshaped(program: Program, a: Value, shape: Shape, *, is_ravel: bool) -> Va
     assert isinstance(array, Array)
     size = size_of(old := shape_of(program, array))
     shape = _with_unknown_extent(program, tuple(map(program.code.materialize, shape)), size)
-    # The product of the extents may wrap, and then a float's does not.
+    # The integer product of the extents may wrap around, so check their product as a float too.
     volume = reduce(
         partial(operation, "multiply", FLOAT),
         (cast(it, FLOAT).node for it in shape),
@@ -180,7 +183,7 @@ def _reshaped(program: Program, a: Value, shape: Shape, *, is_ravel: bool) -> Va
             spacing,
             program.code.temporary(INT, operation("spacing_of", INT, array)),
         )
-        if is_ravel:  # NumPy's copies whatever has gaps.
+        if is_ravel:  # NumPy's `ravel` copies any array that has gaps between its elements.
             uneven = any_of(
                 uneven, all_of(holds("not_equal", spacing, itemsize), holds("greater", size, 1))
             )
@@ -190,7 +193,7 @@ def _reshaped(program: Program, a: Value, shape: Shape, *, is_ravel: bool) -> Va
 
 
 def _with_unknown_extent(program: Program, shape: Shape, size: Number) -> Shape:
-    """With the extent that is given as -1 worked out."""
+    """Return `shape` with an extent of -1 replaced by the one that gives `size` elements."""
     unknown = [axis for axis, it in enumerate(shape) if it.constant == -1]
     if len(unknown) != 1:
         return shape
@@ -239,7 +242,8 @@ def _searchsorted(program: Program, a: Value, v: Value, side: Value = Known("lef
     table = array_of(program, table) if isinstance(table, Aggregate) else _stored(program, table)
 
     def search(wanted: Value) -> Value:
-        # It is quick, so it does not count as a loop that every thread of a `then` would repeat.
+        # A binary search is quick, so it does not count as a loop that every thread of a `then`
+        # would repeat.
         had_loops = program.facts.has_loops
         found = program.call_library(_library.search_sorted, table, wanted, side)
         program.facts.has_loops = had_loops or program.whole_arrays.element_of is None

@@ -20,7 +20,8 @@ from ._variants import line_lines, packed_lines, private_lines, shaped_like
 
 _SHORT_STATEMENTS = 80
 _MOST_LOCAL_BYTES = 64 * 1024
-# Most programs use none of these, and compile sooner without them.
+# A header is included only if the code uses one of its names. Most programs use none of them, and
+# compile faster without them.
 _OPTIONAL_HEADERS = {
     "complex.h": ("c64", "c128"),
     "digamma.h": ("np::digamma",),
@@ -37,15 +38,16 @@ class Compiled(NamedTuple):
 
     source: str
     reader: Reader
-    number_layout: str  # of the fields after `launch`, for `struct.pack`
+    number_layout: str  # the `struct.pack` format of the number fields, which follow `launch`
     array_layout: str
-    written: frozenset[int]  # positions in `reader.arrays`
+    written: frozenset[int]  # the slots of the arrays that the kernel writes
     sites: tuple[Site, ...]
     prints: bool
-    shaped_like: tuple[int | None, ...]  # the shapes that `packed()` assumes
-    rows: tuple[int, ...]  # the arrays that it uses at its own index
-    tallied: tuple[int, ...]  # those that it only adds to
-    loose: frozenset[int]  # those of which it assumes no strides
+    # For each array, the slot of the array whose shape `packed()` assumes that it has.
+    shaped_like: tuple[int | None, ...]
+    rows: tuple[int, ...]  # the slots of the arrays that are used at the kernel's index
+    tallied: tuple[int, ...]  # the slots of the arrays that the kernel only adds to
+    loose: frozenset[int]  # the slots of the arrays that may have any strides
 
 
 @context_manager
@@ -56,10 +58,12 @@ def define_method(
     barriers: Barriers | None = None,
     counts: Mapping[ir.Variable, ir.Expression] | None = None,
 ) -> Iterator[None]:
-    """Write a method. With no signature, compile the code only to learn its types.
+    """Compile the `with` block into a method. With no signature, only learn the code's types.
 
-    If the code always raises, the rest of the `with` block is skipped. By the end of that block,
-    `counts` has the launch's index and coordinates, each with the count that it stays below.
+    If the code always raises, the rest of the `with` block is skipped.
+
+    `counts` maps the kernel's index and coordinates to their exclusive upper bounds, from which
+    `_bounds` proves indices. It is read after the block, so the block may add to it.
     """
     program.diagnostics.location, program.sites.may_fail = None, False
     declarations, body = program.code.begin_method(), ir.Block()
@@ -87,7 +91,10 @@ def _drop_unused_labels(body: ir.Block) -> None:
 
 
 def _drop_unused_storage(program: Program, declarations: ir.Block, body: ir.Block) -> None:
-    """A loop's body is compiled several times, and makes its local arrays each time."""
+    """Drop the local arrays that no statement uses, and check the total size of the rest.
+
+    A loop's body is compiled several times, and each pass declares new local arrays.
+    """
     if not (unused := set(program.local_arrays.storages)):
         return
     used = unused & {
@@ -110,7 +117,7 @@ def _length_of(statement: ir.Statement) -> int:
 
 
 def unrolled_length(program: Program) -> int | None:
-    """The statements in the methods so far, or `None` if they have loops."""
+    """Count the statements in the methods so far. Returns `None` if they have loops."""
     members = program.struct.members
     statements = sum(_length_of(it.body) if isinstance(it, ir.Method) else 1 for it in members)
     return None if program.facts.has_loops else statements
@@ -138,7 +145,7 @@ def _tallied_arrays(program: Program) -> list[Array]:
 
 
 def finish_map(program: Program, signature: str, *, is_batched: bool) -> None:
-    """Add what `map.h` and `map.cuh` ask of a program, beside the method of this signature."""
+    """Add the members that `map.h` and `map.cuh` need besides the method with this signature."""
     struct = program.struct
     position, method = next(
         (k, it)

@@ -82,7 +82,8 @@ def attribute(program: Program, owner: Value, name: str) -> Value:
             return items[("start", "stop", "step").index(name)]
         case Array() | Number() | LazyArray() | ComputedArray():
             program.arguments.subclasses.require(owner, name)
-            if name in ("ravel", "reshape"):  # The host may do these, on the captured array.
+            # Pass the unresolved value, so that the host can reshape a captured array.
+            if name in ("ravel", "reshape"):
                 return Known(Method(partial(ravel if name == "ravel" else reshape, program, given)))
             found = _of_array(program, owner, name) or _of_numbers(program, owner, name)
     if found is None:
@@ -118,7 +119,7 @@ def _require_getter_can_run(program: Program, owner: Captured, name: str) -> Non
     waits = f"{captures.constant(must_wait)}({owner.variable}, {name!r}, {follows})"
     if not must_wait(owner.value, name, follows_own_writes or follows_writes()):
         captures.guard(f"not {waits}")
-    elif follows_own_writes:  # The planner then gives this step a kernel of its own.
+    elif follows_own_writes:  # After this error, the planner gives the step its own kernel.
         raise program.diagnostics.error(f".{name} is read after a fused step has written an array")
     else:
         captures.guard(waits)

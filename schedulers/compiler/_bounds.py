@@ -1,8 +1,10 @@
-"""Proves a loop's indices once, before it starts, in place of a check at each use.
+"""Proves that a loop's indices are in bounds once, before it starts, instead of at each use.
 
-The loop is written twice. Where the proof holds at run time, a copy without those checks runs.
-Otherwise the loop runs as it was, and raises as it would have. A launch is a loop too, over its
-indices, and a method that has no loop of its own is proven for all of them at once.
+The loop is written twice. If the proof's conditions hold at run time, a copy without the bounds
+checks runs. Otherwise the original loop runs, and raises as usual.
+
+A launch is in effect a loop over its indices. So a method that has no loop of its own is proven for
+all indices of the launch at once.
 """
 
 from collections.abc import Mapping
@@ -14,7 +16,7 @@ from ._build import all_of, holds, operation, opposite, select
 from ._names import Names
 from ._number_types import BOOL, INT
 
-# Each variable's value, in terms of counters and of variables that the loop leaves alone.
+# Each variable's value, in terms of loop counters and of variables that the loop does not change.
 Values: TypeAlias = dict[ir.Variable, ir.Expression]
 
 _LONGEST_LOOP = 400  # in statements; a longer one would take too long to compile twice
@@ -32,9 +34,10 @@ _HARMLESS |= {"extent", "view", "from_end", "slice_bound", "least", "equal", "sa
 def with_proven_launch(
     body: ir.Block, counts: Mapping[ir.Variable, ir.Expression]
 ) -> tuple[ir.Block, ir.Expression]:
-    """The body, which skips its checks where `is_proven`, and the condition for passing that.
+    """Return a body that skips its bounds checks if `is_proven`, and the condition to check first.
 
-    Each variable of `counts` is at least zero, and below its count.
+    The caller may pass `is_proven` as true only if that condition holds. Each variable in `counts`
+    is at least zero and less than its count.
     """
     if _is_long(body) or any(isinstance(it, ir.Loop) for it in ir.statements_in(body)):
         return body, ir.TRUE
@@ -66,7 +69,7 @@ def _rewritten(statement: ir.Statement, names: Names) -> ir.Statement:
 
 
 def _best_proof(loop: ir.Loop) -> "_Proof | None":
-    """`None` if there is nothing to prove, or a loop inside this one can prove more."""
+    """Return the loop's proof, or `None` if it proves nothing or an inner loop's proves more."""
     if _is_long(loop):
         return None
     proof = _Proof(loop, {})
@@ -95,7 +98,7 @@ def _is_harmless(expression: ir.Operation) -> bool:
 
 
 def _common(paths: list[Values | None]) -> Values:
-    """What holds on all that are ever taken."""
+    """Return the values on which all reachable paths agree. An unreachable path is `None`."""
     first, *others = [it for it in paths if it is not None] or [{}]
     return {name: it for name, it in first.items() if all(path.get(name) == it for path in others)}
 
@@ -104,10 +107,10 @@ class _Proof:
     def __init__(self, loop: ir.Statement, counts: Mapping[ir.Variable, ir.Expression]) -> None:
         self._loop = loop
         self._changed = _changed_by(loop) | {_UNKNOWN, *counts}
-        self._counts = dict(counts)  # by counter
+        self._counts = dict(counts)  # each loop counter's exclusive upper bound
         self._jumps: dict[ir.Label, list[Values]] = {}
         self.conditions: dict[ir.Expression, None] = {}  # an ordered set
-        self.checks: set[int] = set()  # the sites of those that the conditions rule out
+        self.checks: set[int] = set()  # the sites of the checks that `conditions` make unnecessary
         self._never_negative: set[ir.Expression] = set()  # positions that need no `from_end`
         self._follow(loop, {it: it for it in counts})
 
@@ -144,7 +147,7 @@ class _Proof:
         return ir.Block([statement], is_rare=True)
 
     def _follow(self, statement: ir.Statement, values: Values | None) -> Values | None:
-        """The values after the statement. `None` stands for a place that is never reached."""
+        """Return the values after the statement. `None` stands for code that is never reached."""
         if isinstance(statement, ir.Label):
             return _common([*self._jumps.pop(statement, ()), values])
         if isinstance(statement, ir.Block):
@@ -183,7 +186,7 @@ class _Proof:
                 if not _is_harmless(expression):
                     return _UNKNOWN
                 parts = [self._expanded(it, values) for it in operands]
-                if name == "view":  # Only its shape is of use.
+                if name == "view":  # The proof needs only a view's shape, not its address.
                     return operation(name, kind, _UNKNOWN, *parts[1:])
                 expanded = operation(name, kind, *parts)
                 return expanded if ir.size_of(expanded) <= _LARGEST_VALUE else _UNKNOWN
@@ -210,7 +213,7 @@ class _Proof:
             self._never_negative.add(position)
 
     def _span_of(self, expression: ir.Expression) -> ir.Expression | None:
-        """An expression for the least and the greatest values that it can take."""
+        """Return code for the interval of the expression's values, or `None` if it is unknown."""
         if expression.type != _UNKNOWN.type:
             return None
         if self._is_fixed(expression):

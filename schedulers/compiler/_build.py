@@ -1,4 +1,4 @@
-"""Short ways to make expressions of the IR."""
+"""Helpers that build IR expressions."""
 
 from functools import reduce
 from typing import TypeAlias
@@ -11,7 +11,7 @@ Operand: TypeAlias = Expression | Number | Array | int | float
 
 
 def node_of(operand: Operand, kind: Type = INT) -> Expression:
-    """A Python number becomes a constant of this type."""
+    """Return the operand's IR expression. A Python number becomes a constant of type `kind`."""
     if isinstance(operand, int | float):
         assert isinstance(kind, NumberType)
         return Constant(kind.dtype.type(operand), kind)
@@ -20,7 +20,8 @@ def node_of(operand: Operand, kind: Type = INT) -> Expression:
 
 def operation(name: str, kind: Type, *operands: Operand) -> Expression:
     nodes = tuple(map(node_of, operands))
-    match name, *nodes:  # What is asked of a view that is made on the spot is one of its operands.
+    # Simplify the address, an extent or a stride of a `view(...)` to that operand of the view.
+    match name, *nodes:
         case "data", Operation("view", _, fields):
             return fields[0]
         case "extent" | "stride", Operation("view", ArrayType(ndim), fields), Constant(axis):
@@ -33,7 +34,7 @@ def computed(name: str, kind: NumberType, *operands: Operand) -> Number:
 
 
 def holds(name: str, first: Operand, *others: Operand) -> Expression:
-    """A predicate or a comparison. A Python number among `others` takes the type of `first`."""
+    """Build a predicate or a comparison. A Python number in `others` takes the type of `first`."""
     first = node_of(first)
     return Operation(name, BOOL, (first, *(node_of(it, first.type) for it in others)))
 
@@ -69,12 +70,12 @@ def view(address: Operand, shape: list[Number], strides: list[Number]) -> Expres
 
 
 def address_of(array: Array) -> Expression:
-    """That of its first element."""
+    """Return the address of the array's first element."""
     return operation("data", ADDRESS, array)
 
 
 def row_of(array: Operand, row: Operand) -> Expression:
-    """The address of the element that is `row`-th in C order."""
+    """Return the address of element number `row`, counting all elements in C order."""
     return operation("row_of", ADDRESS, array, row)
 
 

@@ -266,7 +266,7 @@ _BY_IDENTITY[np.around] = _BY_IDENTITY[np.round]
 
 
 def builtin(function: Any) -> Callable[..., Value] | None:
-    """The `compile_call(program, *args, **keywords)` for `function`, if it is a built-in."""
+    """Return `compile_call(program, *args, **keywords)` for a built-in, and otherwise `None`."""
     if isinstance(function, np.ufunc):
         return partial(_ufunc, function)
     if isinstance(function, type) and issubclass(function, BaseException):

@@ -1,8 +1,9 @@
 """How a kernel's arguments are found again on each run.
 
-The roots are the functions and values that a kernel is built from. The compiler records each step
-from a root to a value that it uses as a line of Python, and each assumption as a guard. These lines
-make up the reader, which checks that a later run fits the kernel and finds that run's arguments.
+The *roots* are the functions and values that a kernel is built from. The compiler records each step
+from a root to a value that it uses as a line of Python, such as `v1 = v0.scale`. It records each
+assumption as a *guard*, such as `type(v1) is float`. These lines make up the *reader*, which checks
+that a later run fits the kernel and finds that run's arguments.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,8 +32,8 @@ class Reader:
     ) -> None:
         self.lines = lines
         self.constants = constants
-        # Expressions for the kernel's numbers and arrays, and for the host's objects that its
-        # results hold and that its messages show.
+        # The reader's expressions for the kernel's numbers and arrays, for the Python objects in
+        # its results (`held`), and for those in its messages (`shown`).
         self.numbers, self.arrays, self.held, self.shown = returned
         body = "".join(
             f"    {variable} = {it}\n" if variable else f"    if not ({it}): return False\n"
@@ -57,7 +58,7 @@ class StoredNumber(View):
 
 
 def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
-    """A list or a tuple of numbers of one type, as an array."""
+    """Convert a list or tuple to an array, or return `None` unless it holds numbers of one type."""
     if len(set(map(type, items))) != 1 or (kind := number_type_of(items[0])) is None:
         return None
     try:
@@ -67,7 +68,7 @@ def table_of(items: Sequence[Any]) -> tuple[NumberType, View] | None:
 
 
 def layout_of(view: View) -> tuple[Any, ...]:
-    """All that a kernel assumes of an array: type, rank, alignment and whether it is read-only."""
+    """Return all that a kernel assumes of an array: dtype, rank, alignment and read-only flag."""
     offsets = view.address
     for stride in view.strides:
         offsets |= stride
@@ -85,7 +86,7 @@ class Captures:
         self._lines: dict[Read, None] = {}  # an ordered set
 
     def constant(self, value: Any) -> str:
-        """The name under which the reader knows `value`."""
+        """Return the name under which the reader knows `value`."""
         name = next((name for name, known in self._constants.items() if known is value), None)
         if name is None:
             name = f"k{len(self._constants)}"
@@ -93,7 +94,7 @@ class Captures:
         return name
 
     def evaluate(self, expression: str) -> Any:
-        """Its value on this run. Nothing guards it."""
+        """Evaluate `expression` for this run only. It adds no line or guard to the reader."""
         return eval(expression, self._constants, self._values)
 
     def follow(self, expression: str, label: str) -> Captured:

@@ -1,7 +1,8 @@
-"""Local arrays that variables carry from one round of a loop to the next.
+"""Local arrays that variables carry from one round (iteration) of a loop to the next.
 
-Each round makes its arrays in the same memory. So at the end of a round, a variable's array is
-copied to a home of that variable's own, before the next round can overwrite it.
+Each round makes its arrays in the same memory. In `v = m @ v`, the next round would overwrite `v`
+while reading it. So at the end of a round, a variable's array is copied to that variable's *home*:
+a local array that is set aside for it.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from ._number_types import promotion
 from ._shapes import constant_shape, shape_of
 from ._values import Aggregate, Array, Number, TypeConflict, Value
 
-Path: TypeAlias = tuple[str | int, ...]  # a variable's name, and positions in tuples
+Path: TypeAlias = tuple[str | int, ...]  # a variable's name, then positions in nested tuples
 
 
 def _arrays_in(value: Value, path: Path) -> Iterator[tuple[Path, Array]]:
@@ -49,7 +50,7 @@ def _with(variables: Variables, new: dict[Path, Value]) -> Variables:
 
 
 class CarriedArrays:
-    """For one loop. Make it before its body is compiled."""
+    """The carried arrays of one loop. Create this before the loop's body is compiled."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._program = frame, frame.program
@@ -60,7 +61,10 @@ class CarriedArrays:
         return path, (array.element, constant_shape(shape_of(self._program, array)), array.is_list)
 
     def at_entry(self, variables: Variables) -> Variables:
-        """An array with no other name starts in its home, whose address is then a constant."""
+        """Copy arrays into their homes before the loop, so that their addresses are constant in it.
+
+        An array stays where it is if anything else refers to it.
+        """
         program, arrays, moved = self._program, _all_arrays(variables), dict[Path, Value]()
         own = set(program.local_arrays.storages[self._frame.first_storage :])
         own -= program.local_arrays.held
@@ -80,7 +84,8 @@ class CarriedArrays:
         return _with(variables, moved)
 
     def at_end_of_round(self, variables: Variables, start: Variables) -> Variables:
-        # Our own functions may hold lazy arrays, and one that this round has made ends with it.
+        # Variables in our library code may hold lazy arrays. One that this round has made is not
+        # valid in the next, so compute it now.
         made = {
             name: it for name, it in variables.values.items() if it is not start.values.get(name)
         }
@@ -97,7 +102,8 @@ class CarriedArrays:
                 continue
             if constant_shape(shape_of(program, array)) is None:
                 new[path] = TypeConflict("part of an array that an earlier round has made")
-            else:  # A home may be overwritten before its turn to be read.
+            # A source that is itself a home may be overwritten before it is read, so copy it first.
+            else:
                 moving[path] = copy_of(program, array) if array.locals & homes else array
         for path, source in moving.items():
             new[path] = self._moved(path, arrays[path], source, inside)
@@ -119,7 +125,8 @@ class CarriedArrays:
         home = self._homes[key]
         if array.locals <= inside and not array.slots:
             return copy_into(program, home, lazy(program, source), shape)
-        # On some paths it is an array from outside the loop, which it must go on being.
+        # On some paths the variable refers to an array from outside the loop, and must keep doing
+        # so. Copy the array only if it turns out at run time to be one of the loop's own.
         pointer = code.variable(array.node.type, "carried")
         code.assign(pointer, array)
         storages = sorted(array.locals & inside, key=lambda it: it.name)

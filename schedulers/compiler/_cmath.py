@@ -19,7 +19,7 @@ def cmath_isnan(z: Any, /) -> bool:
 
 
 def _checked(ufunc: Any, z: Any, has_poles: bool = False) -> complex:
-    """Python raises where NumPy gives an infinity."""
+    """Apply the ufunc, but raise as `cmath` does if a finite `z` has no finite result."""
     result = complex(ufunc(complex(z)))
     if cmath_isfinite(z) and not cmath_isfinite(result):
         if has_poles:

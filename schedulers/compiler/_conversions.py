@@ -43,7 +43,7 @@ def evaluate_now(program: Program, function: Callable[..., Any], *args: Any) -> 
 
 
 def sample(number: Number) -> Any:
-    """The number 1 in this type. Trying an operation on it gives the result's type."""
+    """Return 1 in the type of `number`. Trying an operation on it gives the result's type."""
     return number.kind.python_type(1)
 
 
@@ -96,6 +96,7 @@ def cast_for_store(program: Program, number: Number, dtype: DType) -> Number:
 def _by_path(
     program: Program, number: Number, kind: NumberType, convert: Callable[[Number], Number]
 ) -> Number:
+    """Convert a number that has a `PythonCase`, with one branch for each of its two cases."""
     assert number.python
     code, (when, exact, _) = program.code, number.python
     result = code.variable(kind, "converted")
@@ -106,7 +107,7 @@ def _by_path(
 
 
 def fitted(program: Program, number: Number) -> Number:
-    """`number` in its own type. It is an error where a Python number does not fit that."""
+    """Drop the number's `PythonCase`. The kernel raises if the Python number does not fit."""
     if number.python and may_not_fit(number):
         when, exact, _ = number.python
         if number.kind.is_integer and exact.constant is None:
@@ -157,7 +158,7 @@ def _out_of_range(number: Number, kind: NumberType) -> ir.Expression:
 
 
 def python_int(program: Program, number: Number) -> Number:
-    """`int(number)`."""
+    """Compile `int(number)`."""
     if number.constant is not None:
         return literal(evaluate_now(program, int, number.constant))
     evaluate_now(program, int, sample(number))
@@ -169,13 +170,13 @@ def python_int(program: Program, number: Number) -> Number:
 
 
 def python_float(program: Program, number: Number) -> Number:
-    """`float(number)`."""
+    """Compile `float(number)`."""
     evaluate_now(program, float, sample(number))
     return cast(number, FLOAT)
 
 
 def as_index(number: Number) -> Number:
-    """An integer as an i64. It saturates, so that a huge index is still out of bounds."""
+    """Convert an integer to i64. It saturates, so that a huge index is still out of bounds."""
     if number.constant is not None:
         return literal(max(-(2**63), min(int(number.constant), 2**63 - 1)))
     if number.kind.cpp == "u64":

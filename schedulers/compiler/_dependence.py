@@ -14,9 +14,9 @@ Live: TypeAlias = set[ir.Variable]
 def arguments_read(
     program_block: ir.Block, wanted: Iterable[Number], candidates: Sequence[Number]
 ) -> set[int]:
-    """The positions of the candidates that decide `wanted`, or a branch, check, address or effect.
+    """Return the positions of the candidates that the block needs. The others may be set to zero.
 
-    The others can be replaced by zero.
+    A candidate is needed if it affects `wanted`, a branch, a check, an address or a side effect.
     """
     live = Slice(program_block, (node for it in wanted for node in _nodes_of(it))).inputs
     return {k for k, it in enumerate(candidates) if not live.isdisjoint(_nodes_of(it))}
@@ -29,12 +29,14 @@ def _nodes_of(number: Number) -> Iterator[ir.Expression]:
 
 
 class Slice:
-    """What a block needs for these values at its end, and to take the same path to there."""
+    """The statements and inputs that a block needs to compute `wanted`, along the same path."""
 
     def __init__(self, block: ir.Block, wanted: Iterable[ir.Expression]) -> None:
         self._pointers = Pointers(block)
-        self._at: dict[ir.Label | ir.Block, Live] = {}  # at each label, and at each loop's top
-        self._needed: set[int] = set()  # by identity, since equal statements may differ in this
+        # What is live at each label and each loop's top.
+        self._at: dict[ir.Label | ir.Block, Live] = {}
+        # The `id` of each needed statement. Of two equal statements, only one may be needed.
+        self._needed: set[int] = set()
         self.inputs = self._before(block, self._read(*wanted))
 
     def needs(self, statement: ir.Define | ir.Assign | ir.Store) -> bool:
@@ -50,7 +52,10 @@ class Slice:
         return live
 
     def _before(self, statement: ir.Statement, live: Live) -> Live:
-        """From what is live after the statement, which it may change."""
+        """Return what is live before the statement, given what is live after it.
+
+        The set `live` may be modified.
+        """
         match statement:
             case ir.Block(statements):
                 for inner in reversed(statements):

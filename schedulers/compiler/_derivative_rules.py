@@ -16,7 +16,7 @@ from ._number_types import INT, NumberType
 
 @dataclass(frozen=True)
 class Term:
-    """An expression with Python's operators. It folds constants, and products with one."""
+    """An IR expression with Python's operators. It folds constants, and factors of 1 and -1."""
 
     node: ir.Expression
 
@@ -26,7 +26,7 @@ class Term:
 
     @property
     def is_finite(self) -> bool:
-        """Whether that is known now."""
+        """Whether the term is a constant, and finite."""
         return self.constant is not None and math.isfinite(self.constant)
 
     def like(self, other: Term | float) -> Term:
@@ -65,19 +65,22 @@ def call(name: str, first: Term, *others: Term | float) -> Term:
 
 
 class Partial(NamedTuple):
-    """`factor / divisor` where `when` holds. Elsewhere even an infinite tangent adds nothing.
+    """A partial derivative, which is `factor / divisor` where `when` holds.
 
-    The divisor is apart because its reciprocal can overflow where the quotient does not.
+    Elsewhere the operand contributes nothing, even if its tangent is infinite. The divisor is kept
+    separate because its reciprocal can overflow where the quotient does not.
     """
 
     factor: Term | float = 1
     divisor: Term | None = None
     when: ir.Expression = ir.TRUE
-    # Whether a zero tangent stays zero where the slope is infinite, as that of a norm does at zero.
+    # Whether a zero tangent gives zero even where the slope is infinite. A norm needs this at zero,
+    # where `sqrt` has an infinite slope.
     keeps_zero: bool = False
 
 
-# From the result and the operands to a partial for each operand. Those left out are zero.
+# A rule takes an operation's result and operands, and returns a partial derivative for each
+# operand. Missing ones at the end are zero.
 Rule: TypeAlias = Callable[..., tuple[Partial | Term | float, ...]]
 
 _LN2 = math.log(2)
@@ -119,7 +122,8 @@ def _log_sum(exp: str) -> Rule:
 
 
 def _divide(r: Term, a: Term, b: Term) -> tuple[Partial, ...]:
-    # A sigmoid's divisor overflows, and so does that divisor's tangent.
+    # In `1 / (1 + exp(-x))` the divisor and its tangent can both overflow, which would give NaN. So
+    # an infinite divisor contributes nothing.
     return _over(b), Partial(-r, b, _is("not_equal", call("fabs", b), math.inf))
 
 
@@ -209,6 +213,6 @@ _SHARED: dict[str, Rule] = {
     "degrees rad2deg": lambda r, x: (180 / math.pi,),
     "radians deg2rad": lambda r, x: (math.pi / 180,),
     "floor ceil trunc rint sign floor_divide round_to_digits": lambda r, *operands: (),
-    "order exact_sum_infinities": lambda r, *operands: (),  # These are only compared.
+    "order exact_sum_infinities": lambda r, *operands: (),  # Their results are only compared.
 }
 RULES |= {name: rule for names, rule in _SHARED.items() for name in names.split()}

@@ -1,8 +1,11 @@
-"""Forward-mode derivatives of a block, in all of its active arguments at once.
+"""Forward-mode derivatives of a block, with respect to all of its active arguments at once.
 
-The pass follows the statements in order, and knows of each variable's tangents whether they are
-zero, constant, or in that variable's shadows. Constants go into the shadows only where paths that
-disagree join. A local array has a shadow array for each argument on which any element depends.
+An argument is *active* if derivatives with respect to it are wanted. A variable's *tangent* is one
+such derivative, and a *shadow* is an extra variable that holds a tangent at run time.
+
+The pass follows the statements in order, and tracks whether each tangent is zero, a constant, or in
+its shadow. A constant is written to a shadow only where paths with different tangents join. A local
+array has a shadow array for each argument on which any of its elements depends.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -21,19 +24,20 @@ from ._scalars import with_scalars
 from ._tangents import ChainRule, NoDerivative, Tangent, Tangents, either, tangent_type, zero
 from ._values import Number, literal
 
-State: TypeAlias = dict[ir.Variable, Tangents]  # of the variables that can be assigned
+State: TypeAlias = dict[ir.Variable, Tangents]  # the tangents of the variables that can be assigned
 
 
 class Linearization(NamedTuple):
     results: list[Number]
-    # `jacobian[r][a]` is the derivative of result `r` in argument `a`, or `None` for a sure zero.
+    # `jacobian[r][a]` is the derivative of result `r` with respect to argument `a`. It is `None` if
+    # it is known at compile time to be zero.
     jacobian: list[list[Number | None]]
     has_branches: bool  # whether a result may depend on an argument on only some paths
 
 
 class _Edge(NamedTuple):
     state: State
-    block: ir.Block  # ends the path
+    block: ir.Block  # the end of the path, where assignments to shadows can be added
 
 
 def linearized(
@@ -54,7 +58,7 @@ def linearized(
     try:
         with code.inside(block):
             results = [code.snapshot(it) for it in compute(given)]
-    finally:  # Code that always raises stays in the kernel too.
+    finally:  # Do this even if the code always raises, because it still stays in the kernel.
         facts.has_effects, facts.prints = effects
         block.statements = ir.copied(block, _unless_print).statements
     numbers = [it for it in results if isinstance(it, Number)]
@@ -70,7 +74,10 @@ def linearized(
 
 
 def _seeded(program: Program, number: Number, position: int, seeds: State) -> Number:
-    """In a variable of its own, since another argument or a capture may be the same number."""
+    """Copy a float argument to a new variable, and give that variable a tangent of 1.
+
+    It needs its own variable, because another argument or a capture may be the same number.
+    """
     if number.kind.category != "f":
         return number
     variable = program.code.define(number)
@@ -85,7 +92,10 @@ def _unless_print(statement: ir.Statement) -> ir.Statement:
 
 
 def _marked_if_copy(statement: ir.Statement) -> ir.Statement:
-    """Tangents make many copies, which would count against unrolling though they cost nothing."""
+    """Mark a plain copy as rare, so that it does not count towards the limit for unrolling.
+
+    Tangents make many copies, which cost nothing at run time.
+    """
     if isinstance(statement, ir.Define | ir.Assign) and ir.size_of(statement.value) == 1:
         return ir.Block([statement], is_rare=True)
     return statement
@@ -116,17 +126,20 @@ class _Forward:
     ) -> None:
         self._program, self._block, self._location = program, block, location
         self._pointers = Pointers(block)
-        self._defined: State = {}  # of the variables that cannot be assigned
+        self._defined: State = {}  # the tangents of the variables that cannot be assigned
         # The arguments on which each local array may depend.
         self._stored: dict[ir.Variable, frozenset[int] | NoDerivative]
         self._stored = dict.fromkeys(own, frozenset())
         self._shadows: dict[tuple[ir.Variable, int], ir.Variable] = {}
         self._made: set[ir.Variable] = set()  # all the variables that only tangents need
         self._jumps: dict[ir.Label, list[_Edge]] = {}
-        self._tops: dict[ir.Block, State] = {}  # of the loops, when they were last followed
+        self._tops: dict[ir.Block, State] = {}  # the state at each loop's top on its last visit
 
     def run(self, seeds: State, results: Sequence[ir.Expression]) -> list[dict[int, Tangent]]:
-        """Rewrite the block. The results are constants, or variables that it defines."""
+        """Add tangents to the block in place, and return the tangents of each result.
+
+        Each result must be a constant, or a variable that the block defines.
+        """
         self._defined |= seeds
         stored, location = None, self._location
         while stored != self._stored:
@@ -142,7 +155,7 @@ class _Forward:
         return rows
 
     def _pruned(self, block: ir.Block, rows: list[dict[int, Tangent]]) -> ir.Block:
-        """Without the tangents that reach no result, and with the other shadows declared."""
+        """Drop the tangents that reach no result, and declare the shadows that remain."""
         wanted = Slice(block, (it.node for row in rows for it in row.values()))
         pointers, assigned = Pointers(block), dict[ir.Variable, None]()
 
@@ -161,11 +174,14 @@ class _Forward:
         return ir.Block([ir.Block(list(map(ir.Declare, assigned)), is_rare=True), pruned])
 
     def _follow_block(self, block: ir.Block, state: State | None) -> tuple[ir.Block, State | None]:
-        """Its copy with tangents, and the state after it, or `None` if that is never reached."""
+        """Return a copy of the block with tangents, and the state at its end.
+
+        The state is `None` if the end is never reached.
+        """
         copy, location = replace(block, statements=[]), self._location
         for statement in block.statements:
             state = self._follow(statement, state, copy.statements)
-        if block.is_scope:  # An inlined call has ended, and its caller's line goes on.
+        if block.is_scope:  # An inlined call has ended, so go back to the caller's line.
             self._location = location
         return copy, state
 
@@ -241,7 +257,7 @@ class _Forward:
         return merged
 
     def _settle(self, edges: list[_Edge], joint: State) -> None:
-        """Have each path leave in the shadows what is expected there."""
+        """End each path with assignments that put its tangents in the shadows that `joint` uses."""
         for state, block in edges:
             for variable, wanted in joint.items():
                 given = state.get(variable, {})
@@ -290,7 +306,8 @@ class _Forward:
         statement = replace(statement, value=value)
         if not chain.before:
             return statement
-        # A C++ `goto` may pass an assignment, but no definition.
+        # A C++ `goto` may jump over an assignment but not a definition, so new definitions get a
+        # scope of their own.
         is_scope = not isinstance(statement, ir.Define)
         is_scope &= any(isinstance(it, ir.Define) for it in chain.before)
         return ir.Block([*chain.before, statement], is_scope)
@@ -324,7 +341,10 @@ class _Forward:
             state[variable] = tangents
 
     def _places(self, address: ir.Expression) -> Iterator[tuple[ir.Variable, ir.Expression]]:
-        """Each of the block's own arrays that it may be in, and the condition for that."""
+        """Yield each local array that the address may point into, and when it does so.
+
+        Only the block's own arrays count. The condition is an IR expression.
+        """
         roots = self._pointers.roots_of(address)
         for storage in sorted(roots & self._stored.keys(), key=lambda it: it.name):
             yield storage, holds("is_within", address, storage) if len(roots) > 1 else ir.TRUE
@@ -373,7 +393,7 @@ class _Forward:
 
 
 def _leaving(state: State | None, statements: list[ir.Statement]) -> list[_Edge]:
-    """The path that ends after these statements, if there is one."""
+    """Return the edge that leaves these statements in a list, which is empty if none does."""
     if state is None:
         return []
     statements.append(block := ir.Block())

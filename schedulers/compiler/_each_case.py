@@ -1,4 +1,7 @@
-"""Computes with numbers that are Python's own on some paths, and NumPy's on the others."""
+"""Arithmetic on numbers that are Python numbers on some paths and NumPy numbers on the others.
+
+`_values.PythonCase` describes such a number.
+"""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -18,9 +21,10 @@ from ._values import Aggregate, Number, Value
 def in_each_case(
     program: Program, compute: Callable[..., Value], operands: Sequence[Value]
 ) -> Value:
-    """`compute(*operands)`, compiled a second time for when they are all Python numbers.
+    """Compile `compute(*operands)`, with a second branch for when all are Python numbers.
 
-    Beside a NumPy number a Python number is only converted, which the casts take care of.
+    If any operand is a NumPy number, the Python numbers are simply converted. The casts do that, so
+    it needs no branch.
     """
     numbers = [it for it in operands if isinstance(it, Number)]
     conditions = dict.fromkeys(it.python.when for it in numbers if it.python)
@@ -47,7 +51,10 @@ def in_each_case(
 
 
 def _beside(usual: Value, result: Value) -> Value:
-    """NumPy makes 64 bits of a Python number, which must not widen the usual result's type."""
+    """Mark a 64-bit result of the Python branch as weak, if the usual result is narrow.
+
+    NumPy's functions turn Python numbers into 64-bit ones, which must not widen the joined type.
+    """
     match usual, result:
         case Aggregate(), Aggregate(make, items):
             return Aggregate(make, tuple(map(_beside, usual.items, items)))

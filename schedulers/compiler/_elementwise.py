@@ -1,4 +1,9 @@
-"""Arithmetic on arrays. In a `then`, each index of the kernel computes one element of them."""
+"""Arithmetic on arrays, which is compiled in one of two ways.
+
+In a `then`, arithmetic on whole array arguments is *spread*: each index of the kernel computes one
+element, and the result is a `ComputedArray`. Otherwise one thread computes all the elements, and
+the result is a `LazyArray` (`_lazy_arrays`).
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -57,7 +62,10 @@ def _as_operand(program: Program, value: Value, kind: NumberType | None = None) 
 
 
 def thread_array(program: Program, value: Value, user: str) -> LazyArray:
-    """For something that works on all of an array's elements inside one thread."""
+    """Return `value` as a lazy array, for an operation that reads all of it inside one thread.
+
+    `user` names that operation in error messages.
+    """
     value = _as_operand(program, program.arguments.resolve(program.arguments.table(value) or value))
     if isinstance(value, Number):
         value = array_of(program, value)
@@ -75,7 +83,7 @@ def elementwise(
     operands: Sequence[Value],
     also_reads: Sequence[Array] = (),
 ) -> Value:
-    """`compute` on numbers, or on each element if some operands are arrays."""
+    """Apply `compute` to numbers, or to each element if some operands are arrays."""
     given, operands = operands, [program.arguments.resolve(it) for it in operands]
     program.arguments.subclasses.require_elementwise(operands)
     operands = [_as_operand(program, it) for it in as_numpy_takes_them(given, operands)]
@@ -147,7 +155,7 @@ def fill(
     casting: Any = "unsafe",
     address: ir.Expression | None = None,
 ) -> None:
-    """`target[...] = source`."""
+    """Compile `target[...] = source`."""
     source = _as_operand(
         program, program.arguments.resolve(source), NumberType(target.element.dtype)
     )
@@ -183,7 +191,7 @@ def fill(
 
 
 def gathered(program: Program, owner: Value, key: Value) -> Value | None:
-    """`owner[key]`, where `key` has arrays of positions."""
+    """Compile `owner[key]` if `key` has arrays of positions. Returns `None` for any other key."""
     key = program.arguments.resolve(key)
     is_tuple = isinstance(key, Aggregate) and key.make is as_tuple
     keys = [
@@ -264,14 +272,14 @@ def _subscript_text(program: Program, part: Value) -> str | None:
 
 
 def on_host(program: Program, number: Number) -> str | None:
-    """An integer as the reader has it, if it can."""
+    """Return the reader's expression for an integer, or `None` if only the kernel knows it."""
     if number.constant is not None:
         return str(int(number.constant))
     return program.captures.follow(number.on_host, "bound").variable if number.on_host else None
 
 
 def assign_item(program: Program, owner: Value, key: Value, value: Value) -> None:
-    """`owner[key] = value`."""
+    """Compile `owner[key] = value`."""
     program.arguments.subclasses.require(program.arguments.resolve(owner), "__setitem__")
     if part := sliced_on_host(program, owner, key):
         target = program.arguments.resolve(part)

@@ -16,7 +16,8 @@ class Emitter:
     def __init__(self, names: Names) -> None:
         self._names = names
         self._block = self._declarations = ir.Block()
-        # Whether the method runs on the copy that `packed()` returns.
+        # Whether the method runs on the copy of the program that `packed()` returns, whose arrays
+        # are contiguous (`_variants`).
         self.is_packed: ir.Expression = ir.FALSE
         self._is_rare = False
 
@@ -45,12 +46,12 @@ class Emitter:
         return block
 
     def scope(self) -> ir.Block:
-        """As `open`, for a block whose temporaries end with it."""
+        """Like `open`, but the block is a C++ scope, so its temporaries end with it."""
         self.emit(block := ir.Block(is_scope=True))
         return block
 
     def branch(self, condition: Operand) -> tuple[ir.Block, ir.Block]:
-        """The blocks for when it holds, and for when it does not."""
+        """Append an `if`, and return the empty blocks of its two branches."""
         self.emit(statement := ir.If(node_of(condition), ir.Block(), ir.Block()))
         return statement.then, statement.otherwise
 
@@ -58,14 +59,14 @@ class Emitter:
         return self.branch(condition)[0]
 
     def loop(self, count: Number | None = None) -> ir.Loop:
-        """Its body has to leave it, at `count` if there is one."""
+        """Append a loop. The caller must write the jump that leaves it, even with a `count`."""
         counter = None if count is None else ir.Variable(self._names.fresh("k"), INT)
         self.emit(loop := ir.Loop(ir.Block(), counter, None if count is None else count.node))
         return loop
 
     @context_manager
     def each(self, count: Number) -> Iterator[Number]:
-        """A loop over the positions below `count`, for a body that changes no variable's type."""
+        """Write a loop over `range(count)`. Its body must not change any variable's type."""
         loop, end = self.loop(count), self.label("end")
         assert loop.counter is not None
         self.emit(end)
@@ -84,7 +85,7 @@ class Emitter:
 
     @context_manager
     def for_python_case(self) -> Iterator[None]:
-        """Mark statements that serve a `PythonCase`, nearly all of which the C++ compiler drops."""
+        """Mark the statements for a `PythonCase` as rare, since the C++ compiler drops most."""
         outer, self._is_rare = self._is_rare, True
         try:
             yield
@@ -114,7 +115,7 @@ class Emitter:
         return self.temporary(array.element, loaded(array, address))
 
     def materialize(self, number: Number) -> Number:
-        """`number` as a name or a literal, so that using it twice does not compute it twice."""
+        """Return `number` as a variable or a literal, so that using it twice computes it once."""
         if number.constant is not None or isinstance(number.node, ir.Variable):
             return number
         return replace(self.temporary(number.kind, number), on_host=number.on_host)

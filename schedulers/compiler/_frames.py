@@ -27,11 +27,11 @@ _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.comprehension)
 
 class Variables(NamedTuple):
     values: dict[str, Value]
-    maybe_unbound: frozenset[str] = frozenset()  # those that some paths have not assigned
+    maybe_unbound: frozenset[str] = frozenset()  # the names that some paths have not assigned
 
 
 class Edge(NamedTuple):
-    """A path into a join point. `block` is at its end, and gets its type conversions later."""
+    """A path into a join point. `block` is the path's end, where conversions are added later."""
 
     variables: Variables
     block: Block
@@ -64,12 +64,14 @@ class Frame:
         self.function = function  # the outermost function, which has the closure and globals
         self.definition = definition
         self.variables = Variables({})
-        self.first_storage = len(program.local_arrays.storages)  # of those made during the call
+        # The index in `local_arrays.storages` of the first local array that this call makes.
+        self.first_storage = len(program.local_arrays.storages)
         self._names = names
         self._parent = parent
         self._storage: dict[str, Storage] = {}
         self._flags: dict[str, ir.Variable] = {}  # "is assigned", for each maybe-unbound name
-        # Where each name is assigned, and where the call starts. A flag may come later than these.
+        # Empty blocks after each assignment, and at the start of the call. If a name turns out to
+        # need a flag, the code that sets and clears the flag goes there.
         self._assignments: dict[str, list[Block]] = {}
         self._start = Block()
 
@@ -88,7 +90,8 @@ class Frame:
         if isinstance(value, Aggregate):  # as in `pair = pair[1], pair[0]`
             before = self.variables.values.get(name)
             value = self.program.code.snapshot(value) if isinstance(before, Aggregate) else value
-        if not is_library_code(self.function.value):  # Our own code uses an array at once.
+        # Our library code uses a lazy array right away, so it needs no copy.
+        if not is_library_code(self.function.value):
             value = self._with_flags(kept(self.program, value))
         if isinstance(value, Captured):
             value = replace(value, label=name)
@@ -103,7 +106,7 @@ class Frame:
         self.variables = Variables({**values, name: held}, maybe_unbound - {name})
 
     def _with_flags(self, value: Value) -> Value:
-        """Give each iterator that is getting its first name a flag, which its other names share."""
+        """Give an iterator an `is_used` flag when it is first assigned. All its names share it."""
         if not isinstance(value, Aggregate):
             return value
         if (flag := value.is_used) == UNNAMED:
@@ -166,7 +169,7 @@ class Frame:
         return Edge(self.variables, self.program.code.open())
 
     def merged(self, options: Sequence[Variables]) -> Variables:
-        """The variables where these paths meet."""
+        """Return the variables where these paths meet, in types that fit every path."""
         values, maybe_unbound = {}, set()
         for name in dict.fromkeys(name for option in options for name in option.values):
             held = [option.values[name] for option in options if name in option.values]

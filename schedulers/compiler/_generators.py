@@ -1,4 +1,7 @@
-"""Generator expressions that `sum` and its like take item by item, so they may have any length."""
+"""Generator expressions passed to `sum`, `min` and the like, which may have any length.
+
+Their items are never collected. The generator's loops replace the `for` in the library function.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class InScope(ast.expr):
-    """A part of a generator, which is compiled in its own scope wherever it is placed."""
+    """A node of a generator expression, compiled in the given scope wherever it is placed."""
 
     _fields = ()
     node: ast.expr
@@ -41,11 +44,11 @@ def takes_items_one_by_one(function: Value, args: Sequence[ast.expr]) -> bool:
 
 class Generator(NamedTuple):
     node: ast.GeneratorExp | ast.ListComp
-    outer: Expressions  # which evaluates the first iterable
+    outer: Expressions  # the enclosing scope, in which Python evaluates the first iterable
     inner: Expressions
 
     def around(self, loop: ast.For) -> ast.For:
-        """`loop`, which runs over this generator, with the generator's own loops as its head."""
+        """Rewrite `loop`, a `for` over this generator, as the generator's loops around its body."""
         item = ast.Assign([loop.target], _in_scope(self.node.elt, self.inner))
         body: list[ast.stmt] = [ast.copy_location(item, loop), *loop.body]
         for position, clause in reversed(list(enumerate(self.node.generators))):

@@ -1,7 +1,8 @@
 """Attributes that the user's code computes on the host: `cached_property`, `__getattr__` and such.
 
-A kernel's arguments are read before any kernel of its plan has run. A getter that may read an
-array must not be called that early, if one of those kernels writes.
+A kernel's arguments are read before any kernel of its plan has run. If an earlier kernel of the
+plan writes an array, a getter that is called that early could see the old contents. So a getter
+that can reach an array must wait for those kernels.
 """
 
 import enum
@@ -19,12 +20,16 @@ from ._captures import Reader
 _MOST_OBJECTS = 10_000
 _MISSING = object()
 
-# The planner sets this. It tells whether an earlier kernel writes, and has yet to be waited for.
+# The planner sets this to a function that tells whether an earlier kernel writes an array and has
+# not been waited for.
 ask_follows_writes: ContextVar[Callable[[], bool]] = ContextVar("follows_writes", default=bool)
 
 
 class GetterMustWait(Exception):
-    """`reader` holds for as long as the attribute `name` cannot be read early."""
+    """The attribute `name` cannot be read until earlier kernels have finished.
+
+    `reader` fits every later run of which the same is true.
+    """
 
     def __init__(self, reader: Reader, name: str) -> None:
         self.reader = reader
@@ -48,7 +53,7 @@ def has_getter(owner: Any, name: str) -> bool:
 
 
 def _is_forwarded(owner: Any, name: str) -> bool:
-    """Whether `__getattr__` has a dict to find it in, as a torch module's has."""
+    """Whether `__getattr__` can find the name in one of the owner's dicts, as in a torch module."""
     own = _dict_of(owner)
     holders = [owner, *own.values()]
     holders += map(_dict_of, own.values())
@@ -63,7 +68,10 @@ def _dict_of(owner: Any) -> Any:
 
 
 def must_wait(owner: Any, name: str, follows_writes: bool) -> bool:
-    """For an attribute that has a getter. One that is stored on the object needs none."""
+    """Whether an attribute's getter must wait for earlier kernels.
+
+    A value that is already stored on the object is read without calling the getter.
+    """
     if not follows_writes:
         return False
     if name in _dict_of(owner) and not inspect.isfunction(type(owner).__getattribute__):
@@ -90,7 +98,7 @@ def _is_array(candidate: Any) -> bool:
 
 
 def _referents(holder: Any) -> Iterator[Any]:
-    """What code that holds this object can reach, short of importing."""
+    """Yield the objects that code can reach directly from `holder`, without importing anything."""
     if type(holder) is types.FunctionType:
         yield from holder.__closure__ or ()
         yield from holder.__defaults__ or ()

@@ -1,13 +1,13 @@
 """Lets a thread hold back a method's stores until it has run the method for several indices.
 
-The C++ compiler cannot move a load above a store, which might change it. With the stores held
-back, the loads of all those indices are under way at once.
+The C++ compiler cannot move a load above a store, because the store might change what is loaded.
+With the stores held back, the loads for all those indices are in flight at once.
 """
 
 from . import _ir as ir
 from ._build import operation
 
-_STORES = ir.Variable("stores", ir.ADDRESS)  # null where they are not to be held
+_STORES = ir.Variable("stores", ir.ADDRESS)  # a null pointer means: store at once
 _HELD = ir.HeaderType("Held")
 
 
@@ -16,7 +16,10 @@ def _reads(statement: ir.Statement) -> bool:
 
 
 def stores_to_hold(body: ir.Block) -> list[ir.Store]:
-    """All of them, if the method first loads, then stores, and has no other effect. Else none."""
+    """Return the method's stores if they can be held back, and otherwise an empty list.
+
+    They can if all the loads come before all the stores, and the method has no other effect.
+    """
     stores: list[ir.Store] = []
     has_loads = False
     for statement in ir.statements_in(body):
@@ -33,7 +36,7 @@ def stores_to_hold(body: ir.Block) -> list[ir.Store]:
 
 
 def with_held_stores(body: ir.Block) -> ir.Block:
-    """The k-th store goes to `stores->s{k}`."""
+    """Rewrite the k-th store to be saved in `stores->s{k}`, unless `stores` is null."""
     count = 0
 
     def change(statement: ir.Statement) -> ir.Statement:

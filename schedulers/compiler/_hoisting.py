@@ -1,7 +1,8 @@
 """Moves a method's first statements above its wait for the previous kernel, so the two overlap.
 
-Those that touch no memory go above the first barrier. Those that only read memory stay between the
-two barriers. The search stops at any other kind of statement.
+Two barriers are inserted. The first waits for the previous kernel, and the second returns if this
+kernel is to be skipped. Statements that touch no memory go above the first barrier. Statements that
+only read memory stay between the two. The search stops at any other kind of statement.
 """
 
 import enum
@@ -35,8 +36,8 @@ class _Hoister:
     def __init__(self, barrier: ir.Statement) -> None:
         self.hoisted: list[ir.Statement] = []
         self._barrier = barrier  # inserted where the search stops
-        self._assigned: set[ir.Variable] = set()  # by the statements that are kept
-        self._mentioned: set[ir.Variable] = set()  # that those assign or read
+        self._assigned: set[ir.Variable] = set()  # the variables that the kept statements assign
+        self._mentioned: set[ir.Variable] = set()  # the variables that they assign or read
 
     def hoist_from(self, block: ir.Block) -> bool:
         """Returns whether the search continues after this block."""

@@ -71,7 +71,7 @@ def subscript(program: Program, owner: Value, key: Value) -> Value:
 
 
 def read(program: Program, element: Array, address: ir.Expression, use: str) -> Number:
-    """The element, as the type that its container would give for this use."""
+    """Load an element, in the type that its container gives for this use (see `_subclasses`)."""
     kind = program.arguments.subclasses.type_read(element, use)
     return cast(program.code.load(element, address), kind)
 
@@ -104,7 +104,7 @@ def _item(program: Program, group: Aggregate, key: Value) -> Value:
 
 
 def constant_key(program: Program, key: Value) -> Any:
-    """The subscript as a Python object, or `None` if it is not a compile-time constant."""
+    """Return the subscript as a Python object, or `None` if it is not a compile-time constant."""
     match program.arguments.resolve(key):
         case Number(constant=fixed):
             return fixed
@@ -119,7 +119,7 @@ def constant_key(program: Program, key: Value) -> Any:
 
 
 def locate(program: Program, array: Array, key: Value) -> Array:
-    """The view `array[key]`, with bounds checks. A single element is a 0-D view."""
+    """Return the view `array[key]`, and emit its bounds checks. A single element is a 0-D view."""
     program.facts.indexed |= array.slots
     parts = _one_for_each_axis(program, array, program.arguments.resolve(key))
     slices = sum(isinstance(it, Aggregate) and it.make is slice for it in parts)
@@ -150,7 +150,7 @@ def locate(program: Program, array: Array, key: Value) -> Array:
 
 
 def _one_for_each_axis(program: Program, array: Array, key: Value) -> list[Value]:
-    """And a `None` for each axis that is added."""
+    """Expand `key` to an index or slice for each axis, and keep each `None` that adds an axis."""
     given = (
         key.items
         if isinstance(key, Aggregate) and key.is_sequence and key.make is not as_list
@@ -209,7 +209,7 @@ def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
 def _slice(
     program: Program, items: Sequence[Value], extent: Number
 ) -> tuple[Number, Number, Number]:
-    """Its first position, its length and its step."""
+    """Return the first position, the length and the step of a slice of an axis of this extent."""
     start, stop, given_step = (
         None if program.arguments.resolve(it) == NONE else integer(program, it) for it in items
     )
@@ -244,7 +244,7 @@ def _slice(
 
 
 def integer(program: Program, value: Value) -> Number:
-    """`operator.index(value)`."""
+    """Compile `operator.index(value)`."""
     number = number_of(program, value, "an integer")
     if not (number.kind.is_integer or number.kind.python_type is bool):
         name = number.kind.python_type.__name__
@@ -274,7 +274,7 @@ def store(
 
 
 def prepare_store(program: Program, array: Array, number: Number) -> Number:
-    """Note that `array` is written, and convert `number` for it."""
+    """Check that `array` can be written, record the write, and convert `number` to its type."""
     if array.readonly:
         program.sites.fail(ValueError, Known("assignment destination is read-only"))
     if array.is_split:

@@ -44,7 +44,7 @@ _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENE
 
 
 def new_program(roots: Sequence[Any]) -> Program:
-    """An empty program. `roots` are the objects from which all of its arguments are reached."""
+    """Return an empty program. `roots` are the objects from which all its arguments are reached."""
     return Program(roots, _call_with_advice)
 
 
@@ -54,7 +54,7 @@ def call_for_effect(program: Program, callee: Value, args: Sequence[Value]) -> N
 
 
 class _TooFewValues(Exception):
-    """A step's own function has parameters that the values do not fill."""
+    """The function that was given to a step has more parameters than the step has values."""
 
 
 def _call_with_advice(
@@ -64,7 +64,7 @@ def _call_with_advice(
     keywords: dict[str, Value],
     discard_result: bool = False,
 ) -> Value:
-    """`call`, with errors in terms of the callee and the values that the user gave."""
+    """Like `call`, but errors speak of the callee and the values that the user gave."""
     caller = program.diagnostics.location
     try:
         return call(program, callee, args, keywords, discard_result)

@@ -37,7 +37,7 @@ ADDRESS = HeaderType("char*")
 
 
 def _stored(kind: Type) -> Type:
-    """Whether a number is Python's own has been dealt with before it gets here."""
+    """Drop a number type's `weak` flag. Promotion is settled before the IR is built."""
     return NumberType(kind.dtype) if isinstance(kind, NumberType) else kind
 
 
@@ -69,12 +69,13 @@ class Constant(_Typed):
 
 @dataclass(frozen=True)
 class Operation(_Typed):
-    """`name` is a NumPy ufunc's, or one of those that `_printer` lists."""
+    """An operation on operands. `name` is the name of a NumPy ufunc, or is listed in `_printer`."""
 
     name: str
     type: Type
     operands: tuple[Expression, ...]
-    element: NumberType | None = None  # of an address that is counted in elements
+    # The element's type, if this computes an address by counting elements.
+    element: NumberType | None = None
 
 
 Expression: TypeAlias = Variable | Constant | Operation
@@ -86,14 +87,14 @@ EFFECTS = frozenset({"atomic_add", "atomic_min", "atomic_max", "tally", "exact_s
 
 @dataclass(frozen=True)
 class Declare:
-    """A variable that can be assigned. A number starts as zero."""
+    """Declares a variable that can be assigned. A number starts as zero."""
 
     variable: Variable
 
 
 @dataclass(frozen=True)
 class Define:
-    """A variable that keeps this value to the end of its scope."""
+    """Defines a variable that keeps this value to the end of its scope."""
 
     variable: Variable
     value: Expression
@@ -145,7 +146,7 @@ class Label:
 
 @dataclass(frozen=True)
 class Goto:
-    """It jumps only forwards, and never into a block."""
+    """A jump. It goes only forwards, and never into a block."""
 
     label: Label
 
@@ -163,8 +164,9 @@ class Line:
 @dataclass(eq=False)
 class Block:
     statements: list[Statement] = field(default_factory=list)
-    is_scope: bool = False  # If not, what it defines lasts after it.
-    is_rare: bool = False  # whether the C++ compiler will nearly always drop it
+    is_scope: bool = False  # If false, what the block defines stays visible after it.
+    # The C++ compiler nearly always drops a rare block, so it does not count as code to unroll.
+    is_rare: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,10 @@ class If:
 
 @dataclass(frozen=True)
 class Loop:
-    """It repeats until a jump leaves it. With a counter, the body first leaves at `count`."""
+    """Repeats its body until a jump leaves it.
+
+    A counter goes up from zero. The body then begins with a jump that leaves at `count`.
+    """
 
     body: Block
     counter: Variable | None = None
@@ -195,7 +200,7 @@ class Method(NamedTuple):
 
 
 def parts_of(expression: Expression) -> Iterator[Expression]:
-    """The expression itself, and everything in it."""
+    """Yield the expression and all of its subexpressions."""
     yield expression
     if isinstance(expression, Operation):
         for operand in expression.operands:
@@ -222,7 +227,7 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
 
 
 def statements_in(statement: Statement) -> Iterator[Statement]:
-    """The statement itself, and everything in it, in order."""
+    """Yield the statement and all statements inside it, in order."""
     yield statement
     for block in blocks_of(statement):
         for inner in block.statements:
@@ -234,7 +239,7 @@ def variables_of(statement: Statement) -> set[Variable]:
 
 
 def operands_of(statement: Statement) -> Iterator[Expression]:
-    """What the statement reads or sets, apart from its blocks."""
+    """Yield the expressions that the statement reads or sets, but not those in its blocks."""
     for part in (getattr(statement, it.name) for it in fields(statement)):
         for expression in part if isinstance(part, tuple) else (part,):
             if isinstance(expression, Expression):
@@ -246,7 +251,7 @@ def expressions_of(statement: Statement) -> Iterator[Expression]:
 
 
 def rewritten(statement: Statement, change: Callable[[Operation], Expression]) -> Statement:
-    """With `change` applied to each operation in a statement that has no block."""
+    """Copy a statement that has no blocks, with `change` applied to each operation in it."""
 
     def new(part: Any) -> Any:
         if isinstance(part, Operation):
@@ -259,7 +264,7 @@ def rewritten(statement: Statement, change: Callable[[Operation], Expression]) -
 
 
 def copied(statement: Statement, change: Callable[[Statement], Statement]) -> Any:
-    """A copy in which `change` has replaced each statement that has no block."""
+    """Copy a statement, with `change` applied to each statement in it that has no blocks."""
     match statement:
         case Block(statements):
             return replace(statement, statements=[copied(it, change) for it in statements])

@@ -44,8 +44,8 @@ class Iteration(NamedTuple):
     item: Callable[[Number], Value]
     unrolled: int | None = None  # how far to unroll a loop whose items may differ in type
     at_end: Callable[[], object] = lambda: None
-    checks: Callable[[], object] = lambda: None  # what to ask of the body, once it is compiled
-    positions: str = ""  # the reader's expression for a range of that length, if it has one
+    checks: Callable[[], object] = lambda: None  # checks to make once the body has been compiled
+    positions: str = ""  # the reader's expression for a `range` of this length, if there is one
 
 
 def iteration_over(program: Program, value: Value, *, tables: bool = True) -> Iteration:
@@ -111,7 +111,11 @@ def _of_lazy(program: Program, array: LazyArray) -> Iteration:
 
 
 def _use_up(program: Program, iterator: Aggregate) -> None:
-    """A second loop would begin again, where Python's goes on. Only the run knows if one comes."""
+    """Make the kernel raise if this iterator is looped over a second time.
+
+    The kernel would start it again, whereas Python resumes it. Whether a second loop is reached is
+    known only at run time.
+    """
     if iterator.is_used is not None and iterator.is_used != UNNAMED:
         message = (
             "this iterator has been looped over before, and a kernel cannot resume it.\n"
@@ -160,7 +164,10 @@ def _on_host(*bounds: Number) -> str:
 
 
 def count_of(program: Program, iteration: Iteration) -> Number:
-    """Its length. In a large launch a short one is a constant, since the loop then unrolls."""
+    """Return the loop's length.
+
+    In a large launch, a short length is compiled in as a constant, so that the loop unrolls.
+    """
     if not program.is_large or not iteration.positions or iteration.length.constant is not None:
         return iteration.length
     count = program.local_arrays.fix(f"len({iteration.positions}[:{_SHORT_LOOP + 1}])")
@@ -195,7 +202,7 @@ def _zip(program: Program, parts: list[Iteration], strict: Number) -> Iteration:
 
 
 def unpacked(program: Program, value: Value, count: int | None = None) -> list[Value]:
-    """Every item of `value`. A length known only at run time is checked against `count`."""
+    """Return every item of `value`. A length known only at run time is checked against `count`."""
     if isinstance(group := program.arguments.resolve(value), Aggregate) and group.is_sequence:
         _use_up(program, group)
         return list(group.items)

@@ -27,7 +27,7 @@ from ._values import (
 
 
 def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> Value:
-    """A value whose type can hold each of `values`, or a `TypeConflict`.
+    """Return a value whose type can hold each of `values`, or a `TypeConflict`.
 
     With `widen`, use int64 if the promoted type is too small for a constant, as in `best = 10**18`.
     """
@@ -70,7 +70,7 @@ def unify(program: Program, values: Sequence[Value], *, widen: bool = False) -> 
 
 def _unify_arrays(program: Program, arrays: Sequence[Array]) -> Array:
     def joint(*extents: Extent) -> Extent:
-        # A loop may have to copy it, and then needs its shape.
+        # A loop may have to copy the array, which needs a constant shape.
         if None not in extents and any(isinstance(it, int) for it in extents):
             extents = tuple(map(program.local_arrays.fix, extents))
         return extents[0] if len(set(extents)) == 1 else None
@@ -120,13 +120,14 @@ def _unify_computed(program: Program, values: Sequence[Value]) -> ComputedArray 
 
 
 def _same(one: Value, other: Value) -> bool:
-    if isinstance(one, Known) and isinstance(other, Known):  # as np.dtype(float) == float
+    # Compare the types too, because `np.dtype(float) == float` is true.
+    if isinstance(one, Known) and isinstance(other, Known):
         return type(one.value) is type(other.value) and one == other
     return one == other
 
 
 class Storage:
-    """The variables behind one Python variable: one for each type that it ever has."""
+    """The C++ variables behind one Python variable: one for each type that it ever has."""
 
     def __init__(self, program: Program, name: str) -> None:
         self._program = program
@@ -134,7 +135,10 @@ class Storage:
         self._variables: dict[tuple[ir.Type, str], ir.Variable] = {}
 
     def storage_for(self, value: Value, path: str = "") -> Value:
-        """The variables to move `value` into. Constants and array arguments need none."""
+        """Return a value like `value` that lives in these variables, as a target for `move`.
+
+        Constants and array arguments need no variables, and are returned as they are.
+        """
         match value:
             case Number():
                 return self._number(value, path)

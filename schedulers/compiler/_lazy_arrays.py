@@ -13,7 +13,10 @@ from ._values import Aggregate, Array, LazyArray, Number, Reading, Value
 
 
 def lazy(program: Program, array: Array | LazyArray) -> LazyArray:
-    """Call it right before reading the elements."""
+    """Return the array as a `LazyArray`. Call this right before reading the elements.
+
+    For an array that is lazy already, it checks that nothing it reads has been written since.
+    """
     if isinstance(array, LazyArray):
         require_unchanged(program, array)
         return array._replace(shape=shape_of(program, array), since=_now(program))
@@ -34,7 +37,7 @@ def _now(program: Program) -> int:
 
 
 def may_share(one: Array, other: Array) -> bool:
-    """Any two arguments may be views of one array."""
+    """Whether two arrays may overlap in memory. Any two arguments may be views of one array."""
     return bool((one.slots and other.slots) or one.locals & other.locals)
 
 
@@ -48,7 +51,7 @@ def require_unchanged(program: Program, array: LazyArray) -> None:
 
 
 def out_of_step(*arrays: LazyArray) -> tuple[Reading, ...]:
-    """For a result that reads these arrays at other positions than its own."""
+    """Return the readings of a result that reads these arrays at positions other than its own."""
     return tuple(Reading(it.array) for array in arrays for it in array.readings)
 
 
@@ -58,7 +61,7 @@ def mapped(
     operands: Sequence[Value],
     also_reads: Sequence[Array] = (),
 ) -> Value:
-    """`compute` on the elements of the arrays among the operands, which are broadcast."""
+    """Apply `compute` lazily to each element, broadcasting the operands that are arrays."""
     held = [
         lazy(program, it) if isinstance(it, Array | LazyArray) else program.code.snapshot(it)
         for it in operands
@@ -96,7 +99,10 @@ def _number_at(program: Program, result: Value, path: int | None) -> Number:
 
 
 def _tried(program: Program, compute: Callable[..., Value], operands: Sequence[Value]) -> Value:
-    """The result for some elements, whose code is dropped unless it always raises."""
+    """Compile `compute` on dummy elements to learn the result's type.
+
+    The code is thrown away, unless it always raises.
+    """
     stand_ins = [
         Number(it.kind, ir.Constant(it.kind.python_type(1), it.kind))
         if isinstance(it, LazyArray)

@@ -11,7 +11,8 @@ import numpy as np
 from ._generators import Generator
 
 _MISSING: Any = ...
-# The types whose `sum` makes up for rounding. Where complex does, it does so for int items too.
+# The types for which this Python's `sum` compensates for rounding errors. A version that does so
+# for complex numbers also does so for int items that are added to a float.
 _SUMS_FLOAT = float if sys.version_info >= (3, 12) else None
 _SUMS_COMPLEX = complex if sys.version_info >= (3, 14) else None
 
@@ -83,7 +84,7 @@ def builtin_sum(items: Any, /, start: Any = 0) -> Any:
             start, lost = _restored(start, lost) + item, 0.0
         else:
             if type(item) is float or _SUMS_COMPLEX is not None:
-                added = after - start  # `_sum_error`, without a call for each item
+                added = after - start  # `_sum_error` written out, to save a call for each item
                 lost += (start - (after - added)) + (item - added)
             start = after
     if type(start) is _SUMS_FLOAT or type(start) is _SUMS_COMPLEX:
@@ -98,13 +99,13 @@ def _restored(total: Any, lost: Any) -> Any:
 
 
 def _sum_error(a: Any, b: Any) -> Any:
-    """What rounding takes from `a + b`."""
+    """Return the rounding error of `a + b`: the exact sum minus the rounded one."""
     added = (a + b) - a
     return (a - ((a + b) - added)) + (b - added)
 
 
 def product_error(a: Any, b: Any) -> float:
-    """What rounding takes from `a * b`. A kernel has one instruction for it."""
+    """Return the rounding error of `a * b`. A kernel uses a fused multiply-add instead of this."""
     return float(Fraction(float(a)) * Fraction(float(b)) - Fraction(a * b))
 
 
@@ -384,7 +385,7 @@ def search_sorted(a: Any, v: Any, side: Any) -> Any:
 
 
 def _sorts_before(a: Any, b: Any) -> bool:
-    if type(a) is float:  # NumPy does not round it to a narrow array's type first.
+    if type(a) is float:  # NumPy does not first round a Python float to the array's type.
         a = np.float64(a)
     if type(b) is float:
         b = np.float64(b)

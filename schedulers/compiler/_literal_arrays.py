@@ -1,4 +1,4 @@
-"""Local arrays of the numbers in a tuple or a list."""
+"""Builds local arrays from the numbers in a tuple or a list."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ def _flattened(program: Program, value: Value) -> tuple[tuple[int, ...], list[Nu
             array = lazy(program, value)
             extents = map(as_extent, array.shape)
             if None in (shape := [program.local_arrays.fix(it) for it in extents]):
-                allocate(program, array.kind, array.shape)  # It says what is wrong.
+                allocate(program, array.kind, array.shape)  # This raises the compile error.
             fixed = constant_shape(tuple(map(literal, shape))) or ()
             _require_small(program, math.prod(fixed))
             positions = itertools.product(*map(range, fixed))
@@ -41,11 +41,11 @@ def _flattened(program: Program, value: Value) -> tuple[tuple[int, ...], list[Nu
 
 def _require_small(program: Program, count: int) -> None:
     if count > MAX_ELEMENTS:
-        allocate(program, FLOAT, (literal(count),))  # It says what is wrong.
+        allocate(program, FLOAT, (literal(count),))  # This raises the compile error.
 
 
 def array_of(program: Program, value: Value, kind: NumberType | None = None) -> Array:
-    """`np.array(value, kind)`."""
+    """Compile `np.array(value, kind)`."""
     shape, numbers = _flattened(program, value)
     kinds = [NumberType(it.kind.dtype) for it in numbers] or [NumberType(FLOAT.dtype)]
     array = allocate(program, kind or promotion(*kinds), tuple(map(literal, shape)))
@@ -56,14 +56,14 @@ def array_of(program: Program, value: Value, kind: NumberType | None = None) -> 
 
 
 def repeated_list(program: Program, items: Aggregate, times: Number) -> Array:
-    """`[0.0] * 3`, whose items can be assigned. They keep one type."""
+    """Compile a list like `[0.0] * 3` as a local array, whose items all keep one type."""
     numbers = [it for it in map(program.arguments.resolve, items.items) if isinstance(it, Number)]
     if not numbers or len(numbers) < len(items.items):
         raise program.diagnostics.error(
             "a kernel repeats only a list of numbers", "make an array, as in np.zeros((3, 3))"
         )
     if (count := program.local_arrays.fix(as_extent(times))) is None:
-        allocate(program, FLOAT, (times,))  # It says what is wrong.
+        allocate(program, FLOAT, (times,))  # This raises the compile error.
     length = len(numbers) * max(count or 0, 0)
     array = allocate(program, promotion(*(it.kind for it in numbers)), (literal(length),))
     held = [program.code.materialize(cast(it, array.element)) for it in numbers]

@@ -20,7 +20,7 @@ def _bound_by(target: ast.expr) -> set[str]:
 
 
 def _read_first(statements: Sequence[ast.stmt], assigned: set[str]) -> set[str]:
-    """The names that may be read before they are assigned. It adds to `assigned`."""
+    """Return the names that may be read before they are assigned, and update `assigned`."""
     found: set[str] = set()
     for statement in statements:
         match statement:
@@ -47,7 +47,7 @@ def _read_first_in_round(loop: ast.For | ast.While, assigned: set[str]) -> set[s
 
 
 def dead_at_start_of_round(loop: ast.For | ast.While, function: ast.AST) -> set[str]:
-    """Those that each round assigns before it reads them, and that nothing else reads."""
+    """Return the names that each round assigns before reading, and that no other code reads."""
     inside = list(ast.walk(loop))
     within, everything = set(map(id, inside)), list(ast.walk(function))
     # A nested function may be called at any time.

@@ -31,7 +31,10 @@ def array_in(storage: ir.Variable, kind: NumberType, shape: Shape) -> Array:
 
 
 def allocate(program: Program, kind: NumberType, shape: Shape) -> Array:
-    """This ties the kernel to the extents that come from its arguments."""
+    """Make an uninitialised local array.
+
+    Its shape must be constant, so an extent that comes from an argument is compiled in and guarded.
+    """
     state, extents = program.local_arrays, list(map(as_extent, shape))
     fixed = [it for it in map(state.value_of, extents) if it is not None]
     if len(fixed) < len(extents):
@@ -54,7 +57,10 @@ def allocate(program: Program, kind: NumberType, shape: Shape) -> Array:
 
 
 def put(program: Program, array: Array, positions: Sequence[Number], number: Number) -> None:
-    """For a number of the array's own type, and an array that no lazy one reads."""
+    """Store an element without any checks.
+
+    `number` must have the array's type, and no lazy array may be reading the array.
+    """
     program.code.emit(ir.Store(address_at(array, positions), number.node))
 
 
@@ -70,7 +76,7 @@ def copy_of(program: Program, array: Array | LazyArray) -> Array:
 
 
 def kept(program: Program, value: Value) -> Value:
-    """`value` in a form that outlasts its statement."""
+    """Copy the lazy arrays in `value` into local arrays, so that it outlasts its statement."""
     if isinstance(value, LazyArray):
         return copy_of(program, value)
     if isinstance(value, Aggregate):

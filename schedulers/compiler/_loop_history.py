@@ -1,7 +1,7 @@
-"""The types that a loop settled on, when the loops around it were last compiled.
+"""Remembers the types that an inner loop settled on, for the next pass over the loops around it.
 
-A loop is compiled again until its types stop changing, and so are all the loops inside it. If each
-began from nothing, the time would double with every level.
+A loop is compiled again until its variables' types stop changing, and so are all the loops inside
+it. If each inner loop began from nothing, the time would double with every level of nesting.
 """
 
 import ast
@@ -13,7 +13,8 @@ from senders._internal import context_manager
 
 from ._values import Aggregate, Number, Value
 
-# An earlier pass can leave a wider type than is needed, so shallow loops do without.
+# Loops nested at most this deep use no history, because an earlier pass can leave a wider type than
+# is needed.
 _SHALLOW = 3
 
 
@@ -21,7 +22,8 @@ _SHALLOW = 3
 class _Visit:
     types: dict[str, Value] = field(default_factory=dict)
     inner: dict[Hashable, "_Visit"] = field(default_factory=dict)
-    counts: Counter[Hashable] = field(default_factory=Counter)  # of the inner ones, in this pass
+    # How often each inner loop has been visited in this pass.
+    counts: Counter[Hashable] = field(default_factory=Counter)
 
 
 class LoopHistory:
@@ -30,7 +32,7 @@ class LoopHistory:
 
     @context_manager
     def visiting(self, loop: ast.stmt, location: Hashable) -> Iterator[dict[str, Value]]:
-        """Gives the variables as they were last time, to be updated."""
+        """Yield the types of the loop's variables on its last visit, for the caller to update."""
         visit = _Visit()
         if self._open:
             outer, key = self._open[-1], (location, loop.lineno, loop.col_offset)

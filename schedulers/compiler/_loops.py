@@ -1,4 +1,4 @@
-"""`for` and `while`."""
+"""Compiles `for` and `while` loops."""
 
 import ast
 import contextlib
@@ -74,7 +74,8 @@ class Loops(Expressions, ABC):
         is_clause = isinstance(node.iter, InScope)
         iteration = iteration_over(program, iterable, tables=not is_clause)
         length, item, unrolled, at_end, checks, _ = iteration
-        # A clause's constant positions may choose among items of different types.
+        # Unroll a generator's `for` of constant length, because its variable may index a tuple
+        # whose items differ in type.
         if is_clause and length.constant is not None and length.constant <= MAX_UNROLLED:
             unrolled = length.constant
 

@@ -1,4 +1,4 @@
-"""Callables that write their own code, where a function's would be inlined."""
+"""Macros: callables that write their own IR, instead of being inlined from Python source."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ from ._values import Value
 
 
 class Macro(HasOwnForm, ABC):
-    """Kernels are cached by the instance, so keep each one, and let it hold nothing of the user's.
+    """A callable that writes its own IR when a kernel calls it.
 
-    Bind the user's functions to it with `functools.partial`.
+    Kernels are cached by the macro's identity. So reuse each instance, and keep none of the user's
+    objects in it. Bind the user's functions to it with `functools.partial`.
     """
 
     @abstractmethod

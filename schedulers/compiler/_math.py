@@ -52,7 +52,7 @@ def _real_function(function: Any, may_fail: bool, program: Program, *args: Value
         overflows = all_of(holds("isinf", result), *(holds("isfinite", it) for it in operands))
         defined = all_of(*(opposite(holds("isnan", it)) for it in operands))
         failed = select(holds("isnan", result), defined, overflows)
-        # The numbers go as they were given, since CPython words some errors by their type.
+        # Report the numbers unconverted, since some of CPython's messages depend on their type.
         program.sites.fail_if(failed, _range_error, Known(function), *numbers)
     return result
 

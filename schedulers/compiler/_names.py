@@ -1,4 +1,4 @@
-"""Names for generated code, which cannot clash."""
+"""Unique names for generated code."""
 
 import re
 

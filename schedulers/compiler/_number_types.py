@@ -17,7 +17,7 @@ class NumberType(NamedTuple):
 
     @property
     def category(self) -> str:
-        """One of "biufc", as `dtype.kind`."""
+        """One of "biufc", as in `dtype.kind`: bool, int, unsigned, float or complex."""
         return category_of(self.dtype)
 
     @property
@@ -57,7 +57,7 @@ class NumberType(NamedTuple):
         return bool(limits.min <= integer <= limits.max)
 
     def decode(self, memory: Any, offset: int = 0) -> Any:
-        """The number whose bytes are at `offset`, as the type that plain Python would have."""
+        """Read the number at `offset` in `memory`, as the type that plain Python would give it."""
         number = np.frombuffer(memory, self.dtype, 1, offset)[0]
         return number.item() if self.weak else number
 
@@ -72,7 +72,7 @@ def is_supported(dtype: DType) -> bool:
 
 
 def number_type_of(value: object) -> NumberType | None:
-    """`None` unless `value` is a number of a type that kernels support."""
+    """Return the type of `value`, or `None` unless it is a number that kernels support."""
     if isinstance(value, np.generic):
         return NumberType(value.dtype) if is_supported(value.dtype) else None
     return next(
@@ -85,9 +85,9 @@ def promotion(*kinds: NumberType) -> NumberType:
 
 
 def adopted(kind: NumberType, others: Sequence[NumberType]) -> NumberType:
-    """A Python int or float takes the type bfloat16 beside one, as it does any other float's.
+    """Return bfloat16 if `kind` is a Python int or float and `others` has bfloat16, else `kind`.
 
-    ml_dtypes before 0.7 would widen both.
+    NumPy treats its own float types this way, but ml_dtypes before 0.7 would widen both operands.
     """
     if kind not in (INT, FLOAT):
         return kind

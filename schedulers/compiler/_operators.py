@@ -100,7 +100,7 @@ def _is_text(value: Value) -> bool:
 
 
 def python_method(program: Program, owner: Value, name: str) -> Captured | None:
-    """A method that the class of a NamedTuple or of a captured object defines in Python."""
+    """Capture a method of a NamedTuple or a captured object, if its class defines it in Python."""
     if isinstance(owner, Aggregate) and is_named_tuple(owner.make):
         kind: Any = owner.make
     elif isinstance(owner, Captured):
@@ -113,7 +113,7 @@ def python_method(program: Program, owner: Value, name: str) -> Captured | None:
 
 
 def identical(program: Program, left: Value, right: Value) -> Number:
-    """`left is right`."""
+    """Compile `left is right`."""
     left, right = program.arguments.resolve(left), program.arguments.resolve(right)
     if isinstance(left, Known) and isinstance(right, Known):
         return literal(left.value is right.value)
@@ -156,7 +156,7 @@ def negation(condition: Number) -> Number:
 
 
 def length(program: Program, value: Value) -> Value:
-    """`len(value)`."""
+    """Compile `len(value)`."""
     if isinstance(value, Captured) and type(value.value) in (list, tuple, range, str):
         program.captures.guard_type(value)
         return program.captures.follow(f"len({value.variable})", f"len_{value.label}")

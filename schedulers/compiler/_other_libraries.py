@@ -1,4 +1,4 @@
-"""Functions of Numba, torch and JAX that a kernel compiles as their plain or NumPy equals."""
+"""Maps functions of Numba, torch, JAX and CuPy to plain Python or NumPy equivalents."""
 
 import sys
 from typing import Any
@@ -34,7 +34,7 @@ def _numpy_equal(function: Any) -> Any:
 
 
 def stand_in_for(program: Program, callee: Value) -> Value:
-    """What to compile for a call of `callee`."""
+    """Return the equivalent to compile in place of `callee`, or `callee` itself if it has none."""
     if not isinstance(callee, Captured):
         return callee
     if type(callee.value).__module__.startswith("numba.") and hasattr(callee.value, "py_func"):

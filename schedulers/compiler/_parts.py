@@ -1,4 +1,4 @@
-"""`.real`, `.imag` and `.conj()`. Of a whole array, NumPy gives views where it can."""
+"""`.real`, `.imag` and `.conj()`. As in NumPy, the result is a view of the array where possible."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ from ._values import Array, ComputedArray, LazyArray, Number, Value, literal
 
 
 def part_of(name: str, program: Program, owner: Value, /) -> Value:
-    """`name` is "real", "imag" or "conj"."""
+    """Compile `owner.real`, `owner.imag` or `owner.conj()`, as `name` says."""
     owner = program.arguments.resolve(owner)
     part = elementwise(program, lambda it: _of_number(name, number_of(program, it)), [owner])
     if isinstance(part, LazyArray) and isinstance(owner, Array):
@@ -33,7 +33,7 @@ def part_of(name: str, program: Program, owner: Value, /) -> Value:
     assert isinstance(owner, Array | ComputedArray)
     kind = owner.element if isinstance(owner, Array) else owner.number.kind
     if name == ("conj" if kind.category == "c" else "imag"):
-        return part  # a new array in NumPy too
+        return part  # NumPy also makes a new array here, not a view.
     memory = (owner, element_address(program, owner)) if isinstance(owner, Array) else owner.memory
     if memory:
         array, address = replace(memory[0], element=part.number.kind), memory[1]

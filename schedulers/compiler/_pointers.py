@@ -1,11 +1,11 @@
-"""Points-to analysis: the memory that each address in a block may be in."""
+"""Points-to analysis: finds the arrays that each address in a block may point into."""
 
 from . import _ir as ir
 from ._number_types import NumberType
 
 
 class Pointers:
-    """It ignores the order of the statements."""
+    """The analysis of one block. It ignores the order of the statements."""
 
     def __init__(self, block: ir.Block) -> None:
         moves = [
@@ -21,7 +21,10 @@ class Pointers:
                 self._roots[move.variable] |= self.roots_of(move.value)
 
     def roots_of(self, address: ir.Expression) -> frozenset[ir.Variable]:
-        """Each is a local array's storage, or an array or an address from outside the block."""
+        """Return the variables whose memory the address may point into.
+
+        Each is a local array's storage, or an array or an address from outside the block.
+        """
         if isinstance(address, ir.Constant) or isinstance(address.type, NumberType):
             return frozenset()
         if isinstance(address, ir.Variable):

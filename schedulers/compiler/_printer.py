@@ -1,4 +1,4 @@
-"""The IR as C++ text. The functions that it names are in `include/`."""
+"""Prints the IR as C++ text. The C++ functions that it calls are in `include/`."""
 
 import math
 import os
@@ -112,7 +112,7 @@ def _literal(value: Any, kind: NumberType) -> str:
 
 
 def _bare(expression: ir.Expression) -> str:
-    """Without the parentheses that only an operand needs."""
+    """Return the expression's text without the outer parentheses, which only an operand needs."""
     text = expression_text(expression)
     if not isinstance(expression, ir.Operation) or expression.name in _OF_ARRAYS:
         return text

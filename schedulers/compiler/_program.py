@@ -1,4 +1,4 @@
-"""The parts that hold a kernel's state while it is compiled."""
+"""`Program`, which holds all of a kernel's state while it is compiled."""
 
 from __future__ import annotations
 
@@ -24,11 +24,13 @@ CompileCall: TypeAlias = Callable[["Program", Value, Sequence[Value], dict[str, 
 
 
 class Program:
-    """Make one with `new_program`."""
+    """A kernel that is being compiled. Make one with `new_program`."""
 
     def __init__(self, roots: Sequence[Any], compile_call: CompileCall) -> None:
-        self.is_large = False  # whether its launches repay a kernel for each length of a short loop
-        self.row_class: type | None = None  # a named tuple that may be joined with a plain one
+        # Whether launches are large enough to be worth a kernel for each length of a short loop.
+        self.is_large = False
+        # The NamedTuple class of a fold's rows. Where paths join, it may merge with a plain tuple.
+        self.row_class: type | None = None
         self.captures = Captures(roots)
         self.names = Names()
         self.diagnostics = Diagnostics()
@@ -42,7 +44,8 @@ class Program:
         self.recipes = Recipes(self.arguments, self.diagnostics)
         self.sites = Sites(self.code, self.recipes, self.diagnostics)
         self.struct = Struct(self.names)
-        # The inliner imports the modules that make calls, so they reach it through here.
+        # The inliner imports the modules that compile calls, so they cannot import it in turn. They
+        # reach it through this attribute.
         self._compile_call = compile_call
 
     def call(self, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:

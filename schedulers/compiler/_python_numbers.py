@@ -1,7 +1,9 @@
-"""Decides where a Python number that joins a narrow NumPy type is kept, as a `PythonCase`.
+"""Decides when a Python number keeps its exact value where it joins a narrow NumPy type.
 
-An int always is, or its arithmetic would wrap. A float is only if it is out of the type's range, so
-that float32 code computes in float32.
+In `y = x if c else 100`, `y` gets the type of `x`, say int8, and a `PythonCase` keeps the 100 as a
+Python number. An int that joins an integer type is always kept, or its arithmetic would wrap. A
+number that joins a float type is kept only if it is out of that type's range, so that float32 code
+computes in float32.
 """
 
 from collections.abc import Sequence
@@ -24,7 +26,10 @@ from ._values import UNSET, Captured, Number, PythonCase, Value
 def joint_case(
     program: Program, numbers: Sequence[Number], given: Sequence[Value], kind: NumberType
 ) -> PythonCase | None:
-    """For a join of `numbers` in the type `kind`. `given` are the values that they came from."""
+    """Return the `PythonCase` that is needed where `numbers` join in the type `kind`, if any.
+
+    `given` holds the same numbers before they were resolved.
+    """
     if not kind.is_narrow:
         return None
     cases = [
@@ -49,7 +54,7 @@ def joint_case(
 
 
 def case_of(program: Program, number: Number, kind: NumberType) -> PythonCase | None:
-    """For a Python number that is moved into a variable of the type `kind`, which has a case."""
+    """Return the `PythonCase` for assigning a Python number to a variable of the narrow `kind`."""
     if number.constant is not None:
         is_kept = kind.is_integer or _may_be_out_of_range(program, number, kind)
         return PythonCase(ir.TRUE, number) if is_kept else None
@@ -79,7 +84,8 @@ def _may_be_out_of_range(program: Program, number: Number, kind: NumberType) -> 
         return number.kind == INT and kind.cpp == "f16"
     if program.facts.has_wide_floats:
         return True
-    # To test each computed float would slow ordinary kernels, so go by what they are made from.
+    # Testing each computed float would slow ordinary kernels. So assume that it is in range, unless
+    # one of the kernel's float64 arguments is not.
     limits = np.finfo(np.float16 if kind.cpp == "f16" else np.float32)
     low, high = float(limits.smallest_subnormal), float(limits.max)
     tests = [
@@ -92,7 +98,7 @@ def _may_be_out_of_range(program: Program, number: Number, kind: NumberType) -> 
 
 
 def _decided(program: Program, condition: str) -> bool:
-    """Whether a condition on captured values holds. The kernel then fits only runs that agree."""
+    """Evaluate a condition on captured values, and guard that later runs give the same answer."""
     answer = program.captures.follow(f"({condition})", "fits")
     program.captures.guard(answer.variable if answer.value else f"not {answer.variable}")
     return bool(answer.value)

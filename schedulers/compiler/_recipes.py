@@ -7,7 +7,8 @@ from ._arguments import KernelArguments, fits_in_i64
 from ._diagnostics import Diagnostics, WholeArrays
 from ._values import Aggregate, Array, Captured, ComputedArray, Known, Number, Value, describe
 
-# Takes the numbers that the kernel sent and the captured objects that the reader found.
+# A recipe takes the numbers that the kernel sent and the captured objects that the reader found,
+# and returns the Python object.
 Recipe: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
 
 
@@ -26,7 +27,10 @@ class Recipes:
         *,
         in_message: bool = False,
     ) -> Recipe:
-        """The recipe for `value`. `send_number` returns a number's position among those sent."""
+        """Return the recipe for `value`.
+
+        `send_number` makes the kernel send a number, and returns its position among those sent.
+        """
         if in_message and isinstance(value, Captured):
             # The kernel sends a captured number, as it may be on the device or change later.
             value = self._arguments.resolve(value)

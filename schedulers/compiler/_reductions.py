@@ -30,7 +30,10 @@ def _ufunc(program: Program, ufunc: np.ufunc, *operands: Number) -> Number:
 
 
 def _carried_as(kind: NumberType, shape: Shape) -> NumberType:
-    """NumPy keeps a long sum accurate by adding in pairs. A loop needs more digits for that."""
+    """Return the type in which to accumulate a sum over `shape`.
+
+    NumPy keeps a long sum accurate by pairwise summation. A plain loop needs a wider type instead.
+    """
     if kind.category not in "fc":
         return kind
     if constant_shape(shape) is not None and size_of(shape).constant <= MAX_ELEMENTS:
@@ -59,7 +62,7 @@ def _mean(program: Program, element: Element, shape: Shape, kind: NumberType) ->
 
 
 def _first(program: Program, element: Element, shape: Shape, problem: str) -> Number:
-    """In a variable of its own."""
+    """Load the first element into a new variable. The kernel raises `problem` if there is none."""
     program.sites.fail_if(holds("equal", size_of(shape), 0), ValueError, Known(problem))
     first = element([literal(0)] * len(shape))
     program.code.assign(variable := program.code.variable(first.kind, "best"), first)
@@ -150,7 +153,7 @@ def _result(
 
 
 def _reusable(program: Program, array: LazyArray) -> LazyArray:
-    """A product reads an element many times, so a short operand is computed only once."""
+    """Compute a short operand once, because a product reads each element many times."""
     fixed = constant_shape(array.shape) is not None
     is_computed = any(it.in_step_with is None for it in array.readings)
     if not (fixed and is_computed and size_of(array.shape).constant <= MAX_ELEMENTS):

@@ -22,7 +22,7 @@ _ON_INTEGERS: dict[str, Callable[[int, int], int]] = {
 
 
 class _View(NamedTuple):
-    """With no axes, it is an address."""
+    """A view of a local array whose layout is constant. With no axes, it is just an address."""
 
     storage: ir.Variable
     offset: int = 0
@@ -31,7 +31,10 @@ class _View(NamedTuple):
 
 
 def with_scalars(block: ir.Block, storages: Collection[ir.Variable], code: Emitter) -> ir.Block:
-    """Nothing outside the block may use `storages`."""
+    """Copy the block, with variables for the elements of `storages` where that is possible.
+
+    Nothing outside the block may use `storages`.
+    """
     if not storages:
         return block
     statements, pointers, chosen = list(ir.statements_in(block)), Pointers(block), set(storages)
@@ -78,14 +81,14 @@ def _as_load(expression: ir.Expression) -> tuple[ir.Expression, ir.Type] | None:
 
 
 def _is_element(at: Any, kind: ir.Type) -> bool:
-    """A part of a complex element is not one."""
+    """Whether `at` is the address of a whole element, and not of a real or imaginary part."""
     if not isinstance(at, _View) or not isinstance(storage := at.storage.type, ir.StorageType):
         return False
     return storage.element.dtype == getattr(kind, "dtype", None)
 
 
 def _constants(statements: list[ir.Statement]) -> dict[ir.Variable, Any]:
-    """The integers and views in the variables that only one statement sets."""
+    """Return the constant integer or view, if any, in each variable that is set only once."""
     moves = [it for it in statements if isinstance(it, ir.Define | ir.Assign)]
     counts, known = Counter(it.variable for it in moves), dict[ir.Variable, Any]()
     for move in moves:
@@ -95,7 +98,7 @@ def _constants(statements: list[ir.Statement]) -> dict[ir.Variable, Any]:
 
 
 def _value_of(expression: ir.Expression, known: dict[ir.Variable, Any]) -> Any:
-    """An int, a `_View`, or `None` if it is not known."""
+    """Evaluate the expression to an int or a `_View`. Returns `None` if it is not constant."""
     if isinstance(expression, ir.Constant):
         return int(expression.value) if expression.type.dtype == INT.dtype else None
     if isinstance(expression, ir.Variable):

@@ -17,7 +17,7 @@ _MOST_UNROLLED = 16
 
 
 def shape_of(program: Program, array: Array | LazyArray) -> Shape:
-    """An extent is a constant if the kernel is already tied to its value."""
+    """Return the array's shape, with constants for the extents that are already compiled in."""
     shape = array.shape if isinstance(array, LazyArray) else given_shape_of(array)
     known = program.local_arrays.fixed_extents
     return tuple(literal(known[it.on_host]) if it.on_host in known else it for it in shape)
@@ -49,7 +49,7 @@ def size_of(shape: Shape) -> Number:
 
 
 def are_equal(one: Number, other: Number) -> bool:
-    """Whether two extents are sure to be."""
+    """Whether two extents are known at compile time to be equal."""
     return one.node == other.node or bool(one.on_host and one.on_host == other.on_host)
 
 
@@ -58,7 +58,7 @@ def shown(shape: Shape) -> Aggregate:
 
 
 def broadcast(program: Program, shapes: Sequence[Shape]) -> Shape:
-    """Their joint shape. The kernel raises where they have none."""
+    """Return the shape that these broadcast to. The kernel raises if they do not broadcast."""
     joint: Shape = ()
     for shape in shapes:
         ones = (literal(1),) * max(len(joint), len(shape))
@@ -87,7 +87,7 @@ def _cannot_broadcast(one: tuple[int, ...], other: tuple[int, ...]) -> ValueErro
 
 
 def positions_in(shape: Shape, joint: Shape, positions: Sequence[Number]) -> list[Number]:
-    """Where an array of this shape is read, for these positions in the joint shape."""
+    """Map positions in the broadcast shape `joint` to positions in an array of `shape`."""
     found = []
     for extent, whole, position in zip(shape[::-1], joint[::-1], positions[::-1], strict=False):
         if extent.constant == 1:
@@ -100,7 +100,7 @@ def positions_in(shape: Shape, joint: Shape, positions: Sequence[Number]) -> lis
 
 
 def address_at(array: Array, positions: Sequence[Number]) -> ir.Expression:
-    """For positions that are known to be in bounds."""
+    """Return the address of the element at `positions`, which must be known to be in bounds."""
     address: ir.Expression = operation("data", ir.ADDRESS, array)
     for axis, position in enumerate(positions):
         offset = operation("times", INT, position, stride_of(array, axis))
@@ -116,7 +116,10 @@ def packed_view(address: ir.Expression, shape: Shape, itemsize: int) -> ir.Expre
 def for_each_position(
     program: Program, shape: Shape, body: Callable[[Sequence[Number]], object]
 ) -> None:
-    """In C order. A few positions are written out, so that a local array can stay in registers."""
+    """Compile `body` for each position of `shape`, in C order.
+
+    A small constant shape is unrolled, so that a local array can stay in registers.
+    """
     fixed = constant_shape(shape)
     if fixed is not None and math.prod(fixed) <= _MOST_UNROLLED:
         for positions in itertools.product(*map(range, fixed)):

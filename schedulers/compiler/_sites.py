@@ -24,7 +24,7 @@ class Site(NamedTuple):
     """A place where a kernel raises or prints."""
 
     location: Location | None
-    kinds: tuple[NumberType, ...]  # of the numbers that it reports
+    kinds: tuple[NumberType, ...]  # the types of the numbers that it reports
     recipe: Recipe
     step: int  # which of the kernel's fused steps it is in
 

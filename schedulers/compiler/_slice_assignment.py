@@ -25,9 +25,9 @@ from ._shapes import (
 from ._sites import Unreachable
 from ._values import Array, Known, LazyArray, Number, Reading, Value, literal
 
-_MOST_OVERLAPPING = (
-    64  # elements. A buffer for more would make a GPU reserve memory for each thread.
-)
+# The most elements in the buffer through which overlapping arrays are assigned. A larger buffer
+# would make a GPU reserve memory for each thread.
+_MOST_OVERLAPPING = 64
 _OVERLAP = (
     "this assignment may write elements that it has yet to read.\n"
     "Remedy: assign from a .copy(), or write the result into a second array."
@@ -37,7 +37,7 @@ _OVERLAP = (
 def assign_elements(
     program: Program, target: Array, source: Value, write: Callable[[Value, ir.Expression], object]
 ) -> None:
-    """`write(number, address)` converts and stores one element."""
+    """Compile `target[...] = source`. `write(number, address)` converts and stores one element."""
     program.facts.indexed |= target.slots
     held = program.code.snapshot(target)
     assert isinstance(held, Array)
@@ -62,7 +62,8 @@ def assign_elements(
         assign(elements)
     elif (count := _most_elements(shape, target)) is not None:
         assign(_computed_first(program, elements, count))
-    elif not any(it.array.slots & target.slots for it in risks):  # Only aliases could overlap.
+    # These are different arguments, which overlap only if they are views of one array.
+    elif not any(it.array.slots & target.slots for it in risks):
         program.sites.fail_if(_overlap(held, risks), CompileError, Known(_OVERLAP))
         assign(elements)
     else:

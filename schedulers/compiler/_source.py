@@ -20,13 +20,13 @@ _KEPT_FLAGS = __future__.annotations.compiler_flag
 
 class Definition(NamedTuple):
     node: ast.FunctionDef | ast.Lambda
-    class_name: str | None  # of the enclosing class, which mangles private names
+    class_name: str | None  # the enclosing class's name, with which Python mangles private names
     shift: int  # add it to a node's line number to get the loaded code's
-    text: str  # of the whole file or cell
+    text: str  # the source of the whole file or cell
 
 
 def definition_of(function: FunctionType) -> Definition | None:
-    """`None` if there is no source, or if it has been edited since it was loaded."""
+    """Find the function's source. Returns `None` if it is missing or was edited after loading."""
     code = function.__code__
     for text in itertools.chain(texts_of(function), typed_texts(code)):
         if found := _find(code, text):
@@ -81,7 +81,7 @@ def _parsed(text: str) -> ast.Module | None:
 def _compiled(
     text: str, statement: int | None, flags: int, rewritten: bool
 ) -> list[tuple[CodeType, CodeType]]:
-    """Every code object that the text, or one statement of it, compiles to, with its parent."""
+    """Compile the text, or one statement of it. Returns each code object with its parent."""
     with warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text)
         if rewritten:

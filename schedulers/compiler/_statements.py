@@ -1,4 +1,4 @@
-"""Statements: the body of one inlined call."""
+"""Compiles statements: the body of one inlined call."""
 
 import ast
 import contextlib
@@ -38,7 +38,7 @@ class Body(Loops):
         self._end = self.program.code.label(f"after_{name}")
 
     def compile(self) -> list[tuple[Value, Block]]:
-        """Returns each result, with the block that ends its path."""
+        """Compile the body. Returns each returned value, with the block that ends its path."""
         node = self._node
         statements: Any = node.body
         if isinstance(node, ast.Lambda):
@@ -59,9 +59,8 @@ class Body(Loops):
     def _set_location(self, node: ast.stmt) -> None:
         self._has_walrus = any(isinstance(it, ast.NamedExpr) for it in ast.walk(node))
         function, definition = self.frame.function.value, self.frame.definition
-        if not is_library_code(
-            function
-        ):  # An error in our library belongs to the line that called it.
+        # An error in our library code is reported at the user's line that called it.
+        if not is_library_code(function):
             file, line = function.__code__.co_filename, node.lineno + definition.shift
             text = definition.text.split("\n")[node.lineno - 1].strip()
             self.program.diagnostics.location = Location(file, line, self._name, text)

@@ -11,7 +11,7 @@ from ._values import Aggregate, Known, Value, as_tuple, describe
 
 
 def static_value(program: Program, value: Value) -> Any:
-    """A type, or a tuple of them."""
+    """Return the type, or the tuple of types, that `value` is known at compile time to be."""
     match value := program.arguments.resolve(value):
         case Known(known):
             return known

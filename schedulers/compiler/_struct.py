@@ -8,16 +8,19 @@ from ._values import Array
 class Struct:
     def __init__(self, names: Names) -> None:
         self._names = names
-        self.members: list[str | Method] = []  # A text declares a type or a constant.
+        self.members: list[str | Method] = []  # A string declares a type or a constant.
         self.outputs: list[Variable] = []
-        self.columns: dict[
-            Variable, int
-        ] = {}  # the outputs with a row for each index, and its size
-        self.rows: dict[Array, None] = {}  # the arguments whose row at the kernel's index it uses
-        self.has_lines = False  # whether its rows can also be reached along one line
-        self.has_axis = False  # whether that line is a fold's, and so may have any stride
+        # The outputs that have an element for each index, with the size of that element in bytes.
+        self.columns: dict[Variable, int] = {}
+        # An ordered set of the array arguments that are used at the kernel's index.
+        self.rows: dict[Array, None] = {}
+        # Whether a launch may go through those arrays one line at a time (see `_variants`).
+        self.has_lines = False
+        # Whether the lines run along a fold's axis, and so may have any stride.
+        self.has_axis = False
         self.is_in_bounds: Expression = TRUE  # what must hold before a call with `is_proven`
-        self.sizes: list[Variable] = []  # arguments that are at most the size of the launch
+        # Number arguments that are at most the launch's size, and so have 32 bits in `packed()`.
+        self.sizes: list[Variable] = []
 
     def declare(self, line: str) -> None:
         self.members.append(line)

@@ -1,6 +1,8 @@
-"""Holds a kernel to what its subclasses and containers mean in plain Python.
+"""Refuses a kernel that would ignore what a subclass or a container means in plain Python.
 
-A kernel sees only their numbers. So it refuses each use to which they give another meaning.
+A *container* is an array-like object that is not a plain array, such as a pandas Series. A kernel
+sees only the numbers in a container, or in a subclass of a number. So it refuses each use to which
+the object gives another meaning, such as an overridden operator.
 """
 
 import enum
@@ -33,7 +35,8 @@ _SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "n
 _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
 _OPERATOR_METHODS = [f"__{side}{it}__" for it in _OPERATORS.split() for side in ("", "r", "i")]
 _OPERATOR_METHODS += [f"__{it}__" for it in (*_SWAPPED, "neg", "pos", "invert", "abs")]
-# A kernel uses these in too many places to follow, so a number that overrides one is refused.
+# A kernel converts numbers in too many places to track, so a number that overrides one of these
+# methods is refused outright.
 _CONVERSIONS = "bool int float complex index round floor ceil trunc divmod rdivmod array_ufunc"
 _BIT_OPERATORS = operator.invert, operator.and_, operator.or_, operator.xor
 _NUMPY_HOOKS = "__array_ufunc__", "__array_function__", "__array_wrap__"
@@ -52,7 +55,10 @@ def _methods_for(op: Callable[..., Any]) -> tuple[list[str], list[str]]:
 
 @functools.cache
 def _are_subclasses_weak() -> bool:
-    """Since version 2.1, NumPy takes a subclass of `int` or `float` for a 64-bit number."""
+    """Whether NumPy treats a subclass of `int` or `float` as weak, like a plain Python number.
+
+    Since version 2.1, it treats one as a 64-bit number instead.
+    """
     return bool((np.float32(0) + type("Subclass", (float,), {})()).dtype == np.float32)
 
 
@@ -62,7 +68,8 @@ class Subclasses:
         self._diagnostics = diagnostics
         self._containers: dict[int, _Container] = {}  # by slot
         self._sliced: set[int] = set()
-        # A number is not followed through variables, so any other of its type may be it.
+        # Numbers are not tracked through variables. So an overridden method is refused if the
+        # kernel uses it on any number of the same type.
         self._overridden: dict[tuple[NumberType, str], Captured] = {}
         self._used: set[tuple[NumberType, str]] = set()
 
@@ -103,12 +110,15 @@ class Subclasses:
                     raise self._refusal(captured, meaning.reason)
 
     def require_plain(self, value: Value) -> None:
-        """For a use that a container may do in its own way, such as a sum that skips NaNs."""
+        """Refuse any container, for a use that a container may define in its own way.
+
+        For example, its sum may skip NaNs.
+        """
         for captured, _ in self._containers_in(value):
             raise self._refusal(captured, "may have its own way to do this")
 
     def require_indexing(self, array: Array, slices: int, integers: int) -> None:
-        """For a subscript that has so many of each."""
+        """Like `require`, for a subscript with this many slices and this many integers."""
         if integers < array.ndim:
             self._sliced |= array.slots
             self.require(array, *[SLICE] * bool(slices), *[ROW] * bool(integers))
@@ -124,7 +134,7 @@ class Subclasses:
         )
 
     def type_read(self, array: Array, use: str) -> NumberType:
-        """The type of the numbers that this use of the array gives."""
+        """Return the type of the numbers that this use of the array gives in plain Python."""
         found, element = self._containers_in(array), array.element
         if not found or not all(use in it.meaning.python_numbers for it in found):
             return element
@@ -181,7 +191,7 @@ class Subclasses:
             if isinstance(operand, Number) and operand.constant is None:
                 used |= {(operand.kind, it) for it in methods}
             if not _is_weak(operand) and all(map(_is_weak, operands[1:])):
-                break  # NumPy does not ask a Python number on its right.
+                break  # NumPy never calls a method of a Python number that is its right operand.
         self._used |= used
         self._refuse_overridden(used)
 
@@ -203,7 +213,10 @@ def _is_weak(value: Value) -> bool:
 
 
 def as_numpy_takes_them(given: Sequence[Value], resolved: Sequence[Value]) -> Sequence[Value]:
-    """Beside an operand of NumPy's, a subclass of a Python number may not count as weak."""
+    """Return the operands as NumPy types them.
+
+    Next to a NumPy operand, newer versions do not treat a subclass of a Python number as weak.
+    """
     is_for_numpy = any(
         isinstance(it, Number | Array | LazyArray | ComputedArray) and not _is_weak(it)
         for it in resolved

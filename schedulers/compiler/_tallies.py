@@ -1,7 +1,7 @@
-"""Finds the arrays that a kernel only adds to, such as a histogram's bins.
+"""Finds the *tallied* arrays: those that a kernel only adds to, such as a histogram's bins.
 
-Threads contend for a few bins. If nothing reads the sums, each group of threads can add to a
-private copy instead, and add that to the array at its end.
+Atomic additions are slow when many threads contend for a few bins. If nothing reads the sums, each
+group of threads can add to a private copy instead, and add that copy to the array when it is done.
 """
 
 from collections import Counter
@@ -41,7 +41,10 @@ def tallied(body: ir.Block, arrays: Sequence[Array]) -> list[Array]:
 
 
 def with_tallies(body: ir.Block, arrays: Sequence[Array]) -> ir.Block:
-    """Their additions need not be atomic on a copy that one CPU thread has to itself."""
+    """Turn atomic additions to these arrays into `tally` operations.
+
+    A `tally` skips the atomic instruction on a private copy that only one CPU thread uses.
+    """
 
     def change(statement: ir.Statement) -> ir.Statement:
         match statement:

@@ -1,6 +1,7 @@
 """Tangents, and the chain rule for one expression.
 
-A value's tangents are its derivatives in each argument. One that is zero on every path is left out.
+A value's *tangents* are its derivatives with respect to each argument. A tangent that is zero on
+every path is left out.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,13 +20,13 @@ _LARGEST_EXPRESSION = 8  # in nodes
 
 class Tangent(NamedTuple):
     node: ir.Expression
-    # Whether on some path the value does not depend on the argument. That zero has to stay zero
-    # beside an infinite factor, as in `sqrt(max(x, 0))`.
+    # Whether the value is independent of the argument on some path. The tangent is zero there, and
+    # must stay zero even when it is multiplied by an infinite slope, as in `sqrt(max(x, 0))`.
     may_be_absent: bool = False
 
 
 class NoDerivative(NamedTuple):
-    """Takes the place of the tangents of whatever is computed from an operation with no rule."""
+    """Replaces the tangents of any value that depends on an operation with no derivative rule."""
 
     operation: str
     location: Location | None
@@ -65,7 +66,10 @@ def either(
 
 
 class ChainRule:
-    """For the expressions of one statement. `read` gives the tangents of a variable or a load."""
+    """Differentiates the expressions of one statement.
+
+    `read` gives the tangents of a variable or a load.
+    """
 
     def __init__(
         self,
@@ -75,7 +79,7 @@ class ChainRule:
     ) -> None:
         self._names, self._read, self._location = names, read, location
         self.before: list[ir.Statement] = []  # what has to run before that statement
-        self.temporaries: list[ir.Variable] = []  # those among them that only tangents read
+        self.temporaries: list[ir.Variable] = []  # the new variables that only tangents read
 
     def named(self, node: ir.Expression, name: str = "d") -> ir.Variable:
         self.before.append(ir.Define(it := ir.Variable(self._names.fresh(name), node.type), node))
@@ -86,7 +90,7 @@ class ChainRule:
         return self.named(node) if isinstance(node, ir.Operation) else node
 
     def dual(self, node: ir.Expression) -> tuple[ir.Expression, Tangents]:
-        """An equal expression, which shares its parts with the tangents, and those tangents."""
+        """Return the expression, rewritten to share parts with its tangents, and those tangents."""
         if isinstance(node, ir.Constant):
             return node, {}
         if isinstance(node, ir.Variable) or node.name in ir.LOADS:
@@ -113,7 +117,10 @@ class ChainRule:
     def _by_rule(
         self, node: ir.Operation, given: Sequence[Tangents]
     ) -> tuple[ir.Expression, Tangents]:
-        """A part of `node` gets a variable only if a partial reads it."""
+        """Differentiate an operation by its rule.
+
+        Its result or an operand gets a variable only if a partial derivative reads it.
+        """
         result, *operands = (
             ir.Variable(self._names.fresh("t"), it.type) if isinstance(it, ir.Operation) else it
             for it in (node, *node.operands)

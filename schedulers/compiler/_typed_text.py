@@ -1,6 +1,7 @@
-"""The text of functions that are in no file or cell, and what to say where there is none.
+"""Finds the source of functions that are in no file or cell, or explains why there is none.
 
-Each text is only a guess. `_source` uses one only if it compiles to the loaded code.
+It looks in IPython's `%time` and `%timeit`, in standard input, and in the prompt's history. Each
+text is only a guess: `_source` uses it only if it compiles to the loaded code.
 """
 
 import ast
@@ -19,7 +20,7 @@ _MOST_BYTES, _MOST_LINES, _MOST_OPTIONS = 1 << 24, 1000, 12
 
 
 def typed_texts(code: CodeType) -> Iterator[str]:
-    """Texts that may hold `code`, the latest first."""
+    """Yield the texts that may define `code`, the latest first."""
     texts: Iterator[str] = iter(())
     if code.co_filename.startswith(_MAGIC_FILES):
         texts = _in_magics()
@@ -29,7 +30,7 @@ def typed_texts(code: CodeType) -> Iterator[str]:
 
 
 def why_no_source(code: CodeType) -> tuple[str, str]:
-    """The cause, and a remedy."""
+    """Return why the source of `code` cannot be found, and a remedy."""
     file = code.co_filename
     if file.startswith(_MAGIC_FILES):
         return "it was written inside %time or %timeit", "define it in a cell before the magic"
@@ -46,7 +47,10 @@ def why_no_source(code: CodeType) -> tuple[str, str]:
 
 
 def _in_magics() -> Iterator[str]:
-    """IPython keeps each cell, in which a magic has become a call with its text as arguments."""
+    """Yield the code inside each `%time` and `%timeit`.
+
+    IPython keeps each cell's source, in which a magic has become a call with its text as arguments.
+    """
     for entry in reversed(list(linecache.cache.values())):
         for line in entry[2] if len(entry) == 4 else ():
             if call := re.search(r"get_ipython\(\)\.run_(?:line|cell)_magic(\('time.*\))", line):
@@ -79,7 +83,11 @@ def _on_stdin() -> Iterator[str]:
 
 
 def _first_statement(lines: list[str]) -> str | None:
-    """The history has no blank lines, so a statement ends where more of it would not parse."""
+    """Return the statement with which these lines of history begin, if they begin with one.
+
+    The history has no blank lines to end a block. So the statement ends at the first unindented
+    line before which the text parses.
+    """
     for end, following in enumerate([*lines[1:], ""], 1):
         if not re.match(r"\s|(else|elif|except|finally)\b", following):
             try:

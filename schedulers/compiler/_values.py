@@ -22,21 +22,24 @@ class Number:
     kind: NumberType
     node: Expression
     constant: Any = field(default=None, compare=False)  # its value, if known at compile time
-    origin: str = ""  # set if it is an unchanged copy of the kernel's index or of an input
+    # If this is an unchanged copy of the kernel's index, a coordinate or an input: "index",
+    # "coordinate" or the input's name.
+    origin: str = ""
     python: PythonCase | None = None
     on_host: str = ""  # the reader's expression for it, if it is an int that the host can work out
 
     @property
     def narrowed(self) -> Number:
-        """As a number of its `kind`, whatever the path taken."""
+        """This number without its `PythonCase`, so that it has the type `kind` on every path."""
         return replace(self, python=None) if self.python else self
 
 
 class PythonCase(NamedTuple):
-    """What a narrow NumPy number is instead, on the paths where it is a Python number.
+    """The exact value of a narrow `Number`, on the paths where it is really a Python number.
 
-    `max(x, 100)` has the type of `x`, but Python's 100 does not wrap when it is multiplied. On
-    those paths the owner's `node` holds `number` converted without a check.
+    `max(x, 100)` has the type of `x`, say int8, but Python's 100 must not wrap when it is
+    multiplied. `when` is true on those paths, and `number` is the Python number. The owning
+    `Number`'s `node` then holds `number` converted without a range check.
     """
 
     when: Expression
@@ -44,7 +47,8 @@ class PythonCase(NamedTuple):
     fits: bool = False  # whether that conversion is known to lose nothing
 
 
-# A constant, or the reader's expression for it, or `None` if only the kernel knows it.
+# An array's length along one axis: a constant, the reader's expression for it, or `None` if only
+# the kernel knows it.
 Extent: TypeAlias = int | str | None
 
 
@@ -60,7 +64,8 @@ class Array:
     locals: frozenset[Variable] = frozenset()  # the local arrays that it may be a view of
     is_allocation: bool = False  # whether it is a whole local array
     is_list: bool = False
-    is_split: bool = False  # whether a loop has copied it apart from another name of the same array
+    # Whether the array had two names when a loop copied it, so that a write would reach only one.
+    is_split: bool = False
 
     @property
     def ndim(self) -> int:
@@ -71,9 +76,11 @@ class Array:
 
 
 class Reading(NamedTuple):
+    """An array that a `LazyArray` reads."""
+
     array: Array
-    # Set if each element of the result reads only the element at its own position: the array's
-    # node as it was written, to tell whether it is the very one that is being assigned.
+    # If each element of the result reads only the element at the same position, this is the array's
+    # node before its snapshot. It tells whether this array is also an assignment's target.
     in_step_with: Expression | None = None
 
 
@@ -82,7 +89,8 @@ class LazyArray(NamedTuple):
 
     kind: NumberType
     shape: tuple[Number, ...]
-    element: Callable[[Sequence[Number]], Number]  # writes the code for one, at these positions
+    # Writes the code for the element at the given positions.
+    element: Callable[[Sequence[Number]], Number]
     readings: tuple[Reading, ...]
     since: int  # how many stores the kernel had when it was made
 
@@ -95,8 +103,8 @@ class ComputedArray:
     slots: frozenset[int]
     is_named: bool = False
     identity: int = 0  # the same for every reference to one array; 0 if unknown
-    # For `.real` or `.imag` of an argument: that part of it, and the address of the element.
-    # `number` then loads it anew at each use.
+    # Set for `.real` or `.imag` of an argument: the array seen as that part, and the address of
+    # this index's element. `number` then loads the element again at each use.
     memory: tuple[Array, Expression] | None = None
 
 
@@ -106,7 +114,7 @@ class Aggregate:
 
     make: Callable[..., Any]
     items: tuple[Value, ...]
-    # For an iterator, a condition: whether a loop has begun to take its items.
+    # For an iterator, the run-time flag that tells whether a loop has begun to take its items.
     is_used: Expression | None = None
 
     @property
@@ -125,7 +133,7 @@ class Known:
 class Captured:
     """A Python object from outside the function. Only the parts in use become arguments."""
 
-    variable: str  # holds it in the generated reader
+    variable: str  # the reader's variable that holds the object
     value: Any = field(compare=False)  # the object on the run that is being compiled
     label: str = field(compare=False)
 
@@ -159,8 +167,10 @@ Value: TypeAlias = (
 )
 
 NONE = Known(None)
-UNSET = Variable("", BOOL)  # in a value that gives only the type of a variable yet to be made
-UNNAMED = FALSE  # An iterator that no variable holds can be reached only once.
+UNSET = Variable("", BOOL)  # the placeholder node of a value that has a type, but no variable yet
+# The `is_used` of an iterator that no variable holds. It can be reached only once, so it needs no
+# flag.
+UNNAMED = FALSE
 
 
 def as_tuple(*items: Any) -> tuple[Any, ...]:
@@ -193,7 +203,7 @@ class Keywords:
 
 
 def host_call(function: Value, args: list[Value], keywords: dict[str, Value]) -> Aggregate:
-    """A call that is left to the host, which makes it only if the result is needed."""
+    """Return a call that is left to the host, which makes it only if the result is needed."""
     return Aggregate(WithKeywords(tuple(keywords)), (function, *args, *keywords.values()))
 
 
@@ -210,12 +220,15 @@ def literal(value: Any) -> Number:
 
 
 def may_not_fit(number: Number) -> bool:
-    """Whether it may be a Python number that its `node` does not hold."""
+    """Whether the number may be a Python number whose exact value its narrow type cannot hold."""
     return number.python is not None and not number.python.fits
 
 
 def as_in_python(value: Value) -> Value:
-    """For the host, which gets both cases of a number that may not fit, and chooses."""
+    """Prepare a value for the host, so that Python numbers arrive exactly.
+
+    For a number that may not fit its narrow type, the kernel sends both cases and the host chooses.
+    """
     if isinstance(value, Aggregate):
         return replace(value, items=tuple(map(as_in_python, value.items)))
     if isinstance(value, Number) and value.python and may_not_fit(value):
@@ -229,7 +242,7 @@ def _chosen(condition: bool, one: Any, other: Any) -> Any:
 
 
 def describe(value: Value) -> str:
-    """`value`, for an error's message."""
+    """Describe `value` for an error message."""
     match value:
         case Number(kind):
             return f"a number ({kind.python_type.__name__})"

@@ -1,7 +1,7 @@
-"""Methods that return a copy of the program for a special layout of its arrays.
+"""Writes C++ methods that return a copy of the program for a special layout of its arrays.
 
-What is a constant in the copy lets the C++ compiler simplify the same code. `plan/_layouts.py`
-decides which copy a launch may use.
+More is constant in the copy, such as the strides, so the C++ compiler can simplify the same code.
+`plan/_layouts.py` decides which copy a launch may use.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ PRIVATE_BYTES = 16 * 1024  # Eight blocks of a GPU can have this much shared mem
 
 
 def private_share(arrays: int) -> int:
-    """The bytes that each of so many tallied arrays may take."""
+    """Return the bytes that each private copy may take, if this many arrays are tallied."""
     return PRIVATE_BYTES // arrays // 8 * 8
 
 
@@ -32,9 +32,10 @@ def _copy(signature: str, start: str, way: str, changes: Sequence[str]) -> Itera
 
 
 def shaped_like(program: Program) -> tuple[int | None, ...]:
-    """For each array, the first that has its shape now, and so is likely to have it on each run.
+    """For each array, return the slot of the first array that has the same shape on this run.
 
-    It is `None` for one that needs no packing, such as an array of which only slices are used.
+    The two are likely to have equal shapes on every run. A 1-D array gets its own slot. An array
+    that needs no packing gets `None`, for example one of which only slices are used.
     """
     methods = [it.body for it in program.struct.members if isinstance(it, ir.Method)]
     used = set().union(*map(ir.variables_of, ir.statements_in(ir.Block(list(methods)))))
@@ -53,7 +54,7 @@ def shaped_like(program: Program) -> tuple[int | None, ...]:
 
 
 def packed_lines(program: Program, like: Sequence[int | None]) -> Iterator[str]:
-    """For contiguous arrays. Those of one shape then share their index arithmetic, in 32 bits."""
+    """Write `packed()`, for contiguous arrays. Those of one shape share 32-bit index arithmetic."""
     arrays = [it.array for it in program.arguments.arrays]
     changes = [
         f"pack<{array.element.cpp}>(self.{_name(array)}, {_name(arrays[other])});"
@@ -65,10 +66,11 @@ def packed_lines(program: Program, like: Sequence[int | None]) -> Iterator[str]:
 
 
 def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
-    """For one line along the last axis.
+    """Write `on_line()`, whose copy covers one *line*: the elements along the last axis.
 
-    For a fold, `further` then moves its index 0 along that line, and `move_across` goes to a line
-    beside it. That works in place, since a CPU's compiler would copy the whole program each time.
+    A fold gets two more methods. `further` returns a copy whose index 0 is further along the line.
+    `move_across` goes to a neighbouring line. It works in place, because a CPU's compiler would
+    copy the whole program each time.
     """
     extents = reduce("broadcast({}, {})".format, map(_name, rows))
     yield from ("", f"INLINE auto extents_of_rows() const {{ return {extents}; }}")
@@ -89,7 +91,10 @@ def line_lines(program: Program, rows: Sequence[Array]) -> Iterator[str]:
 
 
 def private_lines(tallied: Sequence[Array]) -> Iterator[str]:
-    """For a group of threads that has its own copy of these arrays in `memory`."""
+    """Write the methods for a group of threads that has private copies of arrays in `memory`.
+
+    `with_private` points the program at the copies, and `add_private` adds them to the real arrays.
+    """
     places = {it: f"memory + {k * private_share(len(tallied))}" for k, it in enumerate(tallied)}
     changes = [f"self.{_name(it)}.data = {place};" for it, place in places.items()]
     yield from _copy("with_private(char* memory)", "packed()", "IN_PRIVATE", changes)

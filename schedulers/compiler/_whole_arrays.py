@@ -14,19 +14,21 @@ class WholeArrayState:
         # `then`. Otherwise each thread does all of it.
         self.is_spread = False
         self.is_single = False  # whether the kernel is a `then` that has only one thread
-        self.is_empty: Expression = FALSE  # whether it runs although the arrays have no element
+        self.is_empty: Expression = FALSE  # whether the kernel runs although the arrays are empty
         # Gives the address of an array's element at the kernel's index. It is `None` in a
         # kernel that does not allow arithmetic on whole arrays.
         self.element_of: Callable[[Array], Expression] | None = None
         # Sets of slots. The arrays of each set must broadcast to the kernel's shape.
         self.same_shape: list[frozenset[int]] = []
-        self.identities = itertools.count(1)  # numbers the computed arrays
+        self.identities = itertools.count(1)  # gives each computed array its `identity`
         # Whether a computed array may have two names. If so, `+=` would update only one of them.
         self.may_alias = False
         self.joins_views = False  # whether an array of unknown identity may be a .real or an .imag
-        # Identities of computed arrays, each with those that NumPy would keep in the same memory.
+        # Maps a computed array's identity to those of the arrays that would share its memory in
+        # NumPy, such as `z` and `z.real`.
         self._sharing: dict[int, set[int]] = {}
-        self._outdated: set[int] = set()  # those that have missed an update of another
+        # The arrays that missed an in-place update of an array whose memory they should share.
+        self._outdated: set[int] = set()
 
     def share(self, whole: ComputedArray, part: ComputedArray) -> None:
         group = self._sharing.setdefault(whole.identity, {whole.identity})
