@@ -2,8 +2,8 @@
 #pragma once
 #include "ufuncs.h"
 
-// Strides are in bytes. The element's type is named at each load and store. With integers for
-// addresses, it is a run of integers that needs no memory.
+// Strides are in bytes. The element's type is named at each load and store. If `Address` is an
+// integer, each element's value is its address, so a range of integers needs no memory.
 template <int Rank, class Address = char*> struct Array {
     Address data;
     i64 shape[Rank];
@@ -17,7 +17,7 @@ template <class T> INLINE T load(const char* at) {
 }
 template <class T> INLINE void store(char* at, T value) { *(T*)at = value; }
 
-// A store that is made later, if at all.
+// A store that is held back until `commit`, which makes it only if `is_due`.
 template <class T> struct Held {
     bool is_due;
     char* at;
@@ -41,7 +41,7 @@ INLINE i64 saturated(u64 index) { return i64(least(index, ~0ull >> 1)); }
 INLINE i64 from_end(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
 INLINE bool outside(i64 index, i64 extent) { return u64(index) >= u64(extent); }
 #else
-// An index that is in bounds as it stands then costs one comparison, for both of these.
+// Both functions make the same test, so a non-negative index in bounds costs only one comparison.
 INLINE bool outside(i64 index, i64 extent) { return __builtin_expect(u64(index) >= u64(extent), false); }
 INLINE i64 from_end(i64 index, i64 extent) { return outside(index, extent) && index < 0 ? index + extent : index; }
 #endif
@@ -61,7 +61,8 @@ template <class T, int Rank, class... Positions>
 INLINE char* element_at(const Array<Rank>& array, [[maybe_unused]] bool is_packed, Positions... positions) {
     const i64 at[Rank] = {i64(positions)...};
 #ifdef __CUDACC__
-    if (is_packed) {  // The compiler would widen plain arithmetic to 64 bits again.
+    // Use PTX, because the compiler would widen plain 32-bit arithmetic to 64 bits again.
+    if (is_packed) {
         u32 row = at[0];
         for (int axis = 1; axis < Rank; ++axis)
             asm("mad.lo.u32 %0, %0, %1, %2;" : "+r"(row) : "r"(u32(array.shape[axis])), "r"(u32(at[axis])));
@@ -73,7 +74,7 @@ INLINE char* element_at(const Array<Rank>& array, [[maybe_unused]] bool is_packe
     return found;
 }
 
-// The address of the element that is `row`-th in C order.
+// The address of element number `row`, counting all elements in C order.
 template <int Rank, class Address> INLINE Address row_of(const Array<Rank, Address>& array, i64 row) {
     if constexpr (Rank == 0) {
         return array.data;
@@ -108,7 +109,8 @@ INLINE auto broadcast(const Array<Rank, Address>& array, const Array<Other, Any>
     return wide;
 }
 
-// For an array that is known to be in C order, with the shape of `like`, and a size of 32 bits.
+// Recomputes an array's shape and strides, so that the C++ compiler can see that it is contiguous.
+// The array must be in C order, with the shape of `like` and a size that fits in 32 bits.
 template <class T, int Rank> INLINE void pack(Array<Rank>& array, const Array<Rank>& like) {
     i64 stride = sizeof(T);
     for (int axis = Rank - 1; axis >= 0; --axis) {
@@ -130,7 +132,7 @@ INLINE void prefetch(const Array<1>& array, i64 index) {
 #endif
 }
 
-// Replaces the element with `change(element)`, indivisibly, and returns the old one.
+// Atomically replaces the element with `change(element)`, and returns the old value.
 template <class T, class Change> INLINE T atomic_update(char* at, Change change) {
 #ifdef __CUDACC__
     // The GPU swaps whole words, so a narrower element is replaced within its word.

@@ -4,7 +4,8 @@
 
 namespace np {
 
-// By reflection and recurrence to where the asymptotic series is as exact as an f64.
+// Reflection and recurrence move `x` up to 10 or more, where the asymptotic series is accurate to
+// the precision of an f64.
 FUNCTION digamma(T x) {
     T sum = 0;
     if (x <= 0) {

@@ -3,13 +3,15 @@
 #include "ufuncs.h"
 
 struct ExactSum {
-    // A float's range is 40 times its precision, and parts that fit in one float are merged.
+    // An f64's range of exponents is about 40 times its 53 bits of precision, and parts that fit in
+    // one float are merged. So this many parts are enough.
     static constexpr int most = 64;
     f64 parts[most];  // smallest first
     int count = 0;
-    f64 special = 0, infinities = 0;  // the sums of the items that are not finite
+    // The sum of the items that are not finite, and of the infinite ones alone.
+    f64 special = 0, infinities = 0;
 
-    // False if the sum overflows.
+    // Returns false if the sum overflows.
     INLINE bool add(f64 x) {
         if (!np::isfinite(x)) {
             special += x;
@@ -39,7 +41,8 @@ struct ExactSum {
             high = x + y;
             low = y - (high - x);
         }
-        // What looks like a tie is none, if the next part leans the same way.
+        // `low` may look like an exact tie. If the next part has the same sign, the true sum is
+        // past the tie, so round that way.
         if (k > 0 && (low < 0) == (parts[k - 1] < 0)) {
             const f64 beyond = high + 2 * low;
             if (beyond - high == 2 * low) high = beyond;

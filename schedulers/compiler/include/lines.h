@@ -1,10 +1,11 @@
-// Lines along the last axis. The other axes are worked out once for a line, not for each element.
+// A line is the elements along an array's last axis. The positions on the other axes are computed
+// once for each line, not for each element.
 #pragma once
 #include "arrays.h"
 
 template <int Rank> struct Coordinates { i64 of[Rank]; };
 
-// Of the first element of the line that is `line`-th in C order.
+// The coordinates of the first element of line number `line`, counting in C order.
 template <int Rank, class Address> INLINE Coordinates<Rank> coordinates_of(const Array<Rank, Address>& extents, u64 line) {
     Coordinates<Rank> at = {};
     for (int axis = Rank - 2; axis > 0; --axis) {
@@ -15,7 +16,7 @@ template <int Rank, class Address> INLINE Coordinates<Rank> coordinates_of(const
     return at;
 }
 
-// In bytes, for an array that is broadcast to those coordinates.
+// The byte offset of the line at these coordinates, in an array that is broadcast to their shape.
 template <int Rank, int Joint, class Address>
 INLINE i64 offset_of(const Array<Rank, Address>& array, const Coordinates<Joint>& at) {
     i64 offset = 0;

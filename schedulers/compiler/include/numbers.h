@@ -22,7 +22,8 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
-// The halves only hold bits. Their arithmetic is done in f32 and rounded back, as in NumPy.
+// The 16-bit floats ("halves") only hold bits. Their arithmetic is done in f32 and rounded back, as
+// in NumPy.
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
@@ -95,13 +96,14 @@ INLINE f32 widened(f16 x) {
 INLINE f16 rounded_to_f16(f32 x) {
     const u32 sign = bit_cast<u32>(x) >> 16 & 0x8000, rest = bit_cast<u32>(x) & 0x7fffffff;
     if (rest >= 0x47800000) return {u16(sign | (x != x ? 0x7e00 : 0x7c00))};
-    // Adding a half leaves a subnormal's bits, rounded, at the bottom of the sum.
+    // For a subnormal result, adding 0.5 leaves its bits, rounded, in the low bits of the sum.
     if (rest < 0x38800000) return {u16(sign | bit_cast<u32>(bit_cast<f32>(rest) + 0.5f))};
     return {u16(sign | (rest - 0x38000000 + 0xfff + (rest >> 13 & 1)) >> 13)};
 }
 #endif
 
-// Rounds to an odd last bit, so that rounding again to a half is as good as rounding once.
+// Rounds an inexact value to an odd last bit. Rounding that to a 16-bit float then gives the same
+// result as rounding `x` directly.
 INLINE f32 rounded_to_odd(f64 x) {
     const f32 near = f32(x);
     if (f64(near) == x || x != x) return near;
@@ -109,7 +111,8 @@ INLINE f32 rounded_to_odd(f64 x) {
     return bit_cast<f32>((bit_cast<u32>(near) - too_far) | 1);
 }
 
-// C++ leaves a float that does not fit undefined. This is what NumPy gives on x86-64.
+// Converts a float to an integer. C++ leaves the result undefined if it does not fit, so this gives
+// what NumPy gives on x86-64.
 template <class To, class From> INLINE To truncated(From x) {
     if constexpr (is_same<To, u64>) {
         const From top = From(0x1p63f);
@@ -146,7 +149,8 @@ template <class To, class From> INLINE To cast(From x) {
     }
 }
 
-// Negative, zero or positive as a < b, a == b or a > b, without rounding either; else NaN.
+// Compares `a` and `b` without rounding either. The result is negative if a < b, zero if a == b,
+// positive if a > b, and NaN if either is NaN.
 INLINE i32 order(i64 a, u64 b) { return a < 0 || u64(a) < b ? -1 : u64(a) > b; }
 INLINE i32 order(u64 a, i64 b) { return -order(b, a); }
 INLINE f64 order(i64 a, f64 b) {

@@ -2,7 +2,8 @@
 #pragma once
 #include "ufuncs.h"
 
-// It is known only while it is far from wrapping.
+// The interval from `low` to `high`, inclusive. `is_known` is false if nothing is known of the
+// value, as when the arithmetic came close to wrapping.
 struct Span {
     i64 low, high;
     bool is_known;

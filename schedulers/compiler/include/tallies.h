@@ -1,8 +1,8 @@
-// Additions to a private copy of an array, which `_tallies.py` finds room for.
+// Additions to a private copy of an array. `_tallies.py` finds the arrays that can have one.
 #pragma once
 #include "arrays.h"
 
-// On a GPU a whole block shares the copy.
+// Only a CPU thread's private copy needs no atomic addition. On a GPU, a block shares the copy.
 template <class T> INLINE T tally(char* at, T amount, bool is_private) {
     if (ON_DEVICE || !is_private) return atomic_add<T>(at, amount);
     store<T>(at, np::add(load<T>(at), amount));

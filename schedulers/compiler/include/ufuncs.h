@@ -64,7 +64,7 @@ FUNCTION absolute(T x) {
     else if constexpr (is_signed<T>) return x < 0 ? negative(x) : x;
     else return x;
 }
-// CUDA's own is an ulp too large at the largest float, and so overflows.
+// At the largest float, CUDA's own `hypot` is one ulp too large, and so overflows.
 FUNCTION hypot(T a, T b) {
     const T x = fabs(a), y = fabs(b);
     return least(x, y) < greatest(x, y) * T(0x1p-30f) ? greatest(x, y) : rough_hypot(a, b);
@@ -169,7 +169,7 @@ FUNCTION minimum(T a, T b) { return a < b || a != a ? a : b; }
 FUNCTION fmax(T a, T b) { return a >= b || b != b ? a : b; }
 FUNCTION fmin(T a, T b) { return a <= b || b != b ? a : b; }
 
-// As variables, these would be written into every kernel's PTX.
+// These are macros because variables would be written into every kernel's PTX.
 #define PI 3.141592653589793
 #define LN2 0.6931471805599453
 #define LN10 2.302585092994046
@@ -212,7 +212,8 @@ INLINE i64 wrapped(f64 x) {
     return x < 0 ? np::negative(low) : low;
 }
 
-// `round(x, digits)`. A tie that only the scaling made is broken by what the scaling lost.
+// `round(x, digits)`. Scaling by a power of ten can round a value to an exact tie. The rounding
+// error of the scaling then decides which way to go.
 INLINE f64 round(f64 x, i64 digits) {
     if (!np::isfinite(x) || digits > 308) return x;
     if (digits < -308) return 0 * x;

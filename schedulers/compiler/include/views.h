@@ -19,7 +19,7 @@ template <int Rank> INLINE ByteRange bytes_of(const Array<Rank>& array, i64 item
 }
 
 // Whether writing `target` in order could change an element of `source` before it is read.
-// A source that is in step is read only at the position that is being written.
+// `is_in_step` means that `source` is read only at the position that is being written.
 template <int Rank, int Other>
 INLINE bool would_overwrite(const Array<Rank>& target, const Array<Other>& source, i64 target_itemsize,
                             i64 source_itemsize, bool is_in_step) {
@@ -33,8 +33,9 @@ INLINE bool would_overwrite(const Array<Rank>& target, const Array<Other>& sourc
         for (int axis = 0; axis < Rank; ++axis) has_shape &= target.shape[axis] == source.shape[axis];
         if (has_shape && !distance) return false;
         if (Rank == 1 && is_alike && stride) {
-            if (has_shape && distance % stride == 0 && distance / stride > 0) return false;  // It reads ahead.
-            // Two columns of one matrix lie between each other's elements.
+            // Each element is read before the writes reach it.
+            if (has_shape && distance % stride == 0 && distance / stride > 0) return false;
+            // The arrays may be interleaved without overlapping, like two columns of a matrix.
             const i64 offset = np::remainder(distance, np::absolute(stride));
             return offset < target_itemsize || offset + source_itemsize > np::absolute(stride);
         }
