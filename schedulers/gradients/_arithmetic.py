@@ -1,4 +1,4 @@
-"""Writes the IR of sparse linear algebra, in which `None` is a sure zero."""
+"""Writes the IR for sparse linear algebra. `None` is an entry that is known to be zero."""
 
 import functools
 import math
@@ -37,10 +37,11 @@ class Arithmetic:
         return self._arithmetic("add", one, other) if one and other else one or other
 
     def times(self, slope: Number | None, cotangent: Number | None) -> Number | None:
-        """A cotangent of zero passes back zero, even where the slope is infinite or NaN.
+        """Multiply, but let a zero cotangent give zero even where the slope is infinite or NaN.
 
         Otherwise a row or a result that nothing uses could spoil the gradient of all the others.
-        Likewise a path that was not taken has a slope of zero, which stops an infinite cotangent.
+        Likewise, a path that was not taken has a slope of zero, and gives zero even for an infinite
+        cotangent.
         """
         if not (slope and cotangent):
             return None
@@ -59,13 +60,16 @@ class Arithmetic:
         return functools.reduce(self.plus, map(self.times, slopes, cotangents), None)
 
     def pulled_back(self, jacobian: Matrix, cotangents: Sequence[Number | None]) -> Vector:
-        """The transposed Jacobian times the cotangents."""
+        """Return the transposed Jacobian times the cotangents."""
         return [self.dot(column, cotangents) for column in zip(*jacobian, strict=True)]
 
     def either(
         self, condition: Any, write: Callable[[], Vector], otherwise: Sequence[Number | None]
     ) -> Vector:
-        """The vector from `write` where the condition holds. Its code runs only there."""
+        """Return `write()` where the condition holds, and `otherwise` elsewhere.
+
+        The code that `write` emits runs only where the condition holds.
+        """
         code = self.program.code
         blocks = code.branch(condition)
         with code.inside(blocks[0]):

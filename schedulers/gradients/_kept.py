@@ -1,4 +1,4 @@
-"""Derived steps are built once. A call gets copies that hold its own functions and segments."""
+"""A cache of derived steps. Each call gets copies that hold its own functions and segments."""
 
 import functools
 import sys
@@ -12,26 +12,26 @@ from ._stage import Stage
 
 
 def _copy(step: Step, **changes: Any) -> Step:
-    """The copy keeps the step's form, which is slow to work out."""
+    """Copy a step with some changes. The copy keeps the cached form, which is slow to compute."""
     made = object.__new__(type(step))
     made.__dict__ = vars(step) | changes
     return made
 
 
 def widened(step: Step) -> Step:
-    """A copy that takes any number of columns. A backward pass has more than the user's step."""
+    """Copy a step without its limit on columns, because a backward pass needs more of them."""
     return _copy(step, most_columns=sys.maxsize)
 
 
 def _emptied(step: Any) -> Step:
-    """A copy that holds none of the user's functions and segments."""
+    """Return the step without the user's functions and segments, so that it can be cached."""
     if type(step) is Transform:
         return _copy(step, fn=vars(step)["fn"].func)
     return _copy(step, segments=None) if isinstance(step, Fold) else step
 
 
 class KeptSteps:
-    """The derived steps of one rule. All of its stages have the same form."""
+    """Caches the derived steps of one rule. All stages that use the rule have the same form."""
 
     def __init__(self) -> None:
         self._steps: dict[Hashable, list[Any]] = {}
@@ -39,7 +39,11 @@ class KeptSteps:
     def steps(
         self, build: Callable[..., list[Step]], stage: Stage, *options: Hashable
     ) -> list[Step]:
-        """`build(stage, *options)`: derived maps, and folds over the stage's segments."""
+        """Return `build(stage, *options)` from the cache, with this stage's functions and segments.
+
+        Each `Transform` that `build` returns must come from `derived_map`, and each fold must be
+        over the stage's segments.
+        """
         if (kept := self._steps.get(key := (build.__name__, *options))) is None:
             kept = self._steps[key] = [_emptied(widened(it)) for it in build(stage, *options)]
         steps, captured = [], None

@@ -16,7 +16,8 @@ from ._row_code import Label, Sparsity, StageCode, columns_read, derived_map, in
 from ._stage import Stage, pipeline_of, stage_of
 from ._values import blank, shape_of, summed_to
 
-_COUNTS: Label = "counts", 0  # whether the row has a part in its segment's total
+# The column that tells whether a row contributes to its segment's total.
+_COUNTS: Label = "counts", 0
 
 
 def keep_left(left: Any, right: Any) -> Any:
@@ -73,7 +74,8 @@ class MapRule:
             if fold.op is not keep_right and fold.segments.spelling == "whole":
                 kept = () if fold.axis is None else replaced_at(shape, fold.axis % len(shape), 1)
                 row |= {label: it.reshape(kept) for label, it in totals.items()}
-                row["shape", 0] = nothing  # The totals' cotangents are broadcast against it.
+                # This column only gives the shape to which the totals' cotangents are broadcast.
+                row["shape", 0] = nothing
             else:
                 zeros = dict.fromkeys(totals, sparsity.real.dtype.type(0))
                 others = {label: it for label, it in row.items() if label not in totals}
@@ -93,7 +95,11 @@ class MapRule:
         return [*indices.values(), last]
 
     def _handing_out(self, fold: Fold, totals: Arrays) -> Scan:
-        """A scan of zeros that gives each total's cotangent to all its rows, or to the last."""
+        """Return a scan that copies each total's cotangent to the rows that contribute to it.
+
+        Those are all rows of the segment for a sum, and only the last row for `keep_right`. The
+        scan runs over zeros, and the cotangents are its `init`.
+        """
         to_last = fold.op is keep_right
         return Scan(
             keep_right if to_last else keep_left,
@@ -112,7 +118,8 @@ class MapRule:
         found, inits = [], stage.inits(len(self.sparsity.accumulators))
         for k in itertools.compress(range(len(inits)), self.sparsity.active_inits):
             gradient = totals.get(("cotangent", k))
-            if gradient is not None and fold.op is keep_right:  # Only an empty segment sends it.
+            # With `keep_right`, `init` is the result only for an empty segment.
+            if gradient is not None and fold.op is keep_right:
                 real = self.sparsity.real.dtype
                 step = type(fold)(keep_right, fold.segments, gradient, None, real, fold.axis)
                 (gradient,) = run(pipeline_of([nothing], step))

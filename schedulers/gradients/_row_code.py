@@ -1,4 +1,4 @@
-"""The functions of the derived pipelines, which write their own IR."""
+"""The functions that the derived pipelines apply to each row. They write their own IR."""
 
 import dataclasses
 import functools
@@ -27,7 +27,11 @@ from ..plan._internal import Item, Operator, as_stored, stages_of, transformed
 from ._arithmetic import Arithmetic, Vector
 from ._stage import Stage
 
-Label: TypeAlias = tuple[str, int]  # what a column of a derived pipeline holds
+# A label says what a column of a derived pipeline holds. `("column", k)` is the stage's k-th input,
+# `("cotangent", k)` is the cotangent of its k-th result, and `("index", k)` comes from its k-th
+# `with_index`. `("current", k)` and `("previous", k)` are a scan's k-th total at this row and at
+# the row before it.
+Label: TypeAlias = tuple[str, int]
 
 
 @dataclasses.dataclass(eq=False)
@@ -36,19 +40,20 @@ class Sparsity:
 
     before: tuple[Map, ...]
     after: tuple[Map, ...]
-    kinds: tuple[NumberType | None, ...]  # of the columns; `None` for a number
+    kinds: tuple[NumberType | None, ...]  # the columns' types; `None` for a plain number
     active_columns: tuple[bool, ...]
     accumulators: Sequence[Accumulator] = ()
     row_class: type | None = None
     active_inits: tuple[bool, ...] = ()
-    active_row: tuple[bool, ...] = ()  # which columns are active once they are folded
+    # Which columns are active after the fold: the totals, then those that are not folded.
+    active_row: tuple[bool, ...] = ()
     active_results: tuple[bool, ...] = ()
     live: tuple[int, ...] = ()  # a scan's columns through which a gradient passes
-    # `(r, c)` is here if the live total `r` may depend on an earlier row's total `c`.
+    # The pairs `(r, c)` for which the live total `r` may depend on an earlier row's total `c`.
     pairs: tuple[tuple[int, int], ...] = ()
     # For each total that is also a result of the stage, this gives that result's position.
     sent: dict[int, int] = dataclasses.field(default_factory=dict)
-    reads: tuple[Label, ...] = ()  # what the derivatives need
+    reads: tuple[Label, ...] = ()  # the columns that the derivatives read
     has_branches: bool = False  # whether a slope may be zero because a path was not taken
     real: NumberType = INT  # the type in which gradients are worked out
 
@@ -58,7 +63,7 @@ class Sparsity:
 
 
 class StageCode(Arithmetic):
-    """A stage's functions and their Jacobians, on one row.
+    """Writes the code of a stage's functions and their Jacobians, for one row.
 
     An input that no derivative needs is left out of `row`, and is taken to be zero.
     """
@@ -97,7 +102,7 @@ class StageCode(Arithmetic):
         return [self.row.get(("cotangent", k)) for k in range(count)]
 
     def before(self) -> Linearization:
-        """The maps before the fold, differentiated in the stage's columns."""
+        """Differentiate the maps before the fold with respect to the stage's columns."""
         program, sparsity, numbers = self.program, self.sparsity, iter(self._numbers)
         columns = [
             number_of(program, next(numbers)) if it is None else self.given("column", k, it)
@@ -114,7 +119,7 @@ class StageCode(Arithmetic):
         return linearized(program, compute, columns, sparsity.active_columns)
 
     def step(self, left: Sequence[Number], right: Sequence[Number]) -> Linearization:
-        """The operator, differentiated in its left operands and then its right ones."""
+        """Differentiate the operator with respect to its left operands and then its right ones."""
         width, kinds = len(left), self.sparsity.gathered
 
         def compute(both: Sequence[Number]) -> list[Number]:
@@ -124,7 +129,7 @@ class StageCode(Arithmetic):
         return linearized(self.program, compute, [*left, *right], active)
 
     def results(self, row: Sequence[Number]) -> list[Number]:
-        """The stage's results, given a scan's totals and then the other columns."""
+        """Apply the maps after the scan to `row`: the totals, and then the other columns."""
         stored = [NumberType(it.stored) for it in self.sparsity.accumulators]
         items = list(map(Item, (*map(cast, row, stored), *row[len(stored) :])))
         return [
@@ -137,7 +142,10 @@ class StageCode(Arithmetic):
         return linearized(self.program, self.results, row, self.sparsity.active_row)
 
     def gradients(self, vector: Sequence[Number | None], stretched: Sequence[bool]) -> list[Number]:
-        """The active columns' entries. A stretched one is yet to be summed, so is not rounded."""
+        """Return the active columns' entries of `vector`, each cast to its column's type.
+
+        A stretched column's gradient has yet to be summed, so it is not rounded here.
+        """
         active, kinds = self.sparsity.active_columns, self.sparsity.kinds
         numbers, kinds_of_active = (
             itertools.compress(it, active) for it in (self.dense(vector), kinds)
@@ -167,7 +175,10 @@ class _RowFunction(Macro):
 def derived_map(
     write: Write, sparsity: Sparsity, stage: Stage, labels: Sequence[Label], *options: Hashable
 ) -> Transform:
-    """A step that runs `write` on columns with these labels. Keep it: kernels are cached by it."""
+    """Return a step that runs `write` on columns with these labels.
+
+    Reuse the step, because kernels are cached by the identity of its function.
+    """
     function = _RowFunction(write, sparsity, tuple(labels), options)
     return Transform(functools.partial(function, *stage.captured))
 

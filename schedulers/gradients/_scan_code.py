@@ -1,8 +1,9 @@
-"""The row functions of a scan's gradient.
+"""The functions that a scan's backward pipeline applies to each row.
 
-Let `y[i] = op(y[i-1], x[i])`, and let `J[i]` be that call's Jacobian in its left operand. What
-row i passes back to the row before it is `r[i] = J[i]^T (dy[i] + r[i+1])`. That is an affine map
-of `r[i+1]`, so one exclusive scan the other way finds them all. For a sum, it is a plain sum.
+Let `y[i] = op(y[i-1], x[i])`, let `J[i]` be that call's Jacobian with respect to its left operand,
+and let `dy[i]` be the cotangent of `y[i]`. Row i passes `r[i] = J[i]^T (dy[i] + r[i+1])` back to
+the row before it. That is an affine map of `r[i+1]`, so one exclusive scan of affine maps in the
+opposite direction finds every `r[i]`. If `op` is a sum, that scan is a plain sum too.
 """
 
 import itertools
@@ -24,7 +25,8 @@ from ._arithmetic import Arithmetic, Vector
 from ._row_code import Label, Sparsity, StageCode
 
 ROLE: Label = "role", 0
-FIRST, LATER, OUTSIDE = range(3)  # A row starts its segment, follows in it, or is in none.
+# A row's role: it is the first of its segment, a later one, or outside all segments.
+FIRST, LATER, OUTSIDE = range(3)
 
 
 class Options(NamedTuple):
@@ -40,7 +42,7 @@ def results_and_totals(code: StageCode, kept: tuple[int, ...]) -> list[Number]:
 
 
 class _Row:
-    """What both maps of the backward pipeline work out for a row."""
+    """What both `affine_maps` and `gradients` compute for a row."""
 
     def __init__(self, code: StageCode, options: Options) -> None:
         self.code, self.options, self.width = code, options, len(code.sparsity.accumulators)
@@ -53,7 +55,11 @@ class _Row:
         return holds("equal", self.code.row[ROLE], FIRST)
 
     def calls_operator(self) -> Any:
-        """The operator is never called on a row before a segment, here either."""
+        """Return the condition under which the forward scan calls the operator on this row.
+
+        The backward pass must do the same, and never combine a row with one from before its
+        segment.
+        """
         if self.options.exclusive or self.options.has_init:
             return holds("not_equal", self.code.row[ROLE], OUTSIDE)
         return holds("equal", self.code.row[ROLE], LATER)
@@ -68,7 +74,10 @@ class _Row:
         return code.step(left, self.before.results[: self.width]).jacobian
 
     def through_operator(self, jacobian: Any, later: Vector) -> tuple[Vector, Vector]:
-        """What the row passes back to the one before it, and to its own inputs."""
+        """Return the cotangents that the row passes to the row before it, and to its own inputs.
+
+        `later` is what the next row has passed back.
+        """
         code, width = self.code, self.width
         if not self.options.exclusive:
             both = code.pulled_back(jacobian, list(map(code.plus, self.own, later)))
@@ -78,7 +87,7 @@ class _Row:
 
 
 def affine_maps(code: StageCode, options: Options) -> list[Number]:
-    """The columns to scan, and then the row as it came."""
+    """Return the row's affine map as columns for the backward scan, then the row's own columns."""
     row, live, pairs = _Row(code, options), code.sparsity.live, code.sparsity.pairs
 
     def write() -> Vector:
@@ -94,7 +103,7 @@ def affine_maps(code: StageCode, options: Options) -> list[Number]:
 
 
 class Composition(Macro):
-    """Composes two affine maps. Each is an offset and then the entries of a transposed matrix."""
+    """Composes two affine maps. Each is a row: the offset, then the transposed matrix's entries."""
 
     def __init__(self, sparsity: Sparsity) -> None:
         super().__init__()
@@ -117,7 +126,7 @@ class Composition(Macro):
 
 
 def gradients(code: StageCode, options: Options, stretched: Sequence[bool]) -> list[Number]:
-    """The active columns' gradients, and then this row's part in those of the active inits."""
+    """Return the active columns' gradients, then this row's share of each active `init`'s."""
     row, sparsity = _Row(code, options), code.sparsity
     later: Vector = [code.row.get(("scanned", k)) for k in range(row.width)]
     inits = list(itertools.compress(range(row.width), sparsity.active_inits))

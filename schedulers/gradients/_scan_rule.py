@@ -67,7 +67,8 @@ class ScanRule:
         if self._extra:
             stage = stage_of(pipeline)
             scan: Any = stage.fold
-            if self._is_rounded:  # The totals are saved as they were gathered.
+            # Save the totals in the accumulator's type, without rounding them.
+            if self._is_rounded:
                 dtypes = tuple(it.gathered for it in self.sparsity.accumulators)
                 scan = dataclasses.replace(scan, dtype=dtypes)
             after = self._kept.steps(self._sending_totals, stage)
@@ -138,7 +139,10 @@ class ScanRule:
         return [*steps, derived_map(code.gradients, sparsity, stage, labels, options, stretched)]
 
     def _roles(self, stage: Stage, shape: Shape, like: Any, run: Run) -> Any:
-        """Each row's role. Lines that share their segments share one line of roles."""
+        """Return an array of each row's role: `FIRST`, `LATER` or `OUTSIDE`.
+
+        If all lines along the axis have the same segments, one line of roles is broadcast to them.
+        """
         scan: Any = stage.fold
         axis, namespace = (scan.axis or 0) % len(shape), self._namespace
         later_axes = 0
@@ -163,6 +167,7 @@ class ScanRule:
         return run(pipeline_of([blank(self._namespace, like.shape, like)], handing_out))[0]
 
     def _of_init(self, scan: Any, run: Run, parts: Any, init: Any) -> Any:
+        """Add up the rows' shares of the gradient of `init`."""
         if scan.segments.spelling == "whole":
             parts = parts.sum(scan.axis or 0)
         elif scan.segments.choice.is_counted:

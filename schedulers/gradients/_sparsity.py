@@ -1,4 +1,4 @@
-"""Learns what depends on what in a stage, once for each form, by compiling its functions."""
+"""Learns what depends on what in a stage, by compiling its functions once for each form."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ def rule_for(
     pipeline: Pipeline,
     framework: Framework,
 ) -> tuple[Rule, list[Any]]:
-    """The stage's rule, and the arrays that it gives gradients for."""
+    """Return the stage's rule, and the arrays for which it gives gradients."""
     init = stage.fold and stage.fold.init
     given = *stage.columns, *(init if isinstance(init, tuple) else (init,))
     active = tuple(map(framework.is_active, given))
@@ -122,6 +122,7 @@ def _compiled(program: Any, write: Callable[[], Any]) -> Any:
 
 
 def _moves(row: Sequence[Number | None]) -> bool:
+    """Whether this row of a Jacobian may have an entry other than zero."""
     return any(it is not None for it in row)
 
 
@@ -156,7 +157,11 @@ def _follow(found: Sparsity, code: StageCode, *, is_scan: bool) -> None:
 def _follow_scan(
     found: Sparsity, code: StageCode, before: Linearization
 ) -> tuple[Linearization, Matrix]:
-    """Returns the maps after the scan, and the rows of all Jacobians that a gradient passes."""
+    """Fill in the fields of `found` that describe the scan.
+
+    Returns the linearization of the maps after the scan, and every Jacobian row through which a
+    gradient passes.
+    """
     width, columns = len(found.accumulators), range(len(found.active_row))
     totals = columns[:width]
     while True:  # The operator may pass a gradient from one column to another.
@@ -184,7 +189,10 @@ def _follow_scan(
 
 
 def _closure(pairs: set[tuple[int, int]]) -> set[tuple[int, int]]:
-    """Where a product of any number of matrices with these entries can have entries."""
+    """Return the transitive closure of `pairs`.
+
+    If matrices are nonzero only at `pairs`, any product of them is nonzero only at these entries.
+    """
     while (grown := pairs | {(a, d) for a, b in pairs for c, d in pairs if b == c}) != pairs:
         pairs = grown
     return pairs

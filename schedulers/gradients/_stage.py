@@ -10,7 +10,7 @@ from ._values import is_number
 
 
 class Stage(NamedTuple):
-    """Maps, then perhaps a fold. Only a scan has maps after it."""
+    """Input columns, maps on them, and then perhaps a fold. Only a scan has maps after it."""
 
     columns: tuple[Any, ...]
     before: tuple[Map, ...]
@@ -23,7 +23,10 @@ class Stage(NamedTuple):
 
     @property
     def captured(self) -> list[Any]:
-        """What its row functions are bound to. A Python number stays weak that way."""
+        """The operator, functions and plain numbers that the derived functions are bound to.
+
+        A Python number is bound, not passed as a column, so that it does not widen NumPy types.
+        """
         functions = (it.fn for it in (*self.before, *self.after) if isinstance(it, FunctionMap))
         operator = [self.fold.op] if self.fold else []
         return [*operator, *functions, *filter(is_number, self.columns)]
@@ -33,7 +36,7 @@ class Stage(NamedTuple):
         return [it for it in (*self.before, *self.after) if isinstance(it, WithIndex)]
 
     def inits(self, width: int) -> tuple[Any, ...]:
-        """One for each folded column, if there are any."""
+        """Return an `init` for each of the `width` folded columns, or `()` if there is none."""
         init = self.fold and self.fold.init
         return () if init is None else tuple(init) if isinstance(init, tuple) else (init,) * width
 

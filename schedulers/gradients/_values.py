@@ -1,4 +1,4 @@
-"""What is asked of a value, whether it is an array, a framework's stand-in, a list or a number."""
+"""Helpers that work on any value: an array, a framework's tracer, a list or a number."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from senders.algorithms._internal import Shape
 
 
 def is_number(value: Any) -> bool:
-    """As against an array, or what is read as one."""
+    """Whether the value is a plain number, and not an array or a sequence that is read as one."""
     return isinstance(value, np.generic) or not hasattr(type(value), "__len__")
 
 
 def is_array(value: Any) -> bool:
-    """Whether it is a framework's."""
+    """Whether the value is a framework's array, and not NumPy's, a list or a number."""
     return hasattr(value, "shape") and not isinstance(value, np.ndarray | np.generic)
 
 
@@ -36,7 +36,7 @@ def dtype_of(array: Any) -> DType:
 
 
 def summed_to(gradient: Any, shape: Shape) -> Any:
-    """The gradient of an array of this shape, from that of its broadcast."""
+    """Sum a gradient over the axes along which an array of `shape` was broadcast."""
     added = gradient.ndim - len(shape)
     if added < 0:
         return gradient.reshape(shape)
@@ -46,10 +46,13 @@ def summed_to(gradient: Any, shape: Shape) -> Any:
 
 
 def device_of(array: Any) -> Any:
-    return getattr(array, "device", None)  # A stand-in may have none.
+    return getattr(array, "device", None)  # A tracer may have no device.
 
 
 def blank(namespace: Any, shape: Shape, like: Any) -> Any:
-    """`False` in this shape. It gives a pipeline its shape and its device, and takes one byte."""
+    """Return a column of `False` that only gives a pipeline its shape and its device.
+
+    It is one byte, broadcast to `shape`.
+    """
     one = namespace.zeros((), dtype=namespace.bool, device=device_of(like))
     return namespace.broadcast_to(one, shape)

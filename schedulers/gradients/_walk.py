@@ -46,7 +46,7 @@ S = TypeVar("S", bound=Step)
 
 
 def differentiated(sender: AnySender, framework: Framework) -> Arrays:
-    """The sender's values, with a node in the framework's graph for each stage."""
+    """Run the sender and return its values. Each stage adds a node to the framework's graph."""
     values = _Walk(framework).through(steps_of(sender), ())
     # A number or a list may have been sent on as it is.
     return tuple(it if is_array(it) else framework.run(pipeline_of([it]))[0] for it in values)
@@ -62,14 +62,14 @@ def _without_index(predicate: Callable[..., Any], *row: Any) -> Any:
 
 @functools.cache
 def _scan_named(name: str) -> type[Scan]:
-    """A scan whose errors name the reduction that the user wrote."""
+    """Return a `Scan` class whose errors name the reduction that the user wrote."""
     return type("Scan", (Scan,), {"name": name})
 
 
 def _leading_maps(steps: Sequence[Step]) -> tuple[Any, ...]:
-    """The maps with which the steps begin.
+    """Return the maps with which `steps` begins.
 
-    A `with_index` at their end is left out, since it must send on the very same arrays.
+    A `with_index` at their end is left out, because it must send on its input arrays, not copies.
     """
     count = 0
     for k, step in enumerate(steps):
@@ -81,7 +81,8 @@ def _leading_maps(steps: Sequence[Step]) -> tuple[Any, ...]:
 
 
 def _is_sum(fold: Fold) -> bool:
-    # Only a scan finds out whether `begins` and `ends` overlap.
+    # A sum by `begins` and `ends` does not count. The sum's rule needs segments that do not
+    # overlap, and only a scan checks that.
     return known_operator(fold.op) is np.add and fold.segments.spelling != "begins"
 
 
@@ -95,7 +96,7 @@ def _with_offsets(fold: F, offsets: Any) -> F:
 
 
 def _with_arguments(fold: F, values: Arrays) -> F:
-    """The fold, with its value in the place of each `arg(k)`."""
+    """Return the fold with each `arg(k)` replaced by `values[k]`."""
     given = tuple(substituted(it, values) for it in fold.segments.arguments)
     segments = segments_from(fold.name, given) if fold.segments.given else fold.segments
     return dataclasses.replace(fold, segments=segments, init=substituted(fold.init, values))
@@ -109,7 +110,10 @@ def _sends_on(step: Step, position: int) -> bool:
 
 
 def _joins_maps(step: Step | None) -> bool:
-    """Whether it is a fold that needs nothing of its values but their rows."""
+    """Whether the step is a fold that can share a stage with the maps before it.
+
+    Such a fold needs only the rows of its input, and never the input arrays as a whole.
+    """
     if not isinstance(step, Fold) or step.takes_values or step.out is not None:
         return False
     if not isinstance(step, SegmentedReduce):
@@ -142,7 +146,7 @@ class _Walk:
         return values
 
     def _advance(self, steps: Sequence[Step], values: Arrays) -> tuple[Sequence[Step], Arrays]:
-        """Take some steps. Returns the others, and the values that reach them."""
+        """Run the first few steps. Returns the remaining steps, and the values that reach them."""
         step, rest = steps[0], steps[1:]
         if isinstance(step, Just):
             return rest, step.values
@@ -189,7 +193,11 @@ class _Walk:
         return self._framework.run(pipeline_of(self._detached(values), *steps))
 
     def _run_inactive(self, values: Arrays, steps: Sequence[Step]) -> Arrays:
-        """A Python number that is sent on stays one, since an array would widen later results."""
+        """Run steps that have no active input.
+
+        A Python number that they send on stays a Python number, since an array would widen later
+        results.
+        """
         numbers = {k: it for k, it in enumerate(values) if is_number(it)}
         for step in steps:
             numbers = {k: it for k, it in numbers.items() if _sends_on(step, k)}
@@ -203,7 +211,7 @@ class _Walk:
         return framework.record(rule, pipeline, inputs)
 
     def _dense(self, step: Fold | Select, values: Arrays) -> Arrays:
-        """The step's columns as the framework's arrays, all of one shape."""
+        """Return the step's columns as the framework's arrays, broadcast to one shape."""
         shapes = [shape_of(it) for it in split_values(step, values)]
         if (shape := joint_shape(shapes)) is None:
             raise unlike_shapes(step.name, shapes)
@@ -212,7 +220,7 @@ class _Walk:
         return self.through([Transform(same_row)], values)
 
     def _with_detached_segments(self, step: S) -> S:
-        """Keys and flags get no gradient."""
+        """Return the step with its segments' arrays detached, as keys and flags get no gradient."""
         if not isinstance(step, Fold) or not any(map(self._is_active, step.segments.arguments)):
             return step
         segments = segments_from(step.name, self._detached(step.segments.arguments))
@@ -230,7 +238,7 @@ class _Walk:
         others = values[width:] if width and not before else ()
         if not others or (after and not any(map(is_number, others))):
             return rest[len(after) :], self._record(Stage(values, before, fold, after))
-        # The columns that are not folded go round the stage, which would make arrays of them.
+        # The columns that are not folded bypass the stage, which would turn them into new arrays.
         shapes = list(map(shape_of, values))
         is_stretched = joint_shape(shapes[:width]) != joint_shape(shapes)
         folded = (self._dense(fold, values) if is_stretched else values)[:width]
@@ -239,7 +247,7 @@ class _Walk:
     def _by_a_scan(
         self, values: Arrays, before: tuple[Any, ...], fold: SegmentedReduce, rest: Sequence[Step]
     ) -> Arrays:
-        """A segment's total is the last row of its scan."""
+        """Rewrite a reduction as a scan, whose last row in each segment is that segment's total."""
         scan = functools.partial(
             _scan_named(fold.name), segments=fold.segments, axis=fold.axis, columns=fold.columns
         )
@@ -257,7 +265,7 @@ class _Walk:
         return self.through(rest, self._record(Stage(rows, (), last)))
 
     def _flat(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
-        """A reduction of all elements, as one along the axis of 1-D columns."""
+        """Rewrite a reduction of all elements as a reduction along axis 0 of flattened columns."""
         dense = self._dense(fold, values)
         results = self.through(
             [dataclasses.replace(fold, axis=0)], tuple(it.reshape(-1) for it in dense)
@@ -268,12 +276,15 @@ class _Walk:
         return (*totals, *values[len(totals) :])
 
     def _by_copies(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
-        """A reduction by `begins` and `ends`, as one by offsets of copies of their rows."""
+        """Rewrite a reduction by `begins` and `ends` as one by offsets, over copies of the rows.
+
+        The segments may overlap, so each gets its own copy of its rows.
+        """
         namespace, dense = self._framework.namespace, self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
         checking = SegmentedReduce(np.add, fold.segments)
         self._run((blank(namespace, (shape[axis],), dense[0]),), checking)
-        # On a stream its error comes later, so bad positions must do no harm meanwhile.
+        # On a stream, that check raises only later. Until then, clip bad positions to do no harm.
         device = device_of(dense[0])
         begins, ends = (
             namespace.asarray(it, dtype=int, device=device).clip(0, shape[axis])
@@ -287,7 +298,7 @@ class _Walk:
         return self.through([_with_offsets(fold, offsets)], copies)
 
     def _by_runs(self, fold: SegmentedReduce, values: Arrays) -> Arrays:
-        """A reduction by keys or flags, as one by offsets."""
+        """Rewrite a reduction by keys or flags as a reduction by offsets."""
         namespace = self._framework.namespace
         fold, dense = self._with_detached_segments(fold), self._dense(fold, values)
         axis = axis_in(shape := shape_of(dense[0]), fold.axis or 0, fold.name)
