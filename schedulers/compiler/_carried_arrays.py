@@ -101,7 +101,10 @@ class CarriedArrays:
             if not array.locals & inside - own:
                 continue
             if constant_shape(shape_of(program, array)) is None:
-                new[path] = TypeConflict("part of an array that an earlier round has made")
+                new[path] = TypeConflict(
+                    "a slice, of varying length, of a local array from an earlier round",
+                    "keep the whole array and the slice's bounds, and slice it where it is used",
+                )
             # A source that is itself a home may be overwritten before it is read, so copy it first.
             else:
                 moving[path] = copy_of(program, array) if array.locals & homes else array

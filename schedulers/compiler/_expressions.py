@@ -179,9 +179,7 @@ class Expressions:
         self.frame.join(edges)
         result = join_results(program, results, "chosen")
         if isinstance(result, TypeConflict):
-            raise program.diagnostics.error(
-                f"this is {result.reason}", "give it one type on every path"
-            )
+            raise program.diagnostics.error(f"this is {result.reason}", result.remedy)
         return result
 
     def _short_circuit(
@@ -241,14 +239,16 @@ class Expressions:
             return
         for value in unpacked(self.program, self.evaluate(clauses[0].iter)):
             self.assign(clauses[0].target, value)
-            tests = [self.condition(it).constant for it in clauses[0].ifs]
-            if None in tests:
-                raise self.program.diagnostics.error(
-                    "a comprehension makes a constant number of items, so its if must be constant",
-                    "write (x if condition else 0 for ...), or a for loop",
-                )
-            if all(tests):
+            if all(map(self._constant_filter, clauses[0].ifs)):
                 yield from self._comprehend(item, clauses[1:])
+
+    def _constant_filter(self, test: ast.expr) -> bool:
+        if (passes := self.condition(test).constant) is None:
+            raise self.program.diagnostics.error(
+                "a comprehension makes a constant number of items, so its if must be constant",
+                "write (x if condition else 0 for ...), or a for loop",
+            )
+        return bool(passes)
 
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Closure:
         args = node.args

@@ -144,9 +144,7 @@ class Frame:
             program.sites.fail_if(opposite(self._flag_of(name)), UnboundLocalError, Known(unbound))
         value = self.variables.values[name]
         if isinstance(value, TypeConflict):
-            raise program.diagnostics.error(
-                f"{name} is {value.reason}", "give it one type on every path"
-            )
+            raise program.diagnostics.error(f"{name} is {value.reason}", value.remedy)
         program.whole_arrays.require_current(value, program.diagnostics)
         return value
 

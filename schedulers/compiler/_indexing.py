@@ -279,8 +279,9 @@ def prepare_store(program: Program, array: Array, number: Number) -> Number:
         program.sites.fail(ValueError, Known("assignment destination is read-only"))
     if array.is_split:
         raise program.diagnostics.error(
-            "a kernel cannot write into this array, which had two names when a loop's round ended",
-            "assign a .copy() to one of them",
+            "a kernel cannot write into a local array that is kept under two names "
+            "from one round of a loop to the next",
+            "assign a .copy() to one of the two",
         )
     if array.is_list and promotion(array.element, number.kind._replace(weak=True)) != array.element:
         raise program.diagnostics.error(

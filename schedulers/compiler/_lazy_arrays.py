@@ -9,7 +9,7 @@ from ._number_types import NumberType
 from ._program import Program
 from ._shapes import address_at, broadcast, positions_in, shape_of
 from ._sites import Unreachable
-from ._values import Aggregate, Array, LazyArray, Number, Reading, Value
+from ._values import Aggregate, Array, LazyArray, Number, Reading, Value, describe
 
 
 def lazy(program: Program, array: Array | LazyArray) -> LazyArray:
@@ -94,7 +94,9 @@ def _number_at(program: Program, result: Value, path: int | None) -> Number:
     if path is not None and isinstance(result, Aggregate):
         result = result.items[path]
     if not isinstance(number := program.arguments.resolve(result), Number):
-        raise program.diagnostics.error("this does not give a number for each element")
+        raise program.diagnostics.error(
+            f"arithmetic on arrays must give a number for each element, not {describe(number)}"
+        )
     return Number(NumberType(number.kind.dtype), number.node)
 
 

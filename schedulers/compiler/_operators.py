@@ -73,7 +73,11 @@ def apply(program: Program, op: Callable[..., Any], *operands: Value) -> Value:
         ):
             return literal(op is operator.ne)
         case [Aggregate() as left, Aggregate() as right] if left.is_sequence and right.is_sequence:
-            if op in _ORDERINGS:
+            if (left.make is as_list) != (right.make is as_list):
+                # In Python a list never equals a tuple, and the two have no order.
+                if op in (operator.eq, operator.ne):
+                    return literal(op is operator.ne)
+            elif op in _ORDERINGS:
                 return program.call_library(_library.compare, Known(op), left, right)
             if op is operator.add and as_list not in (left.make, right.make):
                 return Aggregate(as_tuple, left.items + right.items)

@@ -113,10 +113,13 @@ class Body(Loops):
             case ast.Import(aliases):
                 for alias in aliases:
                     name = alias.asname or alias.name.partition(".")[0]
+                    importlib.import_module(alias.name)
                     module = importlib.import_module(alias.name if alias.asname else name)
                     self.frame.assign(name, program.captures.pinned(module))
             case ast.ImportFrom(str(module_name), aliases, 0):
-                owner = program.captures.pinned(importlib.import_module(module_name))
+                # Like the statement, this also loads any of the names that is a submodule.
+                module = importlib.__import__(module_name, fromlist=[it.name for it in aliases])
+                owner = program.captures.pinned(module)
                 for alias in aliases:
                     self.frame.assign(
                         alias.asname or alias.name, program.captures.attribute(owner, alias.name)

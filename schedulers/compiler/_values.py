@@ -152,6 +152,7 @@ class TypeConflict:
     """A variable that has incompatible types on different paths. Reading it is an error."""
 
     reason: str
+    remedy: str = "give it one type on every path"
 
 
 Value: TypeAlias = (

@@ -425,3 +425,33 @@ def test_a_class_decides_its_own_truth_and_length(compiled):
             return self.count > 0
 
     agrees(compiled, lambda p: 1 if p else 0, (Pair(0, 1),), (Pair(1, 0),))
+
+
+def test_a_list_never_equals_a_tuple(compiled):
+    pair = [1, 2]
+
+    def compares(x):
+        return (x, 2) == [x, 2], (x, 2) != pair, [x, 2] == pair, (x, 2) in [pair], Point(x) == pair
+
+    agrees(compiled, compares, (1,))
+    with pytest.raises(CompileError, match="a tuple of 2 and a list of 2"):
+        run(compiled, then(lambda x: (x, 2) < pair), 1)
+
+
+def test_a_comprehension_skips_its_later_filters_once_one_fails(compiled):
+    assert one(compiled, then(lambda x: x + len([k for k in (0, 1) if k if 1 // k])), 5) == 6
+
+
+def test_an_import_in_a_kernel_loads_submodules(compiled, tmp_path, monkeypatch):
+    (tmp_path / "kernel_settings").mkdir()
+    for name, text in ("__init__", ""), ("first", "K = 3"), ("second", "K = 40"):
+        (tmp_path / f"kernel_settings/{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def imports(x):
+        import kernel_settings.first
+        from kernel_settings import second
+
+        return x + kernel_settings.first.K + second.K
+
+    assert one(compiled, then(imports), 500) == 543

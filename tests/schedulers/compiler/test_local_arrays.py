@@ -292,3 +292,13 @@ def test_random_programs_are_right_or_refused(compiled, tmp_path, seed):
             agrees(compiled, fn, np.arange(6).reshape(2, 3), n)
     except CompileError as refusal:
         assert "two names" in str(refusal)
+
+
+def test_a_slice_of_varying_length_that_a_loop_keeps_is_refused_with_its_cause(native):
+    def keeps_a_slice(n):
+        part = np.zeros(4)[:n]
+        for k in range(n):
+            part = np.full(4, 1.0 * k)[:n]
+        return part.sum()
+
+    refuses(native, keeps_a_slice, 3, match=r"(?s)part is a slice, of varying.*keep the whole")
