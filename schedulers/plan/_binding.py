@@ -45,12 +45,14 @@ class _Binder:
         self._launches = [it for it in launches_in(self._commands) if not it.is_empty]
         self._results = list(dict.fromkeys(it.buffer for it in pending_in(self._values)))
         self._is_first = region.start.is_first
-        self._slots: list[tuple[Any, Any]] = []  # each command, with what was decided of it
-        self._addresses: dict[Any, int] = {}  # of buffers, and by their ids, of host arrays
+        self._slots: list[tuple[Any, Any]] = []  # each slot's command, and a launch's geometry
+        # The addresses that kernels use, keyed by `Buffer`, or for a host array's copy, by the
+        # view's id.
+        self._addresses: dict[Any, int] = {}
         self._memory: list[Ref] = []
         self.calls: dict[int, KernelCall] = {}
 
-    # Every decision is made first, while guards can still be added.
+    # The methods that can add guards come first, since none can be added once packing has begun.
 
     def instructions(self, commands: Sequence[Command]) -> list[Instruction]:
         found: list[Instruction] = []
@@ -94,10 +96,10 @@ class _Binder:
         return tuple(notes), tuple(steps), tuple(it.owner for it in self.arrays())
 
     def packed(self, *, ends_run: bool) -> tuple[tuple[Any, ...], bool]:
-        """What `pack` returns, and whether the values in it must still be settled."""
+        """Return the result of `pack`, and whether its values must still go through `settled`."""
         script, back_end = self._script, self._back_end
         workspace = lay_out(self._commands, self._results, back_end.scratch_bytes)
-        # Later plans of the same run may be running beside each other.
+        # Only a run's first plan may use the state's workspace: later ones may run concurrently.
         fits_state = self._is_first and workspace.size <= back_end.workspace_bytes
         uses = host_uses(self._launches) if back_end.copies_host_arrays else []
         described = [it.view.described() for it in uses]
@@ -139,7 +141,7 @@ class _Binder:
         return (arguments, values, tuple(self._memory)), must_settle
 
     def _allocated(self, allocator: Allocator, size: Any) -> Ref:
-        # The number tells apart two allocations that are otherwise spelled alike.
+        # The script merges identical lines, so a numbered comment keeps two allocations apart.
         memory = self._script.follow(
             f"{{}}({{}})  # {len(self._memory)}", allocator, size, is_required=True
         )
@@ -147,7 +149,10 @@ class _Binder:
         return memory
 
     def _sent(self, state: Ref | None) -> tuple[tuple[Any, ...], bool]:
-        """The values. With a `state`, a number that no kernel reads goes straight to the host."""
+        """Allocate the results. Return the values to send, and whether they must be settled.
+
+        With a `state`, a number that no kernel reads is written straight to the host's memory.
+        """
         script, arrays, buffers = self._script, {}, {}
         read = {it for command in all_commands(self._commands) for it in used_by(command)}
         numbers = {it.buffer for it in pending_in(self._values) if isinstance(it, PendingNumber)}
@@ -208,7 +213,7 @@ class _Binder:
 
 
 def plan_of(region: Region, back_end: BackEnd) -> tuple[Plan, Bound]:
-    """The plan, and what its `bind` gives for the first run."""
+    """Return the region's plan, and the result of its `bind` for the first run."""
     binder, obstacle = _Binder(region, back_end), region.obstacle
     instructions = binder.instructions(region.tracer.commands)
     bound = binder.bound()

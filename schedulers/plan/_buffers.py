@@ -1,4 +1,4 @@
-"""Lays out a plan's temporaries in one workspace. Each gives up its place after its last use."""
+"""Lays out a plan's temporaries in one workspace, and reuses their memory after their last use."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -34,22 +34,25 @@ def _last_uses(commands: Sequence[Command]) -> dict[Buffer, int]:
 
 
 class _Place:
-    """Memory that temporaries take turns in. It is as large as the largest of them."""
+    """A piece of the workspace that temporaries use in turn. It fits the largest of them."""
 
     def __init__(self, size: int, branch: int) -> None:
         self.size = size
         self.branch = branch
 
     def suits(self, size: int) -> bool:
-        """Any place would be right. The first run's sizes suggest which wastes little."""
+        """Whether reusing this place for `size` bytes would waste little memory.
+
+        Any place would be correct, so the first run's sizes decide, with no guard.
+        """
         small, large = sorted(max(value_of(it), _ALIGNMENT) for it in (self.size, size))
         return type(size) is type(self.size) and large <= 2 * small
 
 
 class Workspace(NamedTuple):
     size: int
-    offsets: dict[Buffer, int]  # A buffer that nobody reads has none.
-    scratch: dict[int, int]  # an offset for each branch that needs one
+    offsets: dict[Buffer, int]  # A buffer that nothing reads has no offset.
+    scratch: dict[int, int]  # the offset of each branch's scratch, if it needs any
 
 
 def lay_out(

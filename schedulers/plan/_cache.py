@@ -1,7 +1,8 @@
-"""Plans, kept by back end, by the types of the values, and by the forms of the steps.
+"""Caches plans by back end, by the types of the values, and by the forms of the steps.
 
-The forms make a tree, so a lookup reads only as many steps as a plan has looked at. Several plans
-at one node differ in their guards. A whole pipeline has one form, so its plans need no tree.
+The cache is a tree with a level for each step, so a lookup reads only as many steps as the tracer
+looked at. Plans at the same node differ in their guards. A whole pipeline has a single form, so its
+plans are kept in a flat dict.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -25,7 +26,8 @@ class _Node:
     __slots__ = ("children", "plans")
 
     def __init__(self) -> None:
-        # By the next step's form. Where a run of steps ends, by whether the route ends too.
+        # The key is the next step's form. After the last step of a tuple of steps, it is a bool
+        # instead: whether the route ends there, or goes on with an outer tuple.
         self.children: dict[Hashable, _Node] = {}
         self.plans: tuple[Plan, ...] = ()
 
@@ -41,7 +43,7 @@ class PlanCache:
 
     @context_manager
     def set_aside(self) -> Iterator[None]:
-        """Within it, every plan is fresh."""
+        """Use an empty cache within the `with` block, so that plans are traced again."""
         kept = self._root, self._whole, self._count
         self.clear()
         try:
@@ -57,7 +59,7 @@ class PlanCache:
         values: tuple[Any, ...],
         start: Start | None = None,
     ) -> tuple[Plan, Bound]:
-        """A plan for the first steps of `route`, bound to this run."""
+        """Return a plan for the first steps of `route`, bound to this run."""
         key = back_end, start, *map(type, values)
         node, answers = self._root.children.get(key), {}  # type: ignore[var-annotated]
         given = route.steps, route.position, route.env, route.outer, values, scheduler, answers
@@ -79,7 +81,7 @@ class PlanCache:
     def find_whole(
         self, back_end: BackEnd, scheduler: Any, form: Form, steps: tuple[Step, ...], env: Env
     ) -> tuple[Plan, Bound]:
-        """The same for a pipeline of this form, from its first step."""
+        """Like `find`, but for a whole pipeline of this form, from its first step."""
         node, answers = self._whole.get((form, back_end)), {}  # type: ignore[var-annotated]
         if node is not None:
             for plan in node.plans:
@@ -115,7 +117,11 @@ class PlanCache:
 
 
 def _may_be_kept(region: Region, back_end: BackEnd) -> bool:
-    """An error's cause may be gone on the next run, and no guard would tell."""
+    """Whether the region's plan may be cached.
+
+    A plan that ended at an error may not: the cause may be gone on the next run, and no guard would
+    notice.
+    """
     obstacle, start = region.obstacle, region.start
     if obstacle is None or isinstance(obstacle, CallsHost):
         return True

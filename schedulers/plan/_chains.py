@@ -1,4 +1,4 @@
-"""Steps that share a kernel, and what planning them gives."""
+"""A chain, which is a run of steps fused into one kernel, and the result of planning it."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,12 +14,13 @@ class Chain(NamedTuple):
     """Steps that one kernel runs, from its input columns to its results."""
 
     columns: tuple[View, ...]
-    shape: Shape  # that they broadcast to
+    shape: Shape  # the shape that the columns broadcast to
+    # The maps before the fold, or all the maps if there is no fold.
     before: tuple[Map, ...]
     fold: Fold | Select | None = None
     call: FoldCall | None = None
     after: tuple[Map, ...] = ()
-    outputs: tuple[View, ...] | None = None  # None for new columns
+    outputs: tuple[View, ...] | None = None  # the arrays to write, or None to make new columns
 
     @property
     def steps(self) -> tuple[Map | Fold, ...]:
@@ -28,16 +29,17 @@ class Chain(NamedTuple):
 
 class Planned(NamedTuple):
     chain: Chain
-    launches: tuple[Launch, ...]  # the last is the chain's own; any before it prepare for that
+    launches: tuple[Launch, ...]  # The last runs the chain. Any before it prepare for it.
     values: tuple[Any, ...]
-    # Where only the data tell the values' length: the arrays that hold them, at their longest.
+    # If the values' length depends on the data, as after `select`: the full-length arrays that hold
+    # them.
     unshortened: tuple[Any, ...] | None = None
 
 
 def indices_of(
     steps: Sequence[Map], shape: Shape, space: Space, at: Sequence[int] | None = None
 ) -> list[Operand]:
-    """What each `with_index` among the steps adds to columns of this shape."""
+    """Return the index column that each `with_index` among the steps adds, as an operand."""
     counters = (it.positions(shape) for it in steps if isinstance(it, WithIndex))
     return [space.operand(it, "index", at) for it in counters]
 

@@ -1,4 +1,8 @@
-"""`conditional` within a region, and what loops share with it: keeping results in one place."""
+"""Plans `conditional` within a region.
+
+Either arm may run, so both must leave their results in the same memory. The rounds of a loop have
+the same need, so `_loops` shares these helpers.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +22,7 @@ from ._tracer import Handlers, Tracer
 
 
 class Bookkeeping(Call[Any]):
-    """A `then` of the planner's own."""
+    """A `then` step that the planner inserts, for example to call a predicate."""
 
     name = "predicate"
 
@@ -75,7 +79,11 @@ def made_by(commands: Sequence[Command]) -> set[Buffer]:
 
 
 def aligned(one: Any, other: Any) -> tuple[Any, Any]:
-    """The same two values, with a tuple opened where the other has one, and one object shared."""
+    """Return the two values in a shape that can be compared item by item.
+
+    Tuples on both sides become tuples of stand-ins. Two stand-ins for one object become the same
+    stand-in, so that `is` can compare them.
+    """
     if one is other:
         return one, other
     if isinstance(one, Ref) and isinstance(other, Ref) and one.is_same(other):
@@ -93,14 +101,14 @@ def _like(group: Any, items: list[Any]) -> Any:
 
 
 def paired(one: tuple[Any, ...], other: tuple[Any, ...]) -> list[tuple[Any, Any]] | None:
-    """The values that stand in the same places, if both are aligned and nested alike."""
+    """Pair up the leaves of two `aligned` tuples. Return `None` if they are nested differently."""
     if repr(replaced(one, lambda _: 0)) != repr(replaced(other, lambda _: 0)):
         return None
     return list(zip(leaves(one), leaves(other), strict=True))
 
 
 def is_interchangeable(one: Any, other: Any) -> bool:
-    """Whether both are whole new arrays, or numbers, that differ only in their contents."""
+    """Whether both are unsliced new arrays, or both numbers, that differ only in contents."""
     if isinstance(one, PendingNumber) or isinstance(other, PendingNumber):
         return _kind_of(one) is not None and _kind_of(one) == _kind_of(other)
     return (
@@ -115,7 +123,7 @@ def is_interchangeable(one: Any, other: Any) -> bool:
 def _kind_of(number: Any) -> Any:
     if isinstance(number, Ref):
         number.guard_type()
-        view_of(number)  # guards the type of a number that an earlier plan has computed
+        view_of(number)  # This guards the type of a number that an earlier plan has computed.
         number = number.value
     return number.kind if isinstance(number, PendingNumber) else number_type_of(number)
 
@@ -126,7 +134,7 @@ def one_of(
     selector: PendingNumber,
     choose: Callable[[Any], int],
 ) -> tuple[Any, ...]:
-    """Values that are known only once the host has `selector`, and asks `choose` which."""
+    """Return values that the host picks after the kernels: `options[choose(selector)]`."""
     if len(set(map(len, options))) > 1:
         raise EndOfRegion(step)
 
@@ -169,7 +177,7 @@ def _choose(tracer: Tracer, origin: Ref, env: Ref) -> None:
 
 
 def _merge(tracer: Tracer, arms: list[list[Command]], results: list[tuple[Any, ...]]) -> bool:
-    """Have both arms leave their results in the same memory, if that changes nothing else."""
+    """Make both arms leave their results in the same memory. Return False if that is unsafe."""
     first, second = aligned(*results)
     pairs = paired(first, second)
     if pairs is None:

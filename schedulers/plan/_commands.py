@@ -1,4 +1,4 @@
-"""What a region asks of a processor, in order."""
+"""The commands that tracing records: launches, forks, joins, loops and choices."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ._symbols import Ref
 
 
 class Branch(NamedTuple):
-    """One of a run's concurrent lines of work."""
+    """A sequence of work that can run beside others, such as one child of `when_all`."""
 
     number: int = 0
     watched: int = 1  # a bit for each branch whose error skips this one's kernels
@@ -25,44 +25,48 @@ class Branch(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Where a plan begins. Only a run with an `enqueue` has plans after its first."""
+    """The state in which a plan begins. Most runs have one plan, which begins at `FIRST`."""
 
     branch: Branch = Branch()
-    branches: int = 1  # how many the run has had
-    is_here: bool = True  # whether the values are on the target, as after `just` they may not be
-    is_inner: bool = False  # whether its steps are inside another, and must all be taken
-    follows_work: bool = False  # which may still be writing
+    branches: int = 1  # how many branches the run has had so far
+    is_here: bool = True  # whether the values are on this scheduler; after `just` they may not be
+    is_inner: bool = False  # whether the steps are nested in another step, so all must be taken
+    follows_work: bool = False  # whether an earlier plan's kernels may still be writing
     uses_host_arrays: bool = False
     is_first: bool = True
-    is_straight: bool = True  # whether no step so far may skip others
+    # Whether no loop, choice or fork so far could cause a step to be skipped.
+    is_straight: bool = True
 
 
 FIRST = Start()
 
 
-N = TypeVar("N")  # an int, or a kernel's argument for one
+N = TypeVar("N")  # an int, or the kernel argument that holds the int
 
 
 class FoldSizes(NamedTuple, Generic[N]):
-    rows: N  # in a line
-    segments: N  # likewise, where they are counted
-    length: N  # of a segment, where they are equal
+    rows: N  # the number of rows in a line
+    segments: N  # the number of segments in a line, or 0 if the host does not know it
+    length: N  # the length of a segment, if all have the same
     lines: N
-    room: N  # the rows of a line of results, where segments could write the same ones
+    room: N  # the rows in a line of the output, if segments could overlap there; otherwise 0
 
 
 class Launch:
-    # These are set as it takes its place in a region.
+    # These three are set when the launch is added to a region.
     branch = Branch()
     id = 0
     ends_round = False
-    layout: Layout  # It is chosen as the plan is bound.
-    axes: tuple[Axes, ...] = ()  # how it sees its first views, where that is not as they are
-    sizes: FoldSizes[int]  # of a fold
-    has_later_axes = False  # whether one after a fold's is longer than 1
-    is_partial = False  # whether it takes only the first of its rows, in C order
-    is_preparation = False  # for a later launch of the same steps
-    # Of `views`, those that it writes and never reads, and whether it writes all their elements.
+    layout: Layout  # chosen when the region is turned into a plan
+    # The shapes and strides with which the kernel sees its first views, which may be broadcast or
+    # have an axis moved.
+    axes: tuple[Axes, ...] = ()
+    sizes: FoldSizes[int]  # only for a fold
+    has_later_axes = False  # whether an axis after the fold's axis is longer than 1
+    is_partial = False  # whether it takes only the first `size` rows, in C order
+    is_preparation = False  # whether it only prepares for a later launch of the same steps
+    # `overwritten` lists the views that the launch writes and never reads. `covers` says whether it
+    # writes all their elements.
     overwritten: Sequence[View] = ()
     covers: Literal[True] | Callable[[], bool] = True
 
@@ -84,7 +88,7 @@ class Launch:
 
     @property
     def has_index(self) -> bool:
-        """Whether its index means something to the user."""
+        """Whether an error's message should name the kernel's index."""
         if self.kernel.has_axis:
             return False
         return not isinstance(self.steps[0], Call) or self.size != 1
@@ -109,13 +113,13 @@ class JoinBranches(NamedTuple):
 
 
 class Repeat(NamedTuple):
-    """Run `body` so many times, or with `until`, fewer."""
+    """Run `body` `times` times, or stop sooner once the flag `until` is true."""
 
     branch: Branch
     body: list[Command]
     times: int
     until: PendingNumber | None
-    counter: PendingNumber  # room to count them
+    counter: PendingNumber  # the memory in which to count the rounds
     step: Ref
 
     @property

@@ -1,7 +1,8 @@
-"""Programs whose results are fewer than their rows: `select`, and a reduction by keys or flags.
+"""Programs with fewer results than rows: `select`, and a reduction by keys or flags.
 
-Each is a scan of whole lines. A row's first number is its *rank*: twice the number of results that
-have begun so far, and one more if the row ends one. Such a row stores that result.
+Each is a scan over whole lines. The first number in each scanned row is its *rank*, which is
+`2 * begun + ends`. `begun` counts the results that have begun up to this row, and `ends` is 1 if
+this row is the last of a result. Such a row stores its result at the position `begun - 1`.
 """
 
 import contextlib
@@ -49,7 +50,7 @@ _MAY_BE_AT_EDGE = ir.Variable("(launch.way != AWAY_FROM_EDGES)", BOOL)
 
 
 class _Compaction(FoldProgram):
-    """Its first output is the number of results."""
+    """The base of both programs. The kernel's first output is the number of results."""
 
     compacts = True
 
@@ -71,7 +72,7 @@ class _Compaction(FoldProgram):
         return self._on_rank("add", self._on_rank("bitwise_and", left, -2), right)
 
     def _position(self) -> Number:
-        """That of the kernel's index, within its line."""
+        """Return the position of the kernel's index within its line."""
         counters = self.operands["position"]
         return element_of(self.program, counters[0]) if counters else INDEX
 
@@ -102,7 +103,7 @@ class _Compaction(FoldProgram):
 
 
 class SelectProgram(_Compaction):
-    """Its `op` is the predicate."""
+    """The program of `select`. The job's `op` is the predicate."""
 
     def find_accumulators(self) -> Sequence[Accumulator]:
         return ()
@@ -137,7 +138,11 @@ class SelectProgram(_Compaction):
 
 
 class RunsProgram(_Compaction):
-    """After its rank, a row has the total of its run so far, and that run's first row of others."""
+    """The program of a reduction by keys or flags, whose segments are *runs* of adjacent rows.
+
+    A scanned row holds the rank, the run's totals so far, and then the columns that are not folded,
+    as they are in the run's first row.
+    """
 
     def define_fetch(self) -> Inputs:
         program = self.program
@@ -173,7 +178,10 @@ class RunsProgram(_Compaction):
     def _unless(
         self, condition: ir.Expression, kept: Sequence[Number], left: Sequence[Number] | None
     ) -> list[Number]:
-        """`kept` where the condition holds. Otherwise `left`, or `init`, is folded in before it."""
+        """Return `kept` if the condition holds, and otherwise `op(left, kept)`.
+
+        If `left` is `None`, the fold's `init` takes its place.
+        """
         code = self.program.code
         kinds = [it.kind for it in kept]
         results = [code.variable(it, "total") for it in kinds]

@@ -15,7 +15,7 @@ _SUFFIX = ".kernel"
 
 
 def cache_folder() -> Path | None:
-    """The folder, or `None` if it cannot be made, or if another user could put code in it."""
+    """Return the folder, or `None` if it cannot be made or another user could put code in it."""
     try:
         chosen = os.environ.get("SENDERS_CACHE_DIR")
         base = os.environ.get("XDG_CACHE_HOME")
@@ -33,7 +33,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def cached(ingredients: list[str], build: Callable[[], bytes]) -> bytes:
-    """The binary that `build` makes. `ingredients` is everything that affects it."""
+    """Return the cached binary, or `build` it. `ingredients` lists everything that affects it."""
     key = hashlib.sha256(repr(ingredients).encode()).hexdigest()
     folder = cache_folder()
     binary = _read(folder / (key + _SUFFIX), key) if folder else None

@@ -8,15 +8,15 @@ class EndOfRegion(Exception):
 
     def __init__(self, step: Step, cause: Exception | None = None) -> None:
         self.step = step
-        self.cause = cause  # the error of a step inside it, which that will raise again
+        self.cause = cause  # an inner step's error, which that step raises again when it runs
 
 
 class NeedsContents(EndOfRegion):
-    """The host must first have what an earlier kernel writes."""
+    """The step cannot be planned until the host can read what an earlier kernel writes."""
 
     def __init__(self, step: Step, cause: Exception | None = None, need: str = "") -> None:
         super().__init__(step, cause)
-        self.need = need or f"size {step!r} by"  # for a message
+        self.need = need or f"size {step!r} by"  # completes a message: "cannot {need} what ..."
 
 
 class NeedsLength(NeedsContents):
@@ -29,8 +29,8 @@ class NeedsLength(NeedsContents):
 
 
 class CallsHost(EndOfRegion):
-    """The step is, or holds, an `enqueue`. The run calls that, and goes on with another plan."""
+    """The step is an `enqueue`, or contains one. The run calls it, then starts another plan."""
 
 
 class NeverReturns(Exception):
-    """The last kernel always fails, so there are no values to follow. It holds `args[0]` steps."""
+    """The last kernel always raises, so no values follow. `args[0]` is its number of steps."""

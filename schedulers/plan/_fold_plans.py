@@ -1,4 +1,9 @@
-"""Plans a chain that holds a fold or a `select`: its own launch, and those that prepare for it."""
+"""Plans a chain that has a fold or a `select`: its launch, and any that prepare for it.
+
+A *spelling* is the way in which the segments are given, such as "offsets", "ids" or "keys".
+Segments are *counted* if the host knows how many there are. It does not for keys and flags, which
+are together called *marks*. Segments that are given by `begins` and `ends` are *gathered*.
+"""
 
 import math
 import operator
@@ -40,8 +45,9 @@ from ._steps import argument_of, origin_of
 from ._symbols import decided, greatest, least, value_of
 from ._views import TracedView
 
-# Gathered segments may overlap, so their total length is known only to the kernel. Room for this
-# many positions a segment keeps the processor busy when that is far more than the rows.
+# Gathered segments may overlap, so only the kernel knows their total length, which may be far more
+# than the number of rows. To keep the processor busy in that case, the launch is sized for up to
+# this many positions in each segment.
 _POSITIONS_A_SEGMENT, _MOST_POSITIONS = 1024, 1 << 24
 _LENGTHS, _RUNNING = Transform(length_of), Scan(operator.add, segments=WHOLE)
 _COUNTING = SegmentedReduce(np.maximum, WHOLE)
@@ -52,7 +58,8 @@ def plan_fold(script: Script, chain: Chain) -> Planned:
     assert step is not None and call is not None
     if isinstance(step, Select):
         return _Planner(script, chain, call).compaction(SelectProgram)
-    if is_ambiguous(step.op, call.width):  # Other lines of the user's may share the plan.
+    # `bind` warns on each run, since other lines of the user's code may share this plan.
+    if is_ambiguous(step.op, call.width):
         script.follow("{}({})", warn_of_ambiguity, origin_of(step), is_required=True)
     for init in call.inits or ():
         if not isinstance(init, View):
@@ -81,10 +88,11 @@ class _Planner:
         self._lines = 1 if call.axis is None else math.prod(replaced_at(call.shape, call.axis))
 
     def _prepared(self, call: FoldCall) -> BoundSegments:
-        """The segments in a spelling that the kernels read, with all that they need for it."""
+        """Return the segments in a spelling that kernels read. Add any launches that this needs."""
         segments, arrays = call.segments, dict(call.segments.arrays)
         if segments.spelling == "ids":
-            # Offsets cost a search for each segment, so ids serve as keys where they can.
+            # Finding offsets costs a search for each segment, so the ids are used as keys instead
+            # where that is possible.
             has_rows = any(isinstance(it, View) and it.ndim for it in call.inits or ())
             is_scan = isinstance(self._step, Scan) and not (has_rows or segments.may_overlap)
             wants_offsets = segments.number is not None and not is_scan
@@ -122,7 +130,11 @@ class _Planner:
         return options._replace(**changes)
 
     def _inits(self, inits: Sequence[Any]) -> tuple[list[Any], list[Operand]]:
-        """Counted segments find theirs by their numbers, and others by their first rows."""
+        """Split the inits into numbers and array operands, as `FoldJob` takes them.
+
+        An array is indexed by the segment's number if segments are counted, and otherwise by the
+        segment's first row.
+        """
         call = self._call
         is_counted = call.segments.number is not None
         space = Space(call.shape_of_totals(), call.axis) if is_counted else self._space
@@ -142,7 +154,10 @@ class _Planner:
         *,
         is_last: bool = True,
     ) -> Launch:
-        """`shape` is that of its results. Only the last launch runs the maps after the fold."""
+        """Plan one launch, whose results have this `shape`.
+
+        Only the last launch runs the maps after the fold.
+        """
         chain, call, segments = self._chain, self._call, self._call.segments
         after, outputs = (chain.after, chain.outputs or ()) if is_last else ((), ())
         results, at = Space(shape, call.axis), None
@@ -213,10 +228,11 @@ class _Planner:
         return self._planned(launch)
 
     def spread(self) -> Planned:
-        """One launch finds the totals, and a second hands them out."""
+        """Plan `spread=True`: one launch finds the totals, and a second copies them to the rows."""
         call = self._call
         is_counted = call.segments.number is not None
-        # With no count, a total is at a scan's last row, where a reversed scan starts.
+        # If segments are not counted, the first launch is a scan, which leaves each total in its
+        # segment's last row. The second is then a reversed scan, which starts from that row.
         options = self._options(reduces=is_counted, sends_others=False)
         shape = call.shape_of_totals() if is_counted else call.shape
         first = self._launch(FoldProgram, options, call.inits or (), shape, is_last=False)
@@ -238,7 +254,8 @@ class _Planner:
         planned = self._planned(launch)
         if not rows:
             return planned._replace(values=arrays)
-        if not self._lines:  # No row is visited, so the marks are counted by themselves.
+        # With no lines the kernel visits no row, so a separate launch must count the segments.
+        if not self._lines:
             alone = self._marks_alone()
             planned = planned._replace(launches=(*alone.launches, *planned.launches))
             alone.launches[0].is_preparation = True
@@ -253,7 +270,11 @@ class _Planner:
         return plan_fold(self._script, Chain(columns, call.shape, (), _COUNTING, call))
 
     def _covers_outputs(self) -> bool | Callable[[], bool]:
-        """Whether every row of `out` is written. A function decides that only if it matters."""
+        """Whether every row of `out` is written.
+
+        If that depends on the offsets, return a function, so that the guard is added only if the
+        answer is needed.
+        """
         call, arrays = self._call, self._call.segments.arrays
         if not (isinstance(self._step, Fold) and self._step.keeps_rows) or call.outputs is None:
             return True

@@ -79,30 +79,33 @@ class FoldOptions(NamedTuple):
     """All that a fold's code depends on, apart from its functions and its arrays' types."""
 
     adaptor: str
-    spelling: str
-    dtypes: tuple[DType, ...]  # of the folded columns
-    others: tuple[DType, ...]  # of those that are not
-    chosen: tuple[DType, ...] | None = None  # by `dtype`
+    spelling: str  # how the segments are given, such as "offsets" or "keys"
+    dtypes: tuple[DType, ...]  # the types of the folded columns
+    others: tuple[DType, ...]  # the types of the columns that are not folded
+    chosen: tuple[DType, ...] | None = None  # the types that the caller chose with `dtype=`
+    # The types of the arrays in `out=`, if that is given.
     of_out: tuple[DType, ...] | None = None
     row_class: type | None = None
     reduces: bool = False
-    emptiness: str = ""  # what a message calls an empty segment, if that has a result
+    # How an error's message describes an empty segment, or "" if such a segment has no result.
+    emptiness: str = ""
     exclusive: bool = False
     reverse: bool = False
     is_sequential: bool = False
-    is_flat: bool = False  # whether all elements are one line, whatever the rank
+    is_flat: bool = False  # whether all elements are folded as one line, whatever the rank
     has_axis: bool = False  # whether there can be several lines
     axis_is_last: bool = True
     may_overlap: bool = False
-    sends_others: bool = True  # the columns that are not folded
-    is_long: bool = False  # whether 31 bits may not count a line's rows, where that matters
+    sends_others: bool = True  # whether the columns that are not folded are sent on
+    # For a compaction: whether a line has 2**31 rows or more, so that ranks need 64 bits.
+    is_long: bool = False
 
 
 class FoldJob(NamedTuple):
     options: FoldOptions
     operands: Sequence[Operand]  # told apart by their labels
-    positions: dict[str, Any]  # the segments' 1-D arrays
-    inits: Sequence[Any]  # numbers; where one is `None`, the next operand "init" stands for it
+    positions: dict[str, Any]  # the 1-D arrays that describe the segments, such as offsets
+    inits: Sequence[Any]  # numbers; each `None` stands for the next operand labelled "init"
     sizes: FoldSizes[int]
     op: Any
     before: Sequence[Map]
@@ -128,7 +131,7 @@ class FoldJob(NamedTuple):
 
 
 class FoldProgram:
-    """A subclass changes what is folded, and what becomes of the totals."""
+    """Builds a fold's kernel. Subclasses change what is folded, and how totals are stored."""
 
     compacts = spreads = False
 
@@ -191,7 +194,7 @@ class FoldProgram:
             self._give(self._initial(has_init))
         may_fail |= program.sites.may_fail and has_init
         details, rereads = self._define_write()
-        # The methods that describe segments do not count.
+        # Measure the code now, so that the methods that describe segments do not count.
         is_short, length = has_short_code(program), unrolled_length(program)
         program.struct.function("bool stores_all()", all_of(*program.struct.outputs))
         sequential = self.is_sequential()
@@ -261,7 +264,7 @@ class FoldProgram:
         return self.options.is_sequential or must_run_in_order(self.function, dtypes)
 
     def given_row(self) -> Sequence[Item]:
-        """The row that reaches the fold."""
+        """Return the row that the fold receives, after the maps before it."""
         return transformed(self.program, self.before, self.inputs.row)
 
     def read(self) -> Sequence[Number]:
@@ -308,7 +311,7 @@ class FoldProgram:
             program.sites.fail_like(error)
 
     def _define_write(self) -> tuple[ColumnDetails, bool]:
-        """Also returns whether it uses its inputs."""
+        """Define `write`. Return the columns' details, and whether `write` reads its inputs."""
         program, details = self.program, None
         with define_method(
             program,
@@ -332,7 +335,8 @@ class FoldProgram:
         return [Item(cast(it, NumberType(dtype))) for it, dtype in pairs]
 
     def write(self, row: Sequence[Number]) -> tuple[DType | int, ...]:
-        # The other columns are worked out again, which costs less than carrying them along.
+        # The columns that are not folded are computed again here, which costs less than carrying
+        # them through the fold.
         sends_others = self.options.sends_others and self.options.others
         others = self.given_row()[self.width :] if sends_others else ()
         return self.send([*self.stored(row), *others], INDEX)
@@ -347,7 +351,8 @@ class FoldProgram:
             place = element_of(program, places, index)
             if self.options.axis_is_last:
                 place = Number(place.kind, select(IS_ON_LINE, place, index))
-        self._is_pure = not program.facts.has_effects  # Its own stores to `out` do not count.
+        # Read this before the stores to `out`, which do not count as effects.
+        self._is_pure = not program.facts.has_effects
         return store_row(program, row, self.outputs, index, place)
 
     def kinds_of_total(self, sequential: bool) -> list[NumberType]:
@@ -356,7 +361,10 @@ class FoldProgram:
         return [NumberType(carried_type(self.function, it.dtype)) for it in self.folded]
 
     def _define_totals(self, sequential: bool) -> bool:
-        """How the CPU keeps a long fold accurate. A GPU's order of folding does that by itself."""
+        """Define `Total`, the CPU's accumulator. Return whether the CPU must fold pairwise.
+
+        Both keep a long fold of floats accurate. A GPU needs neither, since it folds in a tree.
+        """
         program, kinds = self.program, self.kinds
         wide = self.kinds_of_total(sequential)
         is_coarse = any(
@@ -388,7 +396,7 @@ class FoldProgram:
 
 
 class SpreadProgram(FoldProgram):
-    """Gives each element its segment's `init`, which an earlier kernel has made its total."""
+    """Gives each element its segment's total, which an earlier kernel passes in as the `init`."""
 
     spreads = True
 

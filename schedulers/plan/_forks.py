@@ -13,7 +13,11 @@ from ._tracer import Handlers, Tracer
 
 
 def in_launch_order(children: Sequence[Child], scheduler: Any) -> list[int]:
-    """Those with an `enqueue` come last, since the others may turn out not to fit the region."""
+    """Return the children's indices in the order in which to launch them.
+
+    Children with an `enqueue` come last. Calling it cannot be undone, and another child may yet
+    turn out not to fit the region.
+    """
     return sorted(
         range(len(children)),
         key=lambda k: holds_enqueue(children[k].steps, scheduler, children[k].env),

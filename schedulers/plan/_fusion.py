@@ -1,4 +1,4 @@
-"""Plans the algorithms, and puts a step into the kernel before it where that changes no result."""
+"""Plans the algorithms, and fuses a step into the kernel before it if no result changes."""
 
 import math
 from typing import Any
@@ -29,7 +29,10 @@ _MAX_FUSED = 16
 def plan_algorithm(
     script: Script, step: Map | Fold, values: tuple[Any, ...], before: Planned | None
 ) -> tuple[Planned, bool]:
-    """The step's plan, and whether it replaces `before`, the plan that sent the values."""
+    """Plan the step. Also return whether it was fused with `before`, and so replaces it.
+
+    `before` is the planned chain that sent the values.
+    """
     call = step.bind(values)
     if isinstance(step, Select):
         call = call_of_select(call.columns, call.shape)
@@ -41,7 +44,7 @@ def plan_algorithm(
 
 
 def may_follow_shortened(step: Any) -> bool:
-    """Whether it can be fused after a kernel that does not know how many rows it will make."""
+    """Whether the step can be fused after a kernel whose number of results depends on the data."""
     is_plain_map = isinstance(step, Map) and not isinstance(step, Select | ForEach)
     return is_plain_map and getattr(step, "out", None) is None
 

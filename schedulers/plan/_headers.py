@@ -8,7 +8,7 @@ _FOLDERS = ("compiler/include", "plan/include")
 
 @functools.cache
 def headers(*folders: str) -> dict[str, str]:
-    """The text of the shared headers and of those in `folders`, by file name."""
+    """Return the text of the shared headers and of those in `folders`, by file name."""
     root = resources.files("senders.schedulers")
     return {
         file.name: file.read_text(encoding="utf-8")

@@ -10,11 +10,11 @@ from ._views import TracedView
 class HostUse(NamedTuple):
     view: TracedView
     is_written: bool
-    overwritten_by: int  # the launch that writes it wholly without reading it, if any
+    overwritten_by: int  # the id of a launch that writes all of it without reading it, or 0
 
 
 def host_uses(launches: Sequence[Launch]) -> list[HostUse]:
-    """In the order of the launches. A use that repeats an earlier one is left out."""
+    """List the uses of host arrays in launch order, leaving out any that repeats an earlier one."""
     uses: dict[tuple[int, bool], HostUse] = {}
     for launch in launches:
         for slot, view in enumerate(launch.views):

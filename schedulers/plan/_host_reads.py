@@ -1,7 +1,7 @@
-"""What the host needs before it can launch: a `bulk`'s shape, a segment's length, an attribute.
+"""Values that the host reads before a launch: a `bulk`'s shape, a segment length, an attribute.
 
-`bind` works them out before any kernel of its plan has run. So one that may depend on what an
-earlier kernel writes ends the region, and is read once that kernel is done.
+`bind` reads them before any kernel of its plan has run. So if such a value may depend on what an
+earlier kernel writes, the region ends there, and the value is read once that kernel is done.
 """
 
 import contextlib
@@ -59,7 +59,7 @@ class _Sealed:
 def _asked(
     answers: dict[Hashable, Any], turn: int, ask: Callable[[Any, Any], Any], step: Step, given: Any
 ) -> Any:
-    """A run that tries several plans still calls each of the user's functions once."""
+    """Memoize `ask`, so that a run that tries several plans calls a user's function only once."""
     key = id(step), turn
     if key not in answers:
         answers[key] = ask(step, given)
@@ -69,11 +69,13 @@ def _asked(
 class HostReads:
     def __init__(self, script: Script, *, follows_work: bool) -> None:
         self._script = script
-        self._follows_work = follows_work  # of the same run, which may have written anything
+        # Whether this run has earlier plans, whose kernels may have written any array.
+        self._follows_work = follows_work
         self._written: list[View] = []
-        # Counted over all steps, since two steps of this run may be one object on another.
+        # One counter serves all steps, since two steps that are distinct on this run may be the
+        # same object on a later one.
         self._turns = itertools.count()
-        self.count = 0  # of the reads that a later write could outdate
+        self.count = 0  # the number of reads so far that a later write could make stale
 
     @property
     def has_written(self) -> bool:
@@ -86,7 +88,10 @@ class HostReads:
 
     @contextlib.contextmanager
     def of_getters(self, step: Step) -> Iterator[None]:
-        """While `step` is planned, which may call getters such as a `cached_property`."""
+        """Plan `step` within this block, since that may call getters such as `cached_property`.
+
+        If a getter must wait for an earlier kernel, the region ends.
+        """
 
         def follows_writes() -> bool:
             self.count += 1
@@ -112,7 +117,7 @@ class HostReads:
         return view is not None and (self._follows_work or any(map(view.overlaps, self._written)))
 
     def answer(self, ask: Callable[[Any, Any], Any], step: Ref, given: Any) -> Ref:
-        """`ask(step, given)`, which calls a function of the user's."""
+        """Return a stand-in for `ask(step, given)`, which calls one of the user's functions."""
         inputs = _asked, self._script.parameter("answers"), next(self._turns), ask, step, given
         return self._script.follow("{}({}, {}, {}, {}, {})", *inputs, is_required=True)
 
@@ -131,7 +136,7 @@ class HostReads:
         return self._script.follow("{}({}, {})", as_count, ref, what).as_size()  # type: ignore[no-any-return]
 
     def shape_of(self, step: Ref, values: tuple[Any, ...]) -> int:
-        """How many indices a `bulk` has."""
+        """Return the number of indices that a `bulk` has."""
         script, shape, bulk = self._script, step.attribute("shape"), step.value
         if not callable(shape.value):
             return self.count_of(bulk, shape, f"{bulk.name}: shape")

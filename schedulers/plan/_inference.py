@@ -1,4 +1,4 @@
-"""The types that a step's kernel sends, found by planning it on stand-ins."""
+"""Infers the types that a step's kernel sends, by planning the step on sample values."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ from ._views import example_of
 
 
 def samples_for(inferred: Inferred) -> tuple[Any, ...] | None:
-    """Values of the inferred types. Annotations are enough for numbers, though not for arrays."""
+    """Return sample values of the inferred types, or `None` if there are none.
+
+    A number can be made from its type alone, as an annotation gives it. An array cannot.
+    """
     if inferred.samples is not None or len(inferred.values) != 1 or not inferred.counted:
         return inferred.samples
     (types,) = inferred.values
@@ -33,7 +36,7 @@ def infer_kernel(
     with Region(Target(), scheduler, Route((step,), 0, env, None), samples) as region:
         try:
             region.trace()
-        except Exception:  # The run will send it, as its signatures allow.
+        except Exception:  # The run will send this error, which its signatures allow.
             return after
         sent = example_of(region.tracer.values)
     if not region.taken or region.never_returns:

@@ -1,4 +1,4 @@
-"""Kernels, kept by what they were made from: kinds of step, code objects and types."""
+"""Kernels, cached by what they were compiled from: kinds of step, code objects and types."""
 
 import struct
 import threading
@@ -36,7 +36,8 @@ class Kernel:
         groups_indices: bool = True,
         can_wait: bool = False,  # whether `apply` can wait for the kernel before it
         goes_by_lines: bool = False,  # whether it uses its index only to find its rows
-        is_order_free: bool = False,  # whether nothing shows which row has which index
+        is_order_free: bool = False,  # whether the rows can be visited in any order, unobserved
+        # Whether threads may add into private copies of an array, as for a histogram.
         may_tally: bool = False,
     ) -> None:
         self.is_short = is_short
@@ -52,7 +53,8 @@ class Kernel:
         )
         self.family = family
         rows, facts = program.struct.rows, program.facts
-        # A copy for one line has those arrays' addresses moved, so nothing else may index them.
+        # A copy of the program for one line moves these arrays' addresses to that line. That is
+        # right only if the code indexes them nowhere else.
         is_by_rows = bool(rows) and all(it.ndim and not it.slots & facts.indexed for it in rows)
         self.has_lines = is_by_rows and goes_by_lines
         self.may_reorder = is_by_rows and is_order_free and all(it.ndim > 1 for it in rows)
@@ -75,11 +77,13 @@ class Kernel:
                 f"a kernel's arguments take at most {MAX_ARGUMENT_BYTES} bytes, and these take "
                 f"{arguments.size}.\nRemedy: gather the captured numbers in an array."
             )
-        self.details = details  # for whoever built it
+        self.details = details  # whatever the code that built the kernel needs to know later
         self.loose, self.has_axis = compiled.loose, program.struct.has_axis
         self.sequential = sequential
-        self.seconds_each = 1e-7  # that an index last took on the CPU; at first, a high guess
-        self.loaded: dict[Hashable, Any] = {}  # by each processor that has run it
+        # The time for one index in the last CPU launch; at first, a high guess.
+        self.seconds_each = 1e-7
+        # The compiled code, for each context or CPU that loaded it.
+        self.loaded: dict[Hashable, Any] = {}
 
 
 _kernels: dict[Hashable, tuple[Kernel, ...]] = {}
@@ -87,7 +91,10 @@ _lock = threading.RLock()
 
 
 def compiling() -> AbstractContextManager[Any]:
-    """Compiling changes the filters of `warnings` for a while, which is safe in one thread only."""
+    """Return the lock to hold while compiling.
+
+    Compiling changes the filters of `warnings` for a while, which is safe in only one thread.
+    """
     return _lock
 
 
@@ -97,7 +104,10 @@ def kernel_for(
     roots: Sequence[Any],
     build: Callable[[Sequence[Any]], Kernel],
 ) -> tuple[Kernel, Arguments]:
-    """A kernel that fits `roots`, and its arguments. `build` gets them without stand-ins."""
+    """Return a kernel that fits `roots`, and its arguments.
+
+    If none is cached, `build` is called with the roots' values on the first run.
+    """
     examples = example_of(tuple(roots))
     kernel = next((it for it in _kernels.get(key, ()) if it.reader.fits(examples)), None)
     if kernel is None:
@@ -105,7 +115,9 @@ def kernel_for(
             try:
                 kernel = build(examples)
             except GetterMustWait as wait:
-                arguments_of(script, wait.reader, roots)  # The plan ends here only while it must.
+                # Add the guards under which the getter must wait. The plan, which ends here, is
+                # then reused only while they hold.
+                arguments_of(script, wait.reader, roots)
                 raise
             if not kernel.reader.fits(examples):
                 raise CompileError(

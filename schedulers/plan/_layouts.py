@@ -1,4 +1,4 @@
-"""Chooses how a launch goes through its arrays, from where their elements lie."""
+"""Chooses how a launch goes through its arrays, from their shapes and strides."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from ._commands import Launch
 
 _SMALL = 1 << 31
-_PRIVATE_FROM = 1 << 16  # indices; fewer would not repay the clearing and the merging
+# Private copies are used from this many indices on. Fewer would not repay clearing and merging
+# them.
+_PRIVATE_FROM = 1 << 16
 
 
 class Way(enum.IntEnum):
-    """As in `launch.h`."""
+    """How a kernel goes through its arrays. The numbers must match `Way` in `launch.h`."""
 
     BY_INDEX = 0
     BY_LINES = 1
@@ -39,7 +41,7 @@ class Axes(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """As in `launch.h`."""
+    """How a fold across lines is cut into tiles. It must match `Tiling` in `launch.h`."""
 
     width: int = 0
     depth: int = 0
@@ -49,8 +51,10 @@ class Tiling(NamedTuple):
 
 
 class Layout(NamedTuple):
-    arrays: tuple[Axes, ...]  # as the kernel is to see its views
-    is_packed: bool  # whether all are small and in C order, and have the shapes that it expects
+    arrays: tuple[Axes, ...]  # the shape and strides with which the kernel sees each view
+    # Whether all arrays are C-contiguous, have fewer than 2**31 elements, and have the shapes that
+    # the kernel expects.
+    is_packed: bool
     way: Way = Way.BY_INDEX
     line_length: int = 0
     tiling: Tiling = Tiling()
@@ -79,12 +83,12 @@ def _are_packed(launch: Launch, arrays: Sequence[Axes]) -> bool:
 
 
 def firm_rows(launch: Launch, arrays: Sequence[Axes]) -> list[Axes]:
-    """The arrays at the kernel's index, but for those that are stretched or have no memory."""
+    """Return the arrays that the kernel uses at its index, except broadcast ones and counters."""
     return [arrays[it] for it in launch.kernel.rows if it not in launch.kernel.loose]
 
 
 def _in_memory_order(launch: Launch, arrays: Sequence[Axes]) -> tuple[Axes, ...]:
-    """With the columns' axes sorted by the first one's strides, as undoing a transpose does."""
+    """Reorder the columns' axes by the first column's strides, which undoes a transpose."""
     rows = launch.kernel.rows
     strides = (firm_rows(launch, arrays) or [arrays[rows[0]]])[0].strides
     order = sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
@@ -97,7 +101,11 @@ def _in_memory_order(launch: Launch, arrays: Sequence[Axes]) -> tuple[Axes, ...]
 
 
 def by_lines(launch: Launch, layout: Layout, shortest: int) -> Layout | None:
-    """If the arrays at the kernel's index are all contiguous along a last axis of that length."""
+    """Return a layout that goes line by line, or `None` if the arrays do not allow that.
+
+    The arrays at the kernel's index must all be contiguous along the last axis, and that axis must
+    have at least `shortest` elements.
+    """
     rows = firm_rows(launch, layout.arrays)
     length = layout.arrays[launch.kernel.rows[0]].shape[-1]
     if all(it.shape[-1] == length and it.strides[-1] == it.itemsize for it in rows):

@@ -1,13 +1,18 @@
-"""C++ that moves a map's copy for one line in place, which a CPU does between its lines.
+"""Generates the C++ with which a map on the CPU steps from one line to the next.
 
-Finding a line anew takes a division and a copy of the program, which a short line would feel.
+A map works on a copy of the program whose addresses point at one line. Making that copy anew takes
+a division too, which is slow next to a short line. So these functions adjust it in place.
 """
 
 from ..compiler._internal import Program, ir
 
 
 def line_moves(program: Program) -> str:
-    """`move_along` moves index 0 within the line. `move_down` goes on along the axis before."""
+    """Return the source of `move_along` and `move_down`.
+
+    `move_along` shifts index 0 within the line. `move_down` goes to the next line along the
+    second-to-last axis.
+    """
     along, down = [], []
     for array in program.struct.rows:
         assert isinstance(array.node, ir.Variable)

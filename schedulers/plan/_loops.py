@@ -1,8 +1,8 @@
-"""Loops that stay on the processor.
+"""Plans `repeat_n` and `repeat_until` as loops that run inside one plan.
 
-Rounds are traced one after another until the values come back to a state that they have had: the
-same arrays in the same places, or new ones of the same shapes. The rounds between are the loop's
-body, which ends by copying the new arrays into the places of the old.
+Rounds are traced one after another, until the values return to an earlier state: the same arrays in
+the same positions, or new arrays of the same shapes. The rounds in between become the loop's body,
+which ends by copying the new arrays over the old ones.
 """
 
 import copy
@@ -20,9 +20,11 @@ from ._nesting import all_or_nothing, recording
 from ._symbols import Ref
 from ._tracer import Handlers, Tracer
 
-# Going round a graph's loop costs a few launches, which a body of this many hides.
+# Each pass through a CUDA graph's loop costs as much as a few launches. The body is unrolled to
+# this many launches to hide that cost.
 _LAUNCHES_IN_BODY = 32
-# A loop of up to this many launches in all feels the time to build its graph more, and gets half.
+# A loop with at most this many launches in all gets a body of half that size, since the time to
+# build the graph matters more to it.
 _SHORT_LOOP = 512
 _MOST_ROUNDS_BEFORE_BODY = 4
 _LONGEST_PERIOD = 8
@@ -34,7 +36,7 @@ class _Rounds:
         self._tracer, self._step, self._env = tracer, step.value, env
         self._body = step.attribute("body").items()
         self._reads_before = tracer.reads.count
-        self.states = [tracer.values]  # before each round, and after the last
+        self.states = [tracer.values]  # the values before each round, and after the last
         self.commands: list[list[Command]] = []
         self._launches: list[int] = []
 
@@ -43,7 +45,10 @@ class _Rounds:
         return self._tracer.reads.count > self._reads_before
 
     def trace(self, test: tuple[Any, ...] = (), *, is_last: bool = False) -> list[Command]:
-        """`test` is the first arguments of `_tested`, for a round that ends in that."""
+        """Trace one more round, and return its commands.
+
+        If `test` is given, the round ends by calling `_tested` with those first arguments.
+        """
         tracer = self._tracer
         with recording(tracer) as commands:
             if (twin := None if test or self._reads_on_host else self._twin()) is not None:
@@ -63,12 +68,12 @@ class _Rounds:
         return commands
 
     def _twin(self) -> int | None:
-        """An earlier round that began with the very same values, and so can be copied."""
+        """Find an earlier round that began with the same objects, whose launches can be copied."""
         values = self._tracer.values
         for number, commands in enumerate(self.commands[:_LONGEST_PERIOD]):
             state = self.states[number]
             if len(state) == len(values) and all(map(operator.is_, state, values)):
-                # New arrays that a round sends on must not be those of another.
+                # A copied round would share the original's buffers, so it must send no new array.
                 sent = {it.buffer for it in pending_in(self.states[number + 1])}
                 is_plain = all(isinstance(it, Launch) for it in commands)
                 return number if is_plain and not (sent and sent & made_by(commands)) else None
@@ -90,7 +95,10 @@ class _Rounds:
         return [command for commands in self.commands[begin:end] for command in commands]
 
     def cycle(self, launches: int) -> tuple[int, list[Command]] | None:
-        """The round at which a body of at least so many launches begins, and its closing copies."""
+        """Look for a loop body of at least `launches` launches among the rounds so far.
+
+        Return the number of its first round and the copies that end it, or `None` to trace more.
+        """
         for begin in range(min(len(self.commands), _MOST_ROUNDS_BEFORE_BODY + 1)):
             if 0 < sum(self._launches[begin:]) < launches:
                 break
@@ -104,7 +112,7 @@ class _Rounds:
         return None
 
     def _check_host_reads(self, rounds: int) -> None:
-        """Go round once more, since the body may write what the host has read for it."""
+        """Trace the body once more, to end the region if it writes what the host read for it."""
         tracer, values = self._tracer, self._tracer.values
         with recording(tracer):
             for _ in range(rounds if self._reads_on_host else 0):
@@ -128,7 +136,7 @@ class _Rounds:
                 return None
             if old.buffer in given or new.buffer not in fresh:
                 return None
-            # A second view of either array would not follow the copy.
+            # Any other view of either array would be wrong after the copy.
             if any(
                 (_shares(a, old) or _shares(b, new)) and (a is not old or b is not new)
                 for a, b in pairs
@@ -138,7 +146,7 @@ class _Rounds:
 
 
 def _written_numbers(commands: list[Command]) -> set[Any]:
-    """The numbers that a conditional's arms have been copied to."""
+    """Return the buffers into which the arms of a conditional copy their numbers."""
     launches = [it for it in launches_in(commands) if it.name == "copy"]
     return {it.views[slot].memory() for it in launches for slot in it.kernel.written}
 

@@ -1,4 +1,8 @@
-"""What kernels tell the host: errors, printed lines, a halt. The layouts are `launch.h`'s."""
+"""Reads what kernels tell the host: errors, printed lines, and that a loop has halted.
+
+The *mailbox* is memory that both the host and the kernels can access. The layouts here must match
+those in `launch.h`.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,9 @@ HEADER = "<QQQQQq2H3IIB??B"
 STATUS_BYTES = 304
 LOG_BYTES = 8 << 17
 
-_FLAGS = struct.Struct("<IIIxxxxI")  # The last is the first report's launch.
+# The four fields are: stop requested, halted, log overflowed, and the launch id of the first error
+# report.
+_FLAGS = struct.Struct("<IIIxxxxI")
 _REPORT = struct.Struct("<IIq")
 _FIRST_REPORT, _REPORT_BYTES, _REPORTS = 16, 256, 64
 MAILBOX_BYTES = _FIRST_REPORT + _REPORTS * _REPORT_BYTES
@@ -30,7 +36,7 @@ def request_stop(mailbox: memoryview) -> None:
 
 
 def is_quiet(mailbox: memoryview) -> bool:
-    """Whether nothing has been written to it."""
+    """Whether the mailbox is blank: no stop request, halt, log overflow or error."""
     return _FLAGS.unpack_from(mailbox) == _QUIET
 
 
@@ -47,14 +53,14 @@ def has_halted(mailbox: memoryview) -> bool:
 
 
 def _call_numbered(begun: Begun, launch_id: int) -> tuple[KernelCall, Any, Any]:
-    """The call, the lines that built its steps, and the objects that its messages show."""
+    """Return a launch's call, the lines that built its steps, and the objects its messages show."""
     before, plan, notes = next(it for it in reversed(begun) if it[0] < launch_id)
     call = plan.calls[launch_id - before]
     return call, *notes[call.slot]
 
 
 def errors_in(mailbox: memoryview, begun: Begun) -> list[tuple[int, BaseException]]:
-    """Each branch's error, with its launch's id, in the order in which they happened."""
+    """Return each branch's error with its launch's id, in the order in which they happened."""
     errors = []
     for offset in range(_FIRST_REPORT, MAILBOX_BYTES, _REPORT_BYTES):
         launch_id, site_number, index = _REPORT.unpack_from(mailbox, offset)

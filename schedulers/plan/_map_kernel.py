@@ -53,7 +53,9 @@ APPLY = (
     "const bool is_packed = false, const bool must_wait = false, const bool is_proven = false, "
     "Stores* const stores = nullptr)"
 )
-# Reading is harmless in a kernel that is skipped, so the loads need not queue behind the status.
+# The barriers wait for the previous kernel, and return if this one is to be skipped. They are
+# separate because reading is harmless even in a skipped kernel, so loads can be issued between them
+# and need not wait for the status word.
 _ENDED = ir.Variable("ended", ir.HeaderType("Ended"))
 _WAIT = Barriers(
     ir.Define(_ENDED, operation("wait_for_turn", _ENDED.type, ir.Variable("must_wait", BOOL))),
@@ -62,14 +64,17 @@ _WAIT = Barriers(
 
 
 def map_kernel(program: Program, details: Any = None, **options: bool) -> Kernel:
-    """The kernel of a program that has `APPLY` and `FETCH`."""
+    """Make a kernel of a program that has defined the methods `APPLY` and `FETCH`."""
     is_short = has_short_code(program)
     finish_map(program, APPLY, is_batched=is_short)
     return Kernel(MAP, program, details, is_short=is_short, **options)
 
 
 def declare_no_inputs(program: Program) -> None:
-    """The function loads for itself. What it will read at its own index is asked for early."""
+    """Define `FETCH` for a function that loads its own data.
+
+    It returns nothing, and only prefetches what the function will read at its own index.
+    """
     with define_method(program, FETCH, row_node("Inputs", [])):
         for array in program.facts.prefetched:
             with program.code.inside(program.code.when(ir.Variable("prefetches", BOOL))):
@@ -132,7 +137,7 @@ def _build_bulk(step: Bulk, roots: Sequence[Any], extra: int, is_large: bool) ->
 
 
 def _coordinates(program: Program, extents: Sequence[Number]) -> list[Number]:
-    """The index's coordinates, for extents that are given with the fastest first."""
+    """Split the kernel's index into coordinates. The fastest-varying extent comes first."""
     coordinates, rest = [], INDEX
     for extent in extents[:-1]:
         coordinates.append(program.code.temporary(INT, operation("rest", INT, rest, extent)))
@@ -179,7 +184,8 @@ def _build_maps(
             details = ColumnDetails(store_row(program, results, outputs), is_pure)
     kept = () if has_effect_only or given["out"] else row
     details = details or never_stored(program, [it.kind.dtype for it in kept])
-    # A new column is in C order, and an error names its index.
+    # The order of the indices matters if there is a new column, which must be in C order, or if the
+    # code can raise, since the error names its index.
     is_order_free = details.is_pure and not details.results and not program.sites.entries
     return map_kernel(
         program, details, goes_by_lines=True, is_order_free=is_order_free, may_tally=True

@@ -1,7 +1,8 @@
-"""Results that kernels have yet to make.
+"""Placeholders for the results that kernels have yet to make.
 
-While a plan is traced, their sizes are symbols. A run has the same objects, with memory, for the
-results that the host has yet to fetch.
+While a plan is traced, their sizes are stand-ins. A run uses the same classes, with real memory,
+for the results that the host has yet to fetch. A result's *home* is the array library and the
+device on which the user gets it.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from senders._internal import NUMPY, Adapter, DType, View, is_named_tuple, packe
 from ..compiler._internal import NumberType, Recipe, StoredNumber
 from ._symbols import computed, decided, value_of
 
-_MOST_WASTE = 4  # how many times longer than itself the array under a result may be
+_MOST_WASTE = 4  # A result is copied if the array under it is over this many times as long.
 _example_addresses = itertools.count(1)
 
 
@@ -44,7 +45,7 @@ class Buffer:
         self.dtype = dtype
         self.shape = shape
         self.nbytes = math.prod(shape) * dtype.itemsize
-        # Its home, should it be sent out of the region.
+        # Its home, which matters if it is sent out of the region.
         self.library = library
         self.device = device
         self.array = array  # what owns the memory
@@ -52,7 +53,7 @@ class Buffer:
         self._example: Buffer | None = None
 
     def example(self) -> Buffer:
-        """As it is on the first run. It has no memory, but an address that no other has."""
+        """Return this buffer with the first run's shape. It has no memory, but a unique address."""
         if self._example is None:
             shape = tuple(map(value_of, self.shape))
             address = (1 << 62) + (next(_example_addresses) % (1 << 16) << 44)
@@ -88,11 +89,11 @@ class PendingArray(View):
         return decided(question, self.layout, *[it.layout for it in others])
 
     def within(self, array: Any) -> Any:
-        """This part of `array`, which stands for the whole buffer."""
+        """Return the same slice of `array`, which stands for the whole buffer."""
         return functools.reduce(operator.getitem, self.slices, array)
 
     def over(self, buffer: Buffer, slices: tuple[Any, ...]) -> PendingArray:
-        """Its like, in another buffer."""
+        """Return a value of the same kind that views `buffer` through `slices`."""
         return functools.reduce(operator.getitem, slices, PendingArray(buffer))
 
     def __len__(self) -> int:
@@ -131,7 +132,7 @@ def _is_everything(index: Any) -> bool:
 
 
 def _selection(extent: int, index: Any) -> tuple[int, int, int]:
-    """The first position that an index or a slice takes, how many, and the step between them."""
+    """Return the start, the count and the step of the positions that an index or slice takes."""
     taken = range(extent)[index]
     if isinstance(taken, int):
         return taken, 1, 1
@@ -155,7 +156,7 @@ class PendingNumber(PendingArray, StoredNumber):
         return PendingNumber(self.kind, buffer)
 
     def as_array(self) -> PendingArray:
-        """The same memory, for a kernel to write."""
+        """Return the same memory as a 0-d array, which a kernel can write."""
         return PendingArray(self.buffer)
 
     def __repr__(self) -> str:
@@ -164,7 +165,11 @@ class PendingNumber(PendingArray, StoredNumber):
 
 @dataclass(frozen=True, eq=False)
 class Deferred:
-    """A value that the host makes or chooses from a kernel's numbers. No kernel takes one."""
+    """A value that the host builds after the kernels have run, as `recipe(parts, held)`.
+
+    `parts` are results of kernels, and `held` is whatever else the recipe needs. A kernel cannot
+    take such a value as an argument.
+    """
 
     recipe: Recipe
     parts: tuple[Any, ...]
@@ -172,7 +177,10 @@ class Deferred:
 
 
 def shortened(parts: Sequence[Any], held: Sequence[Any]) -> Any:
-    """The rows that a kernel has filled. A few are copied, so that they do not hold the rest."""
+    """Return the rows of an array that a kernel has filled.
+
+    If they are a small part of it, they are copied, so that they do not keep the rest alive.
+    """
     (array, length), (axis, library) = parts, held
     filled = array[(slice(None),) * axis + (slice(length),)]
     if isinstance(array, PendingArray) or length == array.shape[axis]:
@@ -190,7 +198,7 @@ def is_of_unknown_length(value: Any) -> bool:
 
 
 def at_most(value: Any) -> Any:
-    """A value of unknown length as the longest that it can be. Any other stays as it is."""
+    """Return the full-length array under a value of unknown length. Return other values as is."""
     return value.parts[0] if is_of_unknown_length(value) else value
 
 
@@ -217,7 +225,7 @@ def pending_in(values: Sequence[Any]) -> list[PendingArray]:
 
 
 def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
-    """`value`, with `replace` applied within its tuples. One in which nothing changes is kept."""
+    """Apply `replace` to each leaf of nested tuples. An unchanged tuple stays the same object."""
     if type(value) is not tuple and not is_named_tuple(type(value)):
         return replace(value)
     items = [replaced(item, replace) for item in value]
@@ -227,7 +235,7 @@ def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
 
 
 def needs_host(values: tuple[Any, ...]) -> bool:
-    """Whether the host must make or choose one of them, other than by fetching a number."""
+    """Whether the host must build, choose or copy one of the values. Numbers do not count."""
     return any(
         isinstance(it, Deferred) or (type(it) is PendingArray and it.device is None)
         for it in leaves(values)
@@ -235,14 +243,15 @@ def needs_host(values: tuple[Any, ...]) -> bool:
 
 
 def number_in(buffer: Buffer) -> Any:
-    """A result that a kernel has written straight to the host's memory."""
+    """Read a number that a kernel has written straight to the host's memory, as a 0-d array."""
     return np.frombuffer(ctypes.string_at(buffer.address, buffer.nbytes), buffer.dtype).reshape(())
 
 
 def settled(values: tuple[Any, ...], array_of: Callable[..., Any]) -> tuple[Any, ...]:
-    """The values as the user gets them. `array_of` gives a buffer's contents, at its home.
+    """Replace the placeholders among the values with the arrays and numbers that the user gets.
 
-    Given a length too, it gives only so many rows.
+    `array_of(buffer)` returns a buffer's contents at its home, and `array_of(buffer, length)`
+    returns only the first `length` rows.
     """
     return tuple(replaced(values, partial(_settle, array_of, {})))
 

@@ -1,4 +1,4 @@
-"""Steps that hold others. Each joins a region whole, or runs as plain Python."""
+"""Plans steps that contain other steps. Each joins a region whole, or runs as plain Python."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +61,7 @@ def all_or_nothing(*, may_call_host: bool = False) -> Callable[[Handler], Handle
 
 @context_manager
 def recording(tracer: Tracer) -> Iterator[list[Command]]:
-    """Collect commands apart, for a place where they may be skipped."""
+    """Record commands in a separate list, such as a loop's body, that a run may skip."""
     outer, tracer.commands, tracer.is_straight = tracer.commands, [], False
     try:
         yield tracer.commands
@@ -71,7 +71,8 @@ def recording(tracer: Tracer) -> Iterator[list[Command]]:
 
 def _expansion(tracer: Tracer, step: Ref, env: Ref) -> list[tuple[Ref, Ref]]:
     pairs = tracer.script.follow("{}.expansion({}, {})", step, tracer.scheduler, env)
-    # Its steps are then offered one by one, which on a stream would cost a wait.
+    # Ending the region makes these steps be offered one by one, so that they can be cut into
+    # several plans. On a stream that would cost a wait, so it is not done there.
     if len(pairs.value) > tracer.target.most_steps and not tracer.target.enqueues:
         raise EndOfRegion(step.value)
     return [(it.item(0), it.item(1)) for it in pairs.items()]
@@ -87,7 +88,8 @@ def _expand(tracer: Tracer, step: Ref, env: Ref) -> None:
 
 
 def _restart(tracer: Tracer, step: Ref, env: Ref) -> None:
-    # A host array's copy lasts as long as its region, so a long sequence needs many regions.
+    # The device copy of a host array lives as long as its region. Ending the region here keeps a
+    # long `sequence` from holding all its copies at once.
     if (tracer.uses_host_arrays and tracer.is_straight) or tracer.is_stopped():
         raise EndOfRegion(step.value)
     tracer.values, tracer.fusable = (), None
@@ -95,7 +97,10 @@ def _restart(tracer: Tracer, step: Ref, env: Ref) -> None:
 
 
 def holds_enqueue(steps: Iterable[Step], scheduler: Any, env: Env) -> bool:
-    """Outside loops, choices and joins, whose own are never called from a region."""
+    """Whether the steps contain an `enqueue`, not counting those in loops, choices and joins.
+
+    Where one of those is nested in another step, a region never calls its `enqueue`.
+    """
     return any(
         holds_enqueue([it for it, _ in step.expansion(scheduler, env)], scheduler, env)
         if isinstance(step, EXPANDING_STEPS)
@@ -105,13 +110,16 @@ def holds_enqueue(steps: Iterable[Step], scheduler: Any, env: Env) -> bool:
 
 
 def can_enqueue(tracer: Tracer, steps: Sequence[Ref], env: Ref) -> bool:
-    """An `enqueue` cannot be taken back, so the steps around it must be sure to stay here."""
+    """Whether the steps contain an `enqueue`, and all are sure to stay on this scheduler.
+
+    That must be known beforehand, since a call of `enqueue` cannot be undone.
+    """
     is_held = holds_enqueue([it.value for it in steps], tracer.scheduler.value, env.value)
     return is_held and all(_stays(tracer, it, env) for it in steps)
 
 
 def _stays(tracer: Tracer, step: Ref, env: Ref) -> bool:
-    """Whether the step is of a kind that is planned unless it is wrong."""
+    """Whether the step is of a kind that can always be planned, unless it has an error."""
     if isinstance(step.value, EXPANDING_STEPS):
         return all(_stays(tracer, *pair) for pair in _expansion(tracer, step, env))
     if isinstance(step.value, Restart):

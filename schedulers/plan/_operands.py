@@ -1,4 +1,7 @@
-"""The arrays that a kernel uses at its own index, broadcast and with a fold's axis last."""
+"""Operands: the arrays that a kernel reads or writes at its own index.
+
+Each is broadcast to the joint shape, with a fold's axis moved last.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -14,9 +17,9 @@ from ._layouts import Axes
 class Operand(NamedTuple):
     view: View
     label: str
-    axes: Axes  # as the kernel is to see it
-    is_loose: bool = False  # whether it may have any strides when the others are contiguous
-    is_number: bool = False  # whether the kernel gets it as a number, which may be weak
+    axes: Axes  # the shape and strides with which the kernel sees it
+    is_loose: bool = False  # whether it may have any strides, even if the others are contiguous
+    is_number: bool = False  # whether it is passed as a scalar, which may be a Python number
 
     @property
     def root(self) -> Any:
@@ -36,7 +39,7 @@ class Operand(NamedTuple):
         if self.is_loose:
             return program.arguments.loose_array(root, rank)
         found = program.arguments.resolve(root)
-        # A computed number by itself is a column of no dimensions.
+        # If no column has any dimensions, a computed number counts as a 0-d array.
         return found if isinstance(found, Array) else program.arguments.arrays[-1].array
 
 
@@ -47,7 +50,7 @@ class Space(NamedTuple):
     axis: int | None = None
 
     def operand(self, view: View, label: str, at: Sequence[int] | None = None) -> Operand:
-        """`at` says which of this space's axes the view has; by default, the last ones."""
+        """Make an operand of the view. `at` lists the axes that it has; by default, the last."""
         rank, itemsize = len(self.shape), view.dtype.itemsize
         if not view.ndim and not (isinstance(view, Counter) and rank):
             is_number = isinstance(view, Constant | StoredNumber) and bool(rank)
@@ -66,7 +69,10 @@ class Space(NamedTuple):
 
 
 def declared(program: Program, operands: Sequence[Operand]) -> dict[str, list[Any]]:
-    """By label. They are the kernel's first roots, and so take its first slots."""
+    """Declare the operands in the program, and return them grouped by label.
+
+    They are the kernel's first roots, so they become its first array arguments.
+    """
     found = defaultdict(list)
     for position, operand in enumerate(operands):
         found[operand.label].append(operand.declared(program, position))
@@ -74,5 +80,5 @@ def declared(program: Program, operands: Sequence[Operand]) -> dict[str, list[An
 
 
 def axes_of(operands: Sequence[Operand]) -> tuple[Axes, ...]:
-    """For those first slots."""
+    """Return the axes of the operands that are array arguments, in the kernel's order."""
     return tuple(it.axes for it in operands if not isinstance(it.view, Constant))

@@ -43,7 +43,7 @@ class Operator:
         return row
 
     def settled(self, accumulators: Sequence[Accumulator]) -> Sequence[Accumulator]:
-        """Widened until they hold what the operator returns."""
+        """Return the accumulators, widened until their types hold what the operator returns."""
         while True:
             admitted = accumulators
             kinds = [type_in_kernel(self._program, it.gathered) for it in accumulators]

@@ -1,7 +1,8 @@
 """Copies a kernel's reader into a plan's script.
 
-A line that reads the user's objects runs in `bind`. One that reads only what the plan itself has
-made, or the library's own functions, is settled now and costs a run nothing.
+A *reader* is the lines of Python that check whether a kernel fits a run, and find its arguments. A
+line that reads the user's objects runs in `bind`. A line that reads only what the plan itself has
+made, or this library's functions, is *settled*: evaluated once now, at no cost to a run.
 """
 
 import ast
@@ -25,18 +26,19 @@ from ._views import TracedView
 class Arguments(NamedTuple):
     numbers: tuple[Any, ...]
     views: tuple[View, ...]
-    held: tuple[Any, ...]  # what the kernel's results hold of the host's objects
-    shown: tuple[Any, ...]  # and what its messages show
+    held: tuple[Any, ...]  # the host objects that become part of the kernel's results
+    shown: tuple[Any, ...]  # the host objects that its error messages and prints show
 
 
 @functools.lru_cache(maxsize=4096)
 def _parsed(expression: str) -> tuple[str, tuple[str, ...]]:
-    """The expression as a template for `str.format`, and the names that fill it."""
+    """Turn the expression into a template for `str.format`, and the names that fill it."""
     tree, names = ast.parse(expression, mode="eval"), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and not hasattr(builtins, node.id):
             names.append(node.id)
-            node.id = f"\0{len(names) - 1}\1"  # Text in quotes has such characters escaped.
+            # These markers are safe, since `ast.unparse` escapes them in string literals.
+            node.id = f"\0{len(names) - 1}\1"
     text = ast.unparse(tree).replace("{", "{{").replace("}", "}}")
     return text.replace("\0", "{").replace("\1", "}"), tuple(names)
 
@@ -49,7 +51,7 @@ class _Copier:
     def __init__(self, script: Script, reader: Reader, roots: Sequence[Any]) -> None:
         self._script = script
         self._constants = reader.constants
-        self._values: dict[str, Any] = {"roots": tuple(roots)}  # stand-ins, and what is settled
+        self._values: dict[str, Any] = {"roots": tuple(roots)}  # stand-ins and settled values
 
     def copy(self, variable: str | None, expression: str) -> None:
         if variable is not None:
@@ -67,11 +69,11 @@ class _Copier:
         return self._script.follow(_parsed(expression)[0], *inputs, is_required=True)
 
     def _inputs_if_changing(self, expression: str) -> list[Any] | None:
-        """`None` if the line can be settled now."""
+        """Return the line's inputs if it must run in `bind`, or `None` if it can be settled."""
         names = _parsed(expression)[1]
         inputs = [self._values[it] if it in self._values else self._constants[it] for it in names]
         variables = [self._values[it] for it in names if it in self._values]
-        if "view_of" in names:  # It notes for itself what it assumes of a stand-in.
+        if "view_of" in names:  # `view_of` adds its own guards when it gets a stand-in.
             is_changing = False
         elif not variables:  # The user may change the attributes of a module or a class.
             is_changing = not any(map(_is_library_function, inputs))
@@ -84,7 +86,8 @@ class _Copier:
 
     def _settled(self, expression: str) -> Any:
         values = {it: self._values[it] for it in _parsed(expression)[1] if it in self._values}
-        if any(isinstance(it, View) for it in values.values()):  # The others are a slice's bounds.
+        # A line that uses a view is slicing it, so its other values are the slice's bounds.
+        if any(isinstance(it, View) for it in values.values()):
             values = {name: self._as_index(it) for name, it in values.items()}
         return eval(expression, self._constants, values)
 
@@ -105,7 +108,10 @@ class _Copier:
 
 
 def arguments_of(script: Script, reader: Reader, roots: Sequence[Any]) -> Arguments:
-    """The first run's `roots` must fit the reader."""
+    """Copy the reader into the script, and return the kernel's arguments.
+
+    The first run's `roots` must fit the reader.
+    """
     copier = _Copier(script, reader, roots)
     for line in reader.lines:
         copier.copy(*line)

@@ -24,15 +24,15 @@ def as_route(steps: Sequence[Step], env: Env) -> Route:
 
 
 def is_never_taken(route: Route) -> bool:
-    """A quick no, for a step that always runs as plain Python."""
+    """A quick test of whether the route's next step always runs as plain Python."""
     return _HANDLERS.get(type(route.steps[route.position])) is never_taken
 
 
 def may_be_one_region(steps: Sequence[Step], target: Target, scheduler: Any, env: Env) -> bool:
-    """A quick no, from the kinds of the steps, that saves tracing them."""
+    """Return False if the steps' types alone rule out a single region, which saves tracing."""
 
     def may_be_taken(step: Step) -> bool:
-        if type(step) is Then:  # The tracer takes these in runs, with no handler.
+        if type(step) is Then:  # The tracer takes runs of these itself, with no handler.
             return True
         if isinstance(step, EXPANDING_STEPS):
             inner = [it for it, _ in step.expansion(scheduler, env)]
@@ -46,7 +46,10 @@ def may_be_one_region(steps: Sequence[Step], target: Target, scheduler: Any, env
 
 
 class Region:
-    """Use it in a `with` block, after which its stand-ins let go of the user's objects."""
+    """A region that is being traced.
+
+    Use it in a `with` block, at whose end its stand-ins release the user's objects.
+    """
 
     is_whole = False  # whether its steps are a whole pipeline, and so always begin at position 0
 
@@ -71,9 +74,9 @@ class Region:
         self.start = start
         self.path: list[Hashable] = []  # the forms of the steps that were looked at
         self.taken = 0
-        self.obstacle: Exception | None = None  # what ended it
+        self.obstacle: Exception | None = None  # the exception that ended the region
         self.never_returns = False
-        self.is_cut = False  # whether it has ended only for its length
+        self.is_cut = False  # whether it ended only because it reached the limit on steps
         self.tracer = Tracer(script, target, script.parameter("env"), start, _HANDLERS)
 
     def __enter__(self) -> Self:
@@ -96,8 +99,10 @@ class Region:
             steps, position, env, outer = map(outer.attribute, parts)
 
     def trace(self) -> Self:
-        """A step that cannot be planned ends the region. It is then offered again, with every
-        value at hand, as the first step of a region: only then is its error raised.
+        """Trace steps until one cannot be planned, which ends the region.
+
+        That step's error is not raised yet. The step is offered again as the first of a new region,
+        with every value at hand, and only then raises.
         """
         tracer, seen = self.tracer, 0
         values = tracer.values

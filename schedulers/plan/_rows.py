@@ -49,11 +49,11 @@ INDEX = Number(INT, ir.Variable("index", INT), origin="index")
 
 class Item(NamedTuple):
     number: Number
-    column: int | None = None  # set while it is one of the kernel's own columns, sent on as it is
+    column: int | None = None  # the input column's number, while the item is still that column
 
 
 class ColumnDetails(NamedTuple):
-    results: tuple[DType | int, ...]  # each new column's type, or the column that is sent on
+    results: tuple[DType | int, ...]  # a new column's type, or the number of an input passed on
     is_pure: bool  # whether its functions neither write nor print
 
 
@@ -68,14 +68,17 @@ def row_in(variable: str, kinds: Sequence[NumberType]) -> list[Number]:
 
 
 def row_node(name: str, row: Sequence[Number]) -> ir.Expression:
-    """The numbers as a struct that `declare_row` has declared."""
+    """Return an expression that packs the numbers in the struct `name` (see `declare_row`)."""
     return operation("row", ir.HeaderType(name), *row)
 
 
 def own_row(
     program: Program, array: Array, address: ir.Expression | None = None, index: Number = INDEX
 ) -> ir.Expression:
-    """The address of the array's element at the kernel's index. `address` is for any layout."""
+    """Return the address of the array's element at the kernel's index.
+
+    If `address` is given, it replaces the general formula, which works for any layout.
+    """
     program.struct.rows[array] = None
     kind = INT if array.slots & program.arguments.counters else ir.ADDRESS
     anywhere = address or operation("row_of", kind, array, index)
@@ -98,7 +101,7 @@ def element_of(program: Program, operand: Array | Number, index: Number = INDEX)
 
 
 class Inputs:
-    """What `fetch` loads of the columns. A number among them needs no load."""
+    """The struct of column elements that `fetch` loads. A scalar column needs no load."""
 
     def __init__(
         self,
@@ -121,7 +124,7 @@ class Inputs:
         self.extra = list(fields)
 
     def fetch(self, *extra: Number) -> None:
-        """Write the end of `FETCH`."""
+        """Emit the end of the method `FETCH`, which loads the row and returns it."""
         row = [
             self._earlier(it) if k in self._lagged else element_of(self._program, it)
             for k, it in self._arrays.items()
@@ -141,7 +144,7 @@ class Inputs:
 
 
 def numbers_of(program: Program, result: Value, what: str) -> list[Number]:
-    """A function's result, as a row."""
+    """Convert a function's result, a number or a tuple of numbers, to a row."""
     result = program.arguments.resolve(result)
     is_row = isinstance(result, Aggregate) and (result.is_sequence or result.make is Values)
     row = (
@@ -163,11 +166,11 @@ def forms_of(steps: Sequence[Map]) -> tuple[Hashable, ...]:
     return tuple(function_form(it.fn) if isinstance(it, FunctionMap) else it.form for it in steps)
 
 
-Stage = tuple[Map, Any]  # with its function, or the counter of a `with_index`
+Stage = tuple[Map, Any]  # a map, with its function or, for `with_index`, its index operand
 
 
 def stages_of(steps: Sequence[Map], functions: Any, counters: Any) -> list[Stage]:
-    """Each step takes what it needs from one of the two iterators."""
+    """Pair each step with the next item of `functions` or of `counters`, whichever it needs."""
     return [
         (
             it,
@@ -186,7 +189,10 @@ def transformed(
     first: int = 0,
     index: Number = INDEX,
 ) -> Sequence[Item]:
-    """The row after each stage in turn. Each gets it as if from a column, as it would unfused."""
+    """Take the row through each stage in turn, and return the result.
+
+    Between stages, numbers are cast as if stored in a column, so that fusing changes no result.
+    """
     for program.sites.step, (step, given) in enumerate(stages, first):
         row = [it._replace(number=as_given(program, it)) for it in row]
         numbers = [it.number for it in row]
@@ -210,7 +216,7 @@ def type_in_kernel(program: Program, dtype: DType) -> NumberType:
 
 
 def as_given(program: Program, item: Item) -> Number:
-    """As the next step gets it."""
+    """Return the item's number as the next step would get it if the steps were not fused."""
     return as_stored(program, item.number) if item.column is None else item.number
 
 
@@ -243,7 +249,10 @@ def store_result(
     is_single: bool = False,
     place: Number | None = None,
 ) -> None:
-    """Store it at the kernel's index, or for a single result, from the first index alone."""
+    """Store the number at `place`, which is by default the kernel's index.
+
+    With `is_single`, there is one result for the whole launch, and only index 0 stores it.
+    """
     if not is_single and place is None:
         program.struct.columns[pointer] = number.kind.dtype.itemsize
     wanted = all_of(pointer, opposite(INDEX)) if is_single else pointer
@@ -254,7 +263,10 @@ def store_result(
 
 
 def never_stored(program: Program, dtypes: Sequence[DType]) -> ColumnDetails:
-    """For a function that always raises. Only an empty input gets past it, and keeps its types."""
+    """Declare the outputs of a function that always raises, and so stores nothing.
+
+    Only an empty input gets past such a function, and its columns keep their types.
+    """
     for _ in dtypes:
         program.struct.output("column")
     return ColumnDetails(tuple(dtypes), False)

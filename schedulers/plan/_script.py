@@ -1,7 +1,7 @@
-"""The Python that tracing writes, and the two functions that it becomes.
+"""The Python code that tracing writes, and the two functions that it becomes.
 
-`bind` reads a run's inputs and checks the guards. It changes nothing, and a miss gives `None`.
-`pack` then allocates, and packs the kernels' arguments.
+`bind` reads a run's inputs and checks the guards. It changes nothing, and returns `None` if a guard
+fails, which is a *miss*. `pack` then allocates memory, and packs the kernels' arguments.
 """
 
 import math
@@ -16,7 +16,8 @@ from ._memory import Deferred, PendingArray
 from ._symbols import Ref, Size, value_of
 from ._views import TracedView, traced_view
 
-# Until a line is compiled, its variables stand between marks that no text of a user's can hold.
+# Until a line is compiled, its variables are wrapped in NUL characters, so that nothing in a user's
+# text can be mistaken for one.
 _VARIABLE = re.compile("\0v\\d+\0")
 _TYPE_TEST = re.compile(rf"type\(({_VARIABLE.pattern})\) is (not )?k\d+")
 _LONGEST_INLINED = 200
@@ -33,7 +34,7 @@ class _Line(NamedTuple):
 
 class Script:
     def __init__(self, **parameters: Any) -> None:
-        """`parameters` are those of `bind`, with their values on the first run."""
+        """`parameters` maps the names of `bind`'s parameters to their values on the first run."""
         self._parameters = list(parameters)
         self._constants: dict[str, Any] = {"__name__": __name__}
         self._constant_names: dict[int, str] = {}
@@ -42,7 +43,7 @@ class Script:
         self._views: dict[tuple[str, bool], View | None] = {}
         self._binding: dict[_Line, None] = {}
         self._packing: dict[_Line, None] | None = None
-        self._ranges: dict[str, tuple[float, float]] = {}  # of sizes, by variable
+        self._ranges: dict[str, tuple[float, float]] = {}  # the allowed range of each size
         self._typed: set[str] = set()  # variables whose type is known
         self._required: set[str] = set()  # variables whose lines run even if nothing uses them
 
@@ -50,7 +51,7 @@ class Script:
         return Ref(self, name, self._values.get(name))
 
     def spell(self, value: Any) -> str:
-        """An expression for `value`, which may hold stand-ins."""
+        """Return Python source for `value`, which may contain stand-ins."""
         if isinstance(value, Ref):
             return value.variable
         if value is None or type(value) in (int, bool):
@@ -78,7 +79,11 @@ class Script:
         return ref
 
     def follow(self, template: str, *inputs: Any, is_required: bool = False) -> Ref:
-        """Evaluate an expression now, and on each run. In `pack`, only on each run."""
+        """Add a line to the script, and return a stand-in for its value.
+
+        For example, `follow("{}.shape", array)`. A line of `bind` is also evaluated now, and a line
+        of `pack` is not. A line whose value is unused is dropped, unless `is_required`.
+        """
         expression = self._filled(template, inputs)
         ref = self._refs.get(expression)
         if ref is None:
@@ -93,7 +98,7 @@ class Script:
         return value if isinstance(value, Ref) else self.follow("{}", value)
 
     def size(self, template: str, compute: Callable[[int, int], int], one: Any, other: Any) -> int:
-        """As `follow`, for arithmetic."""
+        """Like `follow`, but for arithmetic on sizes. `compute` gives the first run's value."""
         expression = self._filled(template, (one, other))
         size: Any = self._refs.get(expression)
         if size is None:
@@ -101,7 +106,7 @@ class Script:
         return size  # type: ignore[no-any-return]
 
     def guard(self, template: str, *inputs: Any) -> None:
-        """The plan fits only where this holds, as it does now."""
+        """Add a condition that holds now, and that a later run must meet to use the plan."""
         assert self._packing is None, template
         condition = self._filled(template, inputs)
         if test := _TYPE_TEST.fullmatch(condition):
@@ -111,12 +116,12 @@ class Script:
         self._binding[_Line(None, condition)] = None
 
     def typed_by_key(self, refs: tuple[Ref, ...]) -> tuple[Ref, ...]:
-        """These need no guard of their type, since that is in the plan's key."""
+        """Note that these need no type guard, since their types are in the plan's cache key."""
         self._typed.update(it.variable for it in refs)
         return refs
 
     def confine(self, size: Ref, low: float, high: float) -> None:
-        """All that is assumed of a size's range makes one guard."""
+        """Guard that `low <= size <= high`. All the bounds on one size merge into one guard."""
         assert self._packing is None
         before = self._ranges.get(size.variable, (-math.inf, math.inf))
         self._ranges[size.variable] = max(low, before[0]), min(high, before[1])
@@ -131,7 +136,7 @@ class Script:
         return f"{low} <= " * (low > -math.inf) + variable + f" <= {high}" * (high < math.inf)
 
     def decide(self, template: str, *inputs: Any) -> bool:
-        """Whether this holds now. The plan fits only where the answer is the same."""
+        """Return whether the condition holds now, and guard that later runs get the same answer."""
         holds = bool(self.follow(template, *inputs).value)
         self.guard(template if holds else f"not ({template})", *inputs)
         return holds
@@ -146,9 +151,10 @@ class Script:
         self._packing = {}
 
     def finish(self, bound: tuple[Any, ...], packed: tuple[Any, ...]) -> tuple[Any, Any, Any]:
-        """`bind`, `pack`, and what `bind` would give for the first run.
+        """Compile the script. Return `bind`, `pack`, and the result of `bind` for the first run.
 
-        `bind` returns `bound`, and after it the inputs of `pack`, which returns `packed`.
+        `bind` returns the items of `bound`, followed by the inputs of `pack`. `pack` returns
+        `packed`.
         """
         assert self._packing is not None
         packing, wanted = self._body(self._packing, self.spell(packed))
@@ -160,7 +166,7 @@ class Script:
                 f"def bind({', '.join(self._parameters)}):",
                 "    try:",
                 *(f"        {it}" for it in binding),
-                # Whatever cannot be read is a miss. Tracing again then names the cause.
+                # Any exception counts as a miss. Tracing again then reports the cause.
                 "    except Exception:",
                 "        return None",
                 "def pack(run, state, inputs):",
@@ -175,7 +181,7 @@ class Script:
         )
 
     def _body(self, lines: Iterable[_Line], result: str) -> tuple[list[str], Counter[str]]:
-        """The lines that guard or lead to `result`, and how often they use each variable."""
+        """Return the lines that the guards and `result` need, and each variable's use count."""
         uses, needed = Counter(_VARIABLE.findall(result)), [_Line(None, f"return {result}")]
         for variable, expression in reversed(list(lines)):
             if variable is None:
@@ -198,7 +204,7 @@ class Script:
         return body, uses
 
     def close(self) -> None:
-        """Stand-ins and their script refer to each other, which would keep the arrays alive."""
+        """Break the cycle between the script and its stand-ins, which would keep arrays alive."""
         for ref in self._refs.values():
             ref.value = None
         for collection in (self._values, self._refs, self._views):

@@ -1,4 +1,4 @@
-"""What a kernel does with the segments' own arrays, written in the kernel language."""
+"""Checks of the arrays that describe segments. These functions are compiled into kernels."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from senders.algorithms._internal import (
 
 
 def check_offset(adaptor: str, k: int, rows: int, offsets: Any) -> int:
-    """Returns the length of segment k. There is an offset more than there are segments."""
+    """Returns the length of segment k. There is one more offset than there are segments."""
     after = min(k + 1, len(offsets) - 1)
     for at in (k, after):
         if not 0 <= offsets[at] <= rows:

@@ -1,4 +1,4 @@
-"""The methods by which `include/segments.h` and `include/overlaps.h` learn a fold's segments."""
+"""Generates the methods that tell `segments.h` and `overlaps.h` where a fold's segments are."""
 
 import operator
 from typing import NamedTuple
@@ -36,12 +36,16 @@ class SegmentMethods(NamedTuple):
     program: Program
     adaptor: str
     spelling: str
-    arrays: dict[str, Array]  # of positions
+    arrays: dict[str, Array]  # the 1-D arrays that describe the segments, such as offsets
     marks: Array | None  # keys or flags
     sizes: FoldSizes[Number]
 
     def define(self, *, may_overlap: bool, is_whole: bool) -> None:
-        """With `is_whole`, each line is one segment, and the program reads its marks by itself."""
+        """Define the methods.
+
+        With `is_whole`, the headers see each line as one segment, and the program handles any keys
+        or flags itself.
+        """
         program, code, sizes = self.program, self.program.code, self.sizes
         spelling = "whole" if is_whole else self.spelling
         program.struct.function("i64 rows()", sizes.rows.node)
@@ -85,7 +89,7 @@ class SegmentMethods(NamedTuple):
         return cast(self.program.code.load(array, row_of(array, k)), INT).node
 
     def breaks(self, earlier: Number, later: Number) -> Number:
-        """Whether the marks part two neighbouring rows."""
+        """Whether the keys or flags put two neighbouring rows in different segments."""
         program = self.program
         if self.marks is None:
             return literal(False)

@@ -24,14 +24,21 @@ from ._symbols import Ref, opened, value_of
 
 
 def traced_step(origin: Ref | Step, **arguments: Any) -> Any:
-    """Its functions are still the first run's, for their names. Read those with `argument_of`."""
+    """Copy a step, replacing some of its arguments.
+
+    The copy's functions are still the first run's, and are good only for their names. Use
+    `argument_of` to get their stand-ins.
+    """
     step = object.__new__(type(value_of(origin)))
     vars(step).update(vars(value_of(origin)), _origin=origin, **arguments)
     return step
 
 
 def origin_of(step: Step) -> Any:
-    """The stand-in for a user's step. One of the planner's own is the same on every run."""
+    """Return the stand-in for a user's step.
+
+    A step that the planner made is the same on every run, so it is returned as it is.
+    """
     return getattr(step, "_origin", step)
 
 
@@ -43,11 +50,11 @@ def argument_of(step: Step, name: str) -> Any:
 def traced_algorithm(
     origin: Ref, values: tuple[Any, ...], count_of: Callable[[Any, str], int]
 ) -> tuple[Map | Fold, tuple[Any, ...]]:
-    """The step, with each `arg(k)` replaced by its value, and the values that are columns."""
+    """Return the step with each `arg(k)` replaced by its value, and the values that are columns."""
     step, script = origin.value, origin.script
 
     def whole(value: Any) -> Any:
-        """NumPy is to read a tuple of the user's numbers as one object."""
+        """Make one stand-in for a tuple of the user's numbers, so NumPy converts it as a whole."""
         return script.ref(value) if isinstance(value, tuple) and not pending_in(value) else value
 
     def given(argument: Ref) -> Any:
@@ -65,7 +72,10 @@ def traced_algorithm(
         return numeric_view(whole(item), f"{step.name}: init") if is_row else item
 
     def optional(name: str) -> Any:
-        """A `None` that `arg(k)` brings is an error, so it must not pass for an absent one."""
+        """Return an optional argument, or `None` if the step was built without it.
+
+        A `None` that comes from `arg(k)` is an error, so it is returned as a stand-in.
+        """
         if getattr(step, name) is None:
             return None
         found = opened(given(origin.attribute(name)))

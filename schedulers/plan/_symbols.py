@@ -1,8 +1,8 @@
 """The stand-ins on which a plan is traced.
 
-Each has a variable in the plan's script, and the value that this variable has on the first run.
-Arithmetic on a size becomes a line of the script. A decision about one takes the way that the
-first run takes, and becomes a guard.
+Each has a variable in the plan's script, and that variable's value on the first run. Arithmetic on
+a size adds a line to the script. A comparison gives the first run's answer, and adds a guard that
+later runs get the same one.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Ref(StandIn):
-    """An object that the plan finds anew on each run."""
+    """A stand-in for an object that the plan looks up again on each run."""
 
     __slots__ = ("script", "value", "variable")
 
@@ -35,7 +35,7 @@ class Ref(StandIn):
         return self.script.follow("{}[{}]", self, key)
 
     def items(self) -> tuple[Ref, ...]:
-        """The items of a sequence whose length follows from a form, or from a guard."""
+        """Return a stand-in for each item. A form or a guard must already fix the length."""
         return tuple(map(self.item, range(len(self.value))))
 
     def guard_type(self) -> type:
@@ -52,7 +52,7 @@ class Ref(StandIn):
         return self is other or self.script.decide("{} is {}", self, other)
 
     def as_size(self) -> Any:
-        """For a value that is sure to be an `int`."""
+        """Return this stand-in as a `Size`. The value must be an `int` on every run."""
         return Size(self.script, self.variable, self.value)
 
     def view(self, *, converts: bool) -> View | None:
@@ -79,7 +79,7 @@ def _arithmetic(sign: str, compute: Callable[[int, int], int], neutral: int | No
 def _same_answer(
     compare: Callable[[int, int], bool], value: int, constant: int
 ) -> tuple[float, float]:
-    """The range around `value` in which a comparison with `constant` comes out the same."""
+    """Return the range around `value` in which comparing with `constant` gives the same answer."""
     below, at, above = (compare(constant + it, constant) for it in (-1, 0, 1))
     if value < constant:
         return -math.inf, constant - (below != at)
@@ -103,7 +103,7 @@ def _comparison(sign: str, compare: Callable[[int, int], bool]) -> Any:
 
 
 class Size(Ref):
-    """An integer: an extent, a stride, an address or a count. It is typed as `int`."""
+    """A stand-in for an integer, such as an extent or an address. Annotations call it `int`."""
 
     __slots__ = ()
 
@@ -126,7 +126,7 @@ class Size(Ref):
         return bool(self != 0)
 
     def __index__(self) -> int:
-        """Ties the plan to this very value."""
+        """Return the first run's value, and guard that later runs have exactly the same."""
         self.script.confine(self, self.value, self.value)
         return int(self.value)
 
@@ -138,7 +138,7 @@ class Size(Ref):
 
 
 def value_of(symbol: Any) -> Any:
-    """The value on the first run. Nothing that a plan does may depend on it unguarded."""
+    """Return the value on the first run. A plan must not depend on it without a guard."""
     return symbol.value if isinstance(symbol, Ref) else symbol
 
 
@@ -167,22 +167,22 @@ def _extreme(sign: str, choose: Callable[[int, int], int], one: int, other: int)
 
 
 def decided(question: Callable[..., bool], *args: Any) -> bool:
-    """The answer, with one guard for it however the question works it out."""
+    """Return `question(*args)`, with one guard on the answer and none on its comparisons."""
     script = script_in(args)
     return question(*args) if script is None else script.decide("{}(*{})", question, args)
 
 
 def computed(function: Callable[..., tuple[int, ...]], *args: Any) -> tuple[int, ...]:
-    """The integers that `function` returns, with no guard for what it decides."""
+    """Return stand-ins for the integers that `function` returns. Its comparisons add no guards."""
     if (script := script_in(args)) is None:
         return function(*args)
-    # Even if nothing uses them, a run on which it raises must miss the plan.
+    # The line is required even if its result is unused, so that a run on which it raises misses.
     found = script.follow("{}(*{})", function, args, is_required=True)
     return tuple(it.as_size() for it in found.items())
 
 
 def opened(value: Any) -> Any:
-    """A tuple as a tuple of stand-ins, and anything else as it is."""
+    """Turn a stand-in for a tuple into a tuple of stand-ins. Return anything else as it is."""
     if type(value) is not Ref or not issubclass(kind := value.guard_type(), tuple):
         return value
     value.script.guard("len({}) == {}", value, len(value.value))

@@ -15,15 +15,16 @@ from ._symbols import Ref
 
 
 class Target:
-    """Enough to trace, as `explain` and the inference of types do."""
+    """What tracing needs to know of a scheduler. `explain` and type inference need no more."""
 
     forks = False  # whether the children of a join can run side by side
+    # Whether a run can call an `enqueue` between two plans.
     enqueues = False
     waits = False  # whether a region that ends early can be followed by another
-    most_steps = math.inf  # in a row, after which a region ends
+    most_steps = math.inf  # A region ends after this many steps in a row.
 
     def threads(self, scheduler: Ref) -> int:
-        """How many may run at once."""
+        """Return how many threads may run at once."""
         return 1 << 62
 
     def require_reachable(self, view: View, adaptor: str) -> None:
@@ -31,7 +32,7 @@ class Target:
 
 
 class BackEnd(Target, ABC):
-    """Enough to bind, too. Schedulers that can run each other's plans share one.
+    """A target that can also bind plans. Schedulers that can run each other's plans share one.
 
     A plan's `pack` is given a run, and that run's state. The state has the addresses `status`,
     `mailbox_address`, `workspace` and `results`. The run has `last_id` and `log_address()`, and
@@ -40,15 +41,15 @@ class BackEnd(Target, ABC):
 
     copies_host_arrays = False
     waits = True
-    workspace_bytes = 0  # that a state has ready for temporaries
-    result_bytes = 0  # that a state has for numbers which go straight to the host
+    workspace_bytes = 0  # the size of a state's ready-made room for temporaries
+    result_bytes = 0  # the size of a state's room for numbers that go straight to the host
 
     @abstractmethod
     def layout(self, launch: Launch) -> Layout: ...
 
     @abstractmethod
     def geometry(self, launch: Launch) -> Any:
-        """What a run needs beside a launch's arguments. It may hold sizes."""
+        """Return what a run needs to launch the kernel, such as its grids. It may hold `Size`s."""
 
     def entries_of(self, geometry: Any) -> tuple[str, ...]:
         return ()
@@ -61,11 +62,11 @@ class BackEnd(Target, ABC):
 
     @abstractmethod
     def result_allocator(self, buffer: Buffer) -> tuple[Allocator, bool]:
-        """Also whether its arrays are what the user gets, with no copy."""
+        """Return an allocator, and whether the user gets its arrays as they are, with no copy."""
 
     @abstractmethod
     def workspace_allocator(self, launches: Sequence[Launch]) -> Allocator: ...
 
     def prepare(self, instructions: Sequence[Instruction]) -> Any:
-        """The instructions, in the form that this back end runs."""
+        """Convert the instructions to the form that this back end runs."""
         return instructions

@@ -1,4 +1,8 @@
-"""Kernels for `then`: one thread for a run of them, or a thread an element for whole arrays."""
+"""Kernels for `then`.
+
+Consecutive `then`s on numbers are fused, and run on one thread. A `then` that computes with whole
+arrays, such as `a + b`, gets a thread for each element.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -53,11 +57,11 @@ _AUTO, _EMPTY = ir.HeaderType("auto"), ir.Variable("empty", BOOL)
 
 class _Details(NamedTuple):
     taken: int  # how many of the offered steps are in the kernel
-    results: tuple[tuple[Recipe, bool], ...] | None  # each with whether it must be deferred
+    results: tuple[tuple[Recipe, bool], ...] | None  # each with whether the host must build it
     outputs: tuple[
         tuple[NumberType, frozenset[int]], ...
-    ]  # each with the arrays that give its shape
-    whole: tuple[int, ...]  # the arrays that are used as wholes
+    ]  # each with the slots of the arrays that give its shape
+    whole: tuple[int, ...]  # the slots of the arrays that are used whole, as in `a + b`
     indexed: frozenset[int]
     does_work: bool
     runs_when_empty: bool
@@ -81,7 +85,10 @@ def _kernel_of(
 
 
 def arrays_read_by(function: Ref, values: tuple[Any, ...]) -> list[View]:
-    """Those whose elements a call would read, captured ones too, if it can be compiled."""
+    """Return the arrays whose elements a call would read, including captured ones.
+
+    The list is empty if the function cannot be compiled.
+    """
     try:
         kernel, (_, views, _, _) = _kernel_of(function.script, [function], values)
     except GetterMustWait:
@@ -100,9 +107,11 @@ def plan_thens(
     *,
     for_host: bool,
 ) -> tuple[int, Launch | None, tuple[Any, ...] | None]:
-    """How many of the steps are taken, their launch, and what they send if they can return.
+    """Plan as many of the steps as fit one kernel.
 
-    With `for_host`, the last step's values go to the host, so their types may depend on the run.
+    Return how many that is, their launch if they need one, and the values that they send, or `None`
+    for the values if they always raise. With `for_host`, the last step's values go to the host, so
+    their types may depend on the run.
     """
     functions = [argument_of(it, "fn") for it in steps]
     kernel, arguments = _kernel_of(script, functions, values, key)
@@ -130,7 +139,8 @@ def plan_thens(
 def _broadcast(views: Sequence[View]) -> tuple[int, ...]:
     shapes = [it.shape for it in views]
     found = joint_shape(shapes)
-    return np.broadcast_shapes(*map(example_of, shapes)) if found is None else found  # It raises.
+    # If the shapes do not broadcast, NumPy is called only to raise its error.
+    return np.broadcast_shapes(*map(example_of, shapes)) if found is None else found
 
 
 def _common_shape(step: Call[Any], kernel: Kernel, views: Sequence[View]) -> tuple[int, ...]:
@@ -172,7 +182,7 @@ def _longest_run(roots: Sequence[Any], offered: int, for_host: bool) -> Kernel:
         return build(whole=True)
     except CompileError as error:
         refusal = error
-    # What gives only numbers, such as `np.sum(a * b)`, can still be done by one thread.
+    # A function that returns only numbers, such as `np.sum(a * b)`, can still run on one thread.
     try:
         return build(is_single=True)
     except WholeArrays:
@@ -183,7 +193,8 @@ def _longest_prefix(roots: Sequence[Any], offered: int, count: int) -> Kernel:
     while count > 1:
         try:
             return _build(roots, offered, count, [0])
-        except CompileError:  # Its result cannot leave a kernel, though it could stay inside one.
+        # The last step's result can exist inside a kernel, but cannot leave one.
+        except CompileError:
             count -= 1
     return _build(roots, offered, 1, [0])
 
@@ -218,7 +229,7 @@ def _build(
         return own_row(program, array, select(_EMPTY, spare, row_of(wide, INDEX)))
 
     def runs_when_empty() -> bool:
-        """Numbers are computed, and errors raised, even where the arrays have no element."""
+        """Whether the kernel must run on empty arrays too, to compute numbers or to raise."""
         return bool(program.sites.entries) or any(not slots for _, slots in outputs)
 
     def define_extents() -> None:
@@ -230,7 +241,7 @@ def _build(
     def send_number(result: Number | ComputedArray) -> int:
         identity = isinstance(result, ComputedArray) and result.identity
         if identity and sent.setdefault(identity, len(outputs)) < len(outputs):
-            return sent[identity]  # One array that is sent twice stays one.
+            return sent[identity]  # An array that is sent twice is stored only once.
         number, slots = (
             (result, frozenset[int]())
             if isinstance(result, Number)

@@ -1,7 +1,7 @@
-"""Follows steps without running them, and writes down the commands that will.
+"""Follows steps without running them, and records the commands that will run them.
 
-Steps, environments and values are stand-ins here. A step's class and options may be read from
-its first run's value, since its form fixes them. All else is read through the script.
+Steps, environments and values are stand-ins here. A step's class and options may be read from its
+value on the first run, since its form fixes them. Everything else must be read through the script.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Tracer:
         self.values: tuple[Any, ...] = script.typed_by_key(script.parameter("values").items())
         self.is_here = start.is_here  # whether the values are on the target
         self.branch = start.branch
-        self.branches = start.branches  # how many the run has had
+        self.branches = start.branches  # how many branches the run has had so far
         self.commands: list[Command] = []
         self.reads = HostReads(script, follows_work=start.follows_work)
         self.is_straight = start.is_straight
@@ -56,7 +56,7 @@ class Tracer:
         self._handlers = handlers
 
     def follow(self, steps: Iterable[Ref], env: Ref) -> None:
-        """Take all of the steps, which are inside another."""
+        """Trace all of the steps, which are nested in another step."""
         self.follow_in_envs(zip(steps, itertools.repeat(env)))
 
     def follow_in_envs(self, steps: Iterable[tuple[Ref, Ref]]) -> None:
@@ -66,9 +66,10 @@ class Tracer:
         self.fusable = None
 
     def take(self, steps: Iterator[tuple[Ref, Ref]], *, for_host: bool = False) -> Iterator[int]:
-        """Take the steps, and say how many at each turn. It looks ahead only after a `then`.
+        """Trace the steps, and yield how many were taken each time: one, or a run of `then`s.
 
-        With `for_host`, what the last step sends goes to the host.
+        It reads ahead in `steps` only after a `then`. With `for_host`, what the last step sends
+        goes to the host.
         """
         ahead: deque[tuple[Ref, Ref]] = deque()
         while pair := ahead.popleft() if ahead else next(steps, None):
@@ -127,7 +128,8 @@ class Tracer:
                 self.target.require_reachable(view, launch.name)
                 self.uses_host_arrays |= view.host is not None
         launch.id, launch.branch = next(self._launch_ids), self.branch
-        # What a scan covers follows from offsets that an earlier kernel may have changed.
+        # Do not promise that the launch overwrites its outputs if it may be skipped, or if that
+        # depends on offsets that an earlier kernel may have changed.
         if not self.is_straight or (launch.covers is not True and self.reads.has_written):
             launch.overwritten = ()
         self.reads.note_writes(launch)

@@ -1,4 +1,7 @@
-"""A user's array while a plan is traced. Its type is guarded, and its layout is symbols."""
+"""A user's array while a plan is traced.
+
+Its type is guarded. Its shape, strides and address are stand-ins.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _remembering(question: Callable[..., bool]) -> Callable[..., bool]:
-    """A guard asks on each run, and mostly about the layouts of the run before."""
+    """Cache the question's answers. A guard asks on each run, mostly about the same layouts."""
     return functools.lru_cache(maxsize=256)(question)
 
 
@@ -53,7 +56,7 @@ class TracedView(View):
         return decided(_remembering(question), self.layout, *[it.layout for it in others])
 
     def mark_written(self) -> None:
-        """On each run, as part of `pack`."""
+        """Have `pack` tell the array's library, on each run, that the array is being written."""
         if mark := self.library.write_marker():
             owner = self.owner
             is_described = isinstance(owner.value, View)
@@ -61,7 +64,7 @@ class TracedView(View):
             owner.script.follow(template, mark, owner, is_required=True)
 
     def described(self) -> Ref:
-        """Its `View` on each run."""
+        """Return a stand-in for the array's `View`."""
         if isinstance(self.owner.value, View):
             return self.owner
         return self.owner.script.follow("{}({})", view_of, self.owner)
@@ -75,7 +78,7 @@ _UNREAD: Any = "on the host"  # in place of the contents, which tracing never re
 
 
 def _locator_of(view: View) -> Locator:
-    """For the `View` that each run makes of an array."""
+    """Return a locator that reads the layout from a `View`, which each run makes of the array."""
     names = "dtype", "library", "device", "readonly", *["kind"] * isinstance(view, StoredNumber)
     guards = [
         ("type({0}) is {1}", type(view)),
@@ -104,7 +107,7 @@ def traced_view(array: Ref, *, converts: bool) -> TracedView | None:
 
 
 def example_of(value: Any) -> Any:
-    """`value` as it is on the first run, with no stand-in."""
+    """Return `value` as it is on the first run, with no stand-ins."""
 
     def concrete(leaf: Any) -> Any:
         if isinstance(leaf, TracedView):
@@ -121,7 +124,7 @@ def example_of(value: Any) -> Any:
 
 
 def rebuilt(script: Script, value: Any, buffer_of: Callable[[Buffer], Ref]) -> Any:
-    """`value`, with a stand-in for each part that must be made anew on each run."""
+    """Return `value` with each placeholder replaced by a stand-in that makes it on each run."""
 
     def ref(leaf: Any) -> Any:
         if isinstance(leaf, Deferred):
@@ -139,6 +142,6 @@ def rebuilt(script: Script, value: Any, buffer_of: Callable[[Buffer], Ref]) -> A
 
 
 def buffer_ref(script: Script, buffer: Buffer, memory: Any = (None, 0)) -> Ref:
-    """A buffer like this one on each run. `memory` is an array and its address."""
+    """Return a stand-in that makes such a buffer on each run. `memory` is (array, address)."""
     description = buffer.dtype, buffer.shape, buffer.library, buffer.device
     return script.follow("{}(*{}, *{})", Buffer, description, memory)

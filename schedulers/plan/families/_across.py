@@ -1,6 +1,9 @@
-"""Folds along an axis. Where lines lie side by side, neighbouring threads take neighbouring lines.
+"""Tunes folds along an axis.
 
-Otherwise the lines follow each other, and the kernels of one long line serve.
+Lines lie *side by side* if neighbouring lines are closer in memory than a line's own elements, as
+for `axis=0` in C order. Neighbouring threads then take neighbouring lines, and each thread takes a
+*strip* of consecutive rows. Otherwise the lines are folded one after another, by the same kernels
+as one long line.
 """
 
 from .._commands import Launch
@@ -12,12 +15,12 @@ from ._fold import FoldFamily, FoldTraits, preparing_grid
 
 _WARP = 32
 _THREADS = 256
-_WORDS_A_THREAD = 64  # that it keeps in registers
+_WORDS_A_THREAD = 64  # the 32-bit words of its strip that a thread keeps in registers
 # Short strips make tiles wait for each other more, and long code is slow to compile when unrolled.
 _MOST_STATEMENTS, _SHORTEST_STRIP = 6400, 4
-_WIDTH = 32  # lines of a tile, if there are many
+_WIDTH = 32  # the lines in a tile, if there are many
 _RESIDENT = 1024  # threads on a multiprocessor, if each keeps 16 words; fewer if it keeps more
-_MOST_ROUNDS = 16  # strips that a thread of a reduction takes in turn
+_MOST_ROUNDS = 16  # the most strips that a thread of a reduction takes, one after another
 _ENOUGH_BLOCKS = 4096
 _FEWEST_ON_CPU = 4
 
@@ -46,7 +49,8 @@ class AxisFamily(FoldFamily):
         layout = layout_of(launch)
         if not lie_side_by_side(launch, layout, self.traits):
             return layout
-        # Only the other way folds by halves, which a long segment of a user's operator needs.
+        # The CPU kernel that goes across lines cannot fold pairwise, which a long segment needs for
+        # accuracy if the operator is the user's.
         if self.traits.is_pairwise and launch.sizes.rows > 2 * CHUNK:
             return layout
         if layout.arrays[launch.kernel.rows[0]].shape[-2] < _FEWEST_ON_CPU:
@@ -55,7 +59,7 @@ class AxisFamily(FoldFamily):
 
     @property
     def _words_a_row(self) -> int:
-        """What a thread keeps of each row of its strip."""
+        """The number of 32-bit words that a thread keeps for each row of its strip."""
         traits, inputs = self.traits, max(-(-self.traits.input_bytes // 4), 1)
         if traits.reduces:
             return 2 * inputs  # It needs other registers for its totals.
@@ -65,7 +69,7 @@ class AxisFamily(FoldFamily):
 
     @property
     def _longest_strip(self) -> int:
-        """The rows that a thread takes at once. Their heads are the bits of one word."""
+        """The most rows that a thread takes at once. A 32-bit mask marks where segments begin."""
         rows = min(max(_WORDS_A_THREAD // self._words_a_row, 1), _WARP)
         affordable = _MOST_STATEMENTS // (self.traits.length or _MOST_STATEMENTS)
         return min(rows, max(affordable, _SHORTEST_STRIP))
@@ -91,7 +95,7 @@ class AxisFamily(FoldFamily):
             return layout
         threads, lines = self._threads_across, launch.sizes.lines
         strips = _ceiling(launch.sizes.rows, self._strip(launch))
-        # Short lines leave threads over, which take more lines.
+        # Short lines need fewer threads each, so the spare threads take more lines.
         width = greatest(threads // strips // _WARP * _WARP, _WIDTH)
         width = lines if _WIDTH < lines < 2 * _WIDTH else least(width, lines)
         each, across, rounds = threads // width, _ceiling(lines, width), 1

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .._commands import Launch
     from .._kernels import Kernel
 
-CHUNK = 1 << 14  # positions of a fold that one CPU task takes
+CHUNK = 1 << 14  # the number of positions of a fold that one CPU task takes
 
 
 class Grid(NamedTuple):
@@ -31,7 +31,8 @@ class Family(ABC):
 
     cpu_header: str  # in `native/kernels/`
     cuda_header: str  # in `cuda/kernels/`
-    # A kernel that waits for its turn by itself may be started early, and can end a loop's round.
+    # Whether the kernel itself waits for the one before it (`wait_for_turn` in `launch.h`). Such a
+    # kernel may be started early, and can be the last of a loop's round.
     waits_for_turn: ClassVar[bool] = False
     runs_when_empty: ClassVar[bool] = False
 
@@ -47,7 +48,7 @@ class Family(ABC):
 
     @abstractmethod
     def cpu_scratch(self, launch: Launch) -> int:
-        """The bytes that a launch needs for itself. They are not cleared."""
+        """Return the bytes of scratch memory that a launch needs. They are not cleared."""
 
     @abstractmethod
     def cuda_constants(self, kernel: Kernel) -> dict[str, int]:
@@ -59,7 +60,7 @@ class Family(ABC):
 
     @abstractmethod
     def cuda_scratch(self, launch: Launch) -> int:
-        """The bytes that a launch needs for itself. They are not cleared."""
+        """Return the bytes of scratch memory that a launch needs. They are not cleared."""
 
 
 def cpu_source(kernel: Kernel) -> str:
@@ -69,7 +70,7 @@ def cpu_source(kernel: Kernel) -> str:
 
 
 def cuda_source(kernel: Kernel, entries: Sequence[str] = ()) -> str:
-    """Given `entries`, the header may leave out the others, and so compile sooner."""
+    """Return the kernel's CUDA source. Naming `entries` leaves out others, to compile sooner."""
     family = kernel.family
     constants = ", ".join(f"{name} = {it}" for name, it in family.cuda_constants(kernel).items())
     lines = [kernel.source, f"constexpr int {constants};"]

@@ -9,8 +9,8 @@ from ._family import CHUNK, Family, Grid
 
 _THREADS = 256
 _WORDS_A_THREAD = 32
-_LOADS = 16  # words that a thread has in flight
-_BLOCKS, _WIDE_BLOCKS = 6, 4  # on each multiprocessor
+_LOADS = 16  # the 32-bit words that a thread loads at once
+_BLOCKS, _WIDE_BLOCKS = 6, 4  # blocks on each multiprocessor, for narrow and for wide rows
 
 
 class FoldTraits(NamedTuple):
@@ -20,10 +20,10 @@ class FoldTraits(NamedTuple):
     input_bytes: int
     rereads: bool  # whether it needs a row's inputs again to write its result
     spreads: bool
-    length: int | None  # of its code for one row, in statements; None if that has loops
+    length: int | None  # the number of statements in the code for one row; None if it has loops
     reduces: bool
     has_out: bool
-    is_scattered: bool  # whether segments have places of their own, in the input or the output
+    is_scattered: bool  # whether `begins` or `out_offsets` gives each segment its own position
     is_plain: bool  # whether there are no segments to check or to look up
     is_pairwise: bool
 
@@ -69,7 +69,7 @@ class FoldFamily(Family):
             if words <= 16
             else 1
         )
-        blocks -= blocks == _BLOCKS and self.traits.is_scattered  # Their tables need room.
+        blocks -= blocks == _BLOCKS and self.traits.is_scattered  # Their tables take shared memory.
         loads = _LOADS if words <= 4 else 4 * _LOADS
         return {"THREADS": self.threads, "ITEMS": self.items, "LOADS": loads, "BLOCKS": blocks}
 
@@ -78,5 +78,6 @@ class FoldFamily(Family):
         return preparing_grid(launch), Grid("fold", blocks, self.threads)
 
     def cuda_scratch(self, launch: Launch) -> int:
-        # A boundary and a state for each block, a state for each 32 of them, and room to round up.
+        # There is a boundary and a look-back state for each block, a state for each group of 32
+        # blocks, and room to round up.
         return (launch.size // (self.threads * self.items) + 2) * (8 + 9 * self.traits.words)

@@ -10,21 +10,25 @@ from .._symbols import least
 from ._family import Family, Grid
 
 _THREADS = 256
-_MOST_THREADS = 512  # of a short kernel, whose time goes in starting its blocks
-_WIDE_FROM = 1 << 17  # indices; below this, such blocks would leave multiprocessors idle
+_MOST_THREADS = 512  # for a short kernel, whose time goes mostly into starting its blocks
+# With fewer indices than this, blocks of that size would leave multiprocessors idle.
+_WIDE_FROM = 1 << 17
 _BATCH = 4  # indices that a thread takes
 _MOST_BLOCKS = 2**31 - 1
-BATCHED_FROM = 1 << 20  # indices; below this, a thread for each fills the GPU better
-LINES_FROM = 1 << 22  # likewise
+# With fewer indices than this, a thread for each index fills the GPU better than batches do.
+BATCHED_FROM = 1 << 20
+LINES_FROM = 1 << 22  # Below this, a thread for each index also beats going by lines.
 _MOST_IN_LINES = 1 << 31
 _WARP = 32
-_LINE_PIECE = 512  # elements that a warp takes, over which it spreads the cost of finding its line
+# The elements of a line that a warp takes. They share the cost of finding the line.
+_LINE_PIECE = 512
 _SHORTEST_CPU_LINE = 4
-_PRIVATE_BLOCKS = 1024  # Each costs a merge, and this many fit a large GPU at once.
+# Each block must merge its private copies, and this many blocks fit a large GPU at once.
+_PRIVATE_BLOCKS = 1024
 
 
 def _fills_its_rows(launch: Launch, layout: Layout) -> bool:
-    """A `then` that may raise has one index even where its arrays are empty."""
+    """Whether no array is empty. A `then` that may raise gets one index even if they are."""
     return all(math.prod(layout.arrays[it].shape) > 0 for it in launch.kernel.rows)
 
 

@@ -1,4 +1,7 @@
-"""Folds that run in order: one thread takes a whole segment. The CPU's fold does that too."""
+"""Folds that must run in order, so that one thread takes a whole segment.
+
+They have their own CUDA header. On the CPU, `fold.h` handles them too.
+"""
 
 from .._commands import Launch
 from .._kernels import Kernel

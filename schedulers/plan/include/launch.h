@@ -7,14 +7,14 @@ constexpr int BRANCHES = 64;
 constexpr u64 LOG_WORDS = 1 << 17;
 constexpr u64 LOOK_EVERY = 500000;
 
-// Kept where the kernels are. Concurrent branches of a run have a bit each.
+// A run's status, in the kernels' own memory. `failed` and `halted` have a bit for each branch.
 struct Status {
     u64 failed;
     u64 halted;  // by a stop request, or by another branch's error
     u64 next_look;  // when to look for a stop request again, in nanoseconds
     u64 printed;
     u32 halted_by[BRANCHES];
-    alignas(16) char spare[16];  // stands for the element of an empty array
+    alignas(16) char spare[16];  // a safe address to use for the element of an empty array
 };
 
 // The first two words of a status.
@@ -28,7 +28,7 @@ struct Report {
     u64 words[30];
 };
 
-// Kept where the host reads and writes it without a call.
+// Lives in memory that the host can read and write directly, with no driver call.
 struct Mailbox {
     u32 stop_requested, halted, log_overflowed, unused;
     Report reports[BRANCHES];
@@ -39,7 +39,7 @@ INLINE u64 fetch_or(u64* word, u64 bits) { return atomicOr(word, bits); }
 INLINE u64 fetch_add(u64* word, u64 amount) { return atomicAdd(word, amount); }
 INLINE int count_bits(u64 bits) { return __popcll(bits); }
 template <class T> INLINE T fresh(const T* word) { return *(const volatile T*)word; }
-// May miss what the running kernel has written, and in return is served by the nearest cache.
+// Loads through the nearest cache, so it may miss what the running kernel has written.
 INLINE u64 at_launch(const u64* word) {
     u64 found;
     asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(found) : "l"(word));
@@ -58,7 +58,8 @@ template <class T> INLINE T fresh(const T* word) { return __atomic_load_n(word, 
 INLINE Ended ended_at_launch(const Status* status) { return {fresh(&status->failed), fresh(&status->halted)}; }
 #endif
 
-// The host chooses among the first five. The others mark a copy of the program, where they are constants.
+// How a kernel goes through its arrays. The host chooses among the first five. The others are set
+// only in specialized copies of the program, where the compiler sees them as constants.
 enum Way : u8 { BY_INDEX, BY_LINES, AS_ONE_LINE, WITH_PRIVATE_COPIES, ACROSS_LINES, ON_LINE, IN_PRIVATE, AWAY_FROM_EDGES };
 
 // How a fold that goes across lines is cut into tiles.
@@ -73,13 +74,13 @@ struct Launch {
     Mailbox* mailbox;
     u64* log;
     char* scratch;
-    u64 watched;  // the branches on which this kernel depends
+    u64 watched;  // a bit for each branch on which this kernel depends
     i64 size;
     Tiling tiling;
     u32 id;
     u8 branch;
     bool ends_round;
-    bool is_packed;  // whether `Program::packed()` may stand for the program
+    bool is_packed;  // whether the arrays allow the faster copy `Program::packed()`
     Way way;
 
     INLINE bool is_on_line() const { return way == ON_LINE; }
@@ -89,15 +90,15 @@ struct Launch {
     INLINE bool is_skipped(Ended ended) const {
         if (!((ended.failed | ended.halted) & watched)) return false;
         if (!(ended.halted & watched)) return true;
-        // The kernel that halted its branch must finish. A later one ends that exemption, which
-        // would otherwise hold again when a graph is replayed.
+        // The kernel that halted its branch must still finish. The next kernel clears that
+        // exemption, which would otherwise apply again when a graph is replayed.
         if (fresh(&status->halted_by[branch]) == id) return ended.failed & watched;
         status->halted_by[branch] = 0;
         return true;
     }
 
-    // In a graph, a map may be begun while the one before it is still running, which hides the
-    // time to launch it. It must call this before it touches memory.
+    // In a graph, a map may start while the kernel before it is still running, which hides the time
+    // to launch it. The map must call this before it touches memory.
     INLINE Ended wait_for_turn() const {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
         asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -121,11 +122,12 @@ struct Launch {
     }
 
 #ifdef __CUDACC__
-    // Called by one thread of a round's last kernel. That kernel finishes; the next is skipped.
+    // Halts the branch if a stop was requested or a kernel has failed. One thread of a round's last
+    // kernel calls it. That kernel finishes, and the next is skipped.
     INLINE void look_for_stop() const {
         u64 now;
         asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-        // The mailbox is across the bus, and a short round would feel the trip.
+        // Reading the mailbox crosses the bus, which would slow down short rounds.
         if (at_launch(&status->next_look) - now < LOOK_EVERY) return;
         status->next_look = now + LOOK_EVERY;
         if (!fresh(&mailbox->stop_requested) && !fresh(&status->failed)) return;

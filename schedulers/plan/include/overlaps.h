@@ -1,10 +1,11 @@
 // Finds segments of a scan that would write the same rows, in whatever order they come.
 //
-// Two ranges overlap if they start together, or if one starts inside the other. So the starts go
-// into a tree of bits: a bit for each row, then a bit for each word that has any, and so on. A range
-// touches only the words above its two ends, so the work depends on no length.
+// Two ranges overlap if they start at the same row, or if one starts inside the other. So the
+// starts are marked in a tree of bits: a bit for each row, then a bit for each nonzero word of
+// those, and so on. A range touches only the words above its two ends, so the work does not depend
+// on its length.
 //
-// Every segment must finish `clear` before any is marked, and `mark` before any is checked.
+// `clear` must finish for all segments before any `mark`, and `mark` before any `holds_another`.
 // `plan/families/_overlaps.py` reserves the memory.
 #pragma once
 
@@ -14,7 +15,7 @@ struct Starts {
 
     static INLINE i64 bytes(const Program& program) { return Program::may_overlap ? 8 * (program.room() / 63 + 12) : 0; }
 
-    // A range that does not fit counts as empty. Another check reports it.
+    // A range that is out of bounds counts as empty. Another check reports it.
     INLINE Starts(const Program& program, i64 k) : program(program), begin(0), end(0) {
         if (k >= program.count()) return;
         const i64 first = Program::placed ? program.place(k) : program.begin(k);
@@ -24,7 +25,8 @@ struct Starts {
         end = first + length;
     }
 
-    // Calls `visit(word, bit, end_word, end_bit)` for each level from the rows up, while it returns true.
+    // Calls `visit(word, bit, end_word, end_bit)` for each level of the tree, from the rows up,
+    // until it returns false.
     template <class Visit> INLINE void climb(Visit visit) const {
         if (begin == end) return;
         u64* level = (u64*)program.launch.scratch;
@@ -36,7 +38,7 @@ struct Starts {
 
     INLINE void clear() const {
         climb([](volatile u64* word, u64, volatile u64* end_word, u64) {
-            // All threads meet in the upper words, where a store costs far more than a load.
+            // All threads share the upper words, where a store costs far more than a load.
             if (*word) *word = 0;
             if (*end_word) *end_word = 0;
             return true;

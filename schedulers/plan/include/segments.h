@@ -1,18 +1,22 @@
 // What scans and reductions share on every processor.
 //
-// The work is a run of *positions*, in the order of folding. Each maps to a row: backwards if the
-// scan is reversed, and through the segment's own beginning where segments are gathered.
-// Position 0 always begins a segment.
+// The work is a sequence of *positions*, in the order of folding. Each position maps to a row:
+// backwards if the scan is reversed, and through the segment's own beginning if segments are
+// *gathered*, that is, given by `begins` and `ends`. Segments are *placed* if `out_offsets` says
+// where their results go. They are *counted* unless they are given by keys or flags.
+//
+// A *head* is the first position of a segment. Position 0 is always a head. The *carry* into some
+// positions is the fold of the earlier positions of their segment.
 //
 // Along an axis, the lines follow each other, and each has the same segments. Rows and segments are
-// then numbered through all lines. A program's copy for one line is a fold of that line alone.
+// then numbered through all lines. `Program::on_line` makes a copy that folds one line alone.
 #pragma once
 #include "overlaps.h"
 
 using Row = Program::Row;
 using Total = Program::Total;  // what one thread carries along: a row, perhaps of wider floats
 
-// A row as a total, or a total as a row.
+// Converts a row to a total, or a total to a row.
 template <class To, class From> INLINE To carried_as(const From& from) {
     if constexpr (is_same<To, From>) return from;
     else if constexpr (is_same<To, Row>) return Program::rounded(from);
@@ -22,14 +26,16 @@ template <class To, class From> INLINE To carried_as(const From& from) {
 struct Layout {
     const Program& program;
     i64 lines = program.lines();
-    i64 first = 0, span = program.rows(), each = program.count();  // of one line
+    // For one line: the first row that is in any segment, the number of positions, and the number
+    // of segments.
+    i64 first = 0, span = program.rows(), each = program.count();
     i64 positions, count;
 
     INLINE Layout(const Program& program) : program(program) {
         if constexpr (Program::gathered) {
             span = program.offset(each);
         } else if constexpr (Program::counted && !Program::is_whole) {
-            // These may not be checked yet.
+            // The offsets may not have been checked yet, so clamp them.
             first = greatest(0LL, least(program.offset(0), span));
             span = greatest(first, least(program.offset(each), span)) - first;
         }
@@ -42,7 +48,7 @@ struct Layout {
     // Whether neighbouring positions are always neighbouring rows, unless segments are gathered.
     INLINE bool is_unbroken() const { return has_one_line() || span == program.rows(); }
 
-    // How many positions come before a segment, forwards.
+    // The number of positions before a segment, in forward order.
     INLINE i64 offset(i64 segment) const {
         if constexpr (Program::is_whole) return segment * span;
         const i64 line = line_of(segment);
@@ -62,11 +68,13 @@ struct Layout {
         return low;
     }
 
-    // The segment of the j-th of 32 or fewer positions from `begin`, whose heads are these bits.
-    // `before` and `last` are the segments of the position before them all, and of their last.
+    // Returns the segment of position `begin + j`, for j < 32. `heads` has a bit for each of up to
+    // 32 positions from `begin`. `before` is the segment of position `begin - 1`, and `last` is the
+    // segment of the last of those positions.
     INLINE i64 segment_among(i64 begin, u32 heads, i64 before, i64 last, int j) const {
         if (last - before == count_bits(heads)) return before + count_bits(heads << (31 - j));
-        return first_boundary_from(begin + j + 1, before + 1, last + 1) - 1;  // Some are empty.
+        // Some of the segments are empty, so counting heads is not enough.
+        return first_boundary_from(begin + j + 1, before + 1, last + 1) - 1;
     }
 
     // Where segments are not counted: whether one begins at `position`.
@@ -77,7 +85,7 @@ struct Layout {
     }
 
     INLINE i64 segment(i64 k) const { return Program::reverse ? count - 1 - k : k; }
-    // What `initial` takes for the k-th segment, which begins at `position`.
+    // The argument of `initial` for the k-th segment, which begins at `position`.
     INLINE i64 origin(i64 position, i64 k) const { return Program::counted ? segment(k) : forwards(position); }
 
     INLINE i64 unreversed(i64 position) const { return Program::reverse ? positions - 1 - position : position; }
@@ -141,7 +149,8 @@ struct Folder {
         write(row, Program::rereads && !Program::placed ? program.fetch(row) : Program::Inputs{}, total);
     }
 
-    // The row with which segment k starts: `init`, or else its first, which `begin` moves past.
+    // Returns the total with which segment k starts. That is `init` if there is one. Otherwise it
+    // is the segment's first row, and `begin` moves past that row.
     template <bool Writes> INLINE Row start(const Layout& layout, i64 k, i64& begin) {
         if (Program::has_init) return initial(layout.origin(begin, k));
         const Row first = read(layout.source(begin, k));
@@ -150,7 +159,7 @@ struct Folder {
         return first;
     }
 
-    // Folds the positions [begin, end) with which segment k starts, in a `Row` or a `Total`.
+    // Folds [begin, end), the first positions of segment k, into a `Row` or a `Total`.
     template <bool Writes, class T = Row> INLINE T run(const Layout& layout, i64 k, i64 begin, i64 end) {
         const T first = carried_as<T>(start<Writes>(layout, k, begin));
         return extend<Writes>(layout, k, begin, end, first);
@@ -170,7 +179,7 @@ struct Folder {
     }
 };
 
-// Whether a line's segment k is an empty one of a reduction, which `fill_empty` gives its result.
+// Whether segment k of a line is empty and belongs to a reduction, so that it needs `fill_empty`.
 INLINE bool needs_filling(const Program& program, i64 k) {
     return Program::fills_empty && k < program.count() && program.offset(k) == program.offset(k + 1);
 }
@@ -180,14 +189,14 @@ INLINE void fill_empty(Folder& folder, i64 k, i64 line) {
     folder.write(segment, folder.initial(segment));
 }
 
-// Item `k` of the work that comes before the fold. With one line, it fills an empty segment too.
+// Checks segment k before the fold. Without an axis, it also fills the segment if that is empty.
 INLINE void prepare_segment(Folder& folder, i64 k) {
     const Program& program = folder.program;
     if (folder.ok) folder.note(program.check(k, folder.fault), k);
     if (!Program::has_axis && needs_filling(program, k)) fill_empty(folder, k, 0);
 }
 
-// Item `k` of each of the two passes that follow `Starts::clear`, where segments could write the same rows.
+// Runs segment k's part of the marking pass or of the checking pass of `overlaps.h`.
 template <bool Marks> INLINE void check_overlap(Folder& folder, i64 k) {
     if constexpr (Program::may_overlap) {
         const Starts starts(folder.program, k);
@@ -196,7 +205,7 @@ template <bool Marks> INLINE void check_overlap(Folder& folder, i64 k) {
     }
 }
 
-// The launch's scratch, after what those passes use.
+// The fold's own scratch memory, which comes after that of `overlaps.h`.
 INLINE char* scratch_of(const Program& program) { return program.launch.scratch + Starts::bytes(program); }
 
 // Whether `prepare_segment` has nothing to do. This has no branch, so that its loads overlap.
@@ -206,7 +215,8 @@ INLINE bool is_plain_segment(const Program& program, i64 k) {
     return (begin >= 0) & (end <= program.rows()) & (Program::fills_empty ? begin < end : begin <= end);
 }
 
-// Rows in no segment still go through any fused transform, and into a scan's new columns.
+// Counts the rows that are in no segment. They still go through any fused transform, and into a
+// scan's new columns.
 INLINE i64 count_outside(const Layout& layout) {
     if constexpr (Program::gathered) return Program::passes_through ? layout.lines * layout.program.rows() : 0;
     return layout.lines * layout.program.rows() - layout.positions;
