@@ -25,11 +25,11 @@ from ._state import RESULT_BYTES, WORKSPACE_BYTES
 from ._transfers import SMALL
 
 _MOST_HOST_ROUNDS = 128
-GRAPH_FROM = 3  # kernels in a row; fewer are launched as soon one by one
+GRAPH_FROM = 3  # A graph is used from this many kernels in a row. Fewer launch as fast one by one.
 
 
 class Refused(TypeError):
-    """`submit` raises it at once."""
+    """A pipeline that `submit` cannot queue. `submit` raises this at once, as a `TypeError`."""
 
 
 class Batch(NamedTuple):
@@ -44,15 +44,15 @@ class Control(NamedTuple):
     """A loop or a choice, which runs as a graph."""
 
     instruction: Loop | Choice
-    slots: slice  # of all that goes into the graph
+    slots: slice  # the slots of all the instructions that go into the graph
 
 
 class Queue(NamedTuple):
-    """A plan's instructions, as a stream takes them."""
+    """A plan's instructions, grouped for launching on streams."""
 
     items: tuple[Batch | Control | ForkBranches | JoinBranches, ...]
     is_plain: bool  # whether it is only kernels on one stream
-    few_calls: tuple[KernelCall, ...]  # all that it holds, if that is too little for a graph
+    few_calls: tuple[KernelCall, ...]  # all its kernels, if they are too few for a graph
     decides: bool  # whether the GPU may have to decide a loop or a choice
 
 
@@ -64,11 +64,13 @@ def _last_slot(instruction: Instruction) -> int:
 
 
 class CudaBackEnd(BackEnd):
-    """A device has one for runs that are waited for, and one for `submit`."""
+    """A device has two of these: one for runs that are waited for, and one for `submit`."""
 
     forks = enqueues = copies_host_arrays = True
     workspace_bytes = WORKSPACE_BYTES
-    most_steps = 1024  # Tracing takes a millisecond a step, and like regions share one plan.
+    # Tracing takes a millisecond a step, so a long pipeline is cut into regions. Those with the
+    # same steps share one plan.
+    most_steps = 1024
 
     def __init__(self, gpu: int, *, waits: bool) -> None:
         self._gpu = gpu
@@ -77,7 +79,8 @@ class CudaBackEnd(BackEnd):
 
     def require_reachable(self, view: View, adaptor: str) -> None:
         source = example_of(view).source
-        # Numbers in a list are as good as constants: they are read at once, and never written.
+        # A small Python list of numbers is allowed, like a constant: it is read at once, and never
+        # written.
         if (
             not self.waits
             and view.host is not None
@@ -106,9 +109,11 @@ class CudaBackEnd(BackEnd):
         return launch.kernel.family.cuda_scratch(launch)
 
     def counts_on_host(self, loop: Repeat) -> bool:
-        """Small kernels follow each other sooner in a plain graph, where their launches overlap.
+        """Whether the host should launch the loop's body once for each round.
 
-        The rounds must be few enough to be queued without waiting, and to be skipped quickly.
+        Small kernels run sooner in a plain graph than in a graph's loop, since their launches
+        overlap there. The rounds must be few enough to be queued without waiting, and to be skipped
+        quickly.
         """
         return (
             loop.until is None
@@ -141,7 +146,7 @@ class CudaBackEnd(BackEnd):
                     items.append(Control(it, slice(first, _last_slot(it) + 1)))
                 else:
                     items.append(it)
-        # In a capture, which only `submit` can be in, the GPU counts every loop.
+        # During a graph capture the GPU counts every loop, and only `submit` can be captured.
         controls = [it.instruction for it in items if type(it) is Control]
         decides = any(
             not (self.waits and getattr(it, "is_counted_on_host", False)) for it in controls

@@ -12,7 +12,7 @@ _MOST_THREADS = 32
 
 
 class _Watcher:
-    """One thread polls events. Others run what follows, which is the user's code and may block."""
+    """One thread polls CUDA events. Workers run the jobs, which call user code and may block."""
 
     def __init__(self) -> None:
         self.reset()
@@ -43,7 +43,7 @@ after_fork(_watcher.reset)
 
 
 def when_ready(waiter: Waiter | None, is_ready: Callable[[], bool], job: Job) -> None:
-    """Run `job` once `is_ready()`, on the thread that is blocked on this work if there is one."""
+    """Run `job` once `is_ready()`. If a thread is blocked on this work, that thread runs it."""
     if waiter is None:
         _watcher.watch(is_ready, job)
         return

@@ -35,7 +35,7 @@ class Context:
         self._spare_streams: dict[int, list[int]] = {}  # by priority
 
     def enter(self) -> bool:
-        """Make it current. If the answer is true, call `leave` afterwards."""
+        """Make this context current. If this returns true, call `leave` afterwards."""
         status, current = _driver.api.cuCtxGetCurrent()
         if status:
             raise cuda_error("cuCtxGetCurrent", status)
@@ -57,7 +57,7 @@ class Context:
                 self.leave()
 
     def load(self, source: str, entries: tuple[str, ...], binary: bytes) -> None:
-        """This waits for all the work that is queued in the context, on any stream."""
+        """Load a compiled module. This waits for all the work in the context, on any stream."""
         if source in self.functions:
             return
         module = call("cuModuleLoadData", binary)
@@ -69,7 +69,7 @@ class Context:
         self.functions[source] = found
 
     def admit(self, plan: Plan) -> None:
-        """Once its code is loaded."""
+        """Give the plan's kernels their functions in this context. The code must be loaded."""
         for kernel, entries in _code_of(plan):
             functions = self.functions[cuda_source(kernel, entries)]
             kernel.loaded.setdefault(self, {}).update(zip(entries, functions, strict=True))
@@ -79,7 +79,7 @@ class Context:
     def deciders(self) -> tuple[Any, ...]:
         return self.functions[_DECIDERS_SOURCE]
 
-    # Streams are reused and never destroyed, since CuPy and torch file their memory by stream.
+    # Streams are reused and never destroyed, since CuPy and torch pool their memory by stream.
     def borrow_stream(self, priority: int) -> int:
         try:
             return self._spare_streams.get(priority, []).pop()

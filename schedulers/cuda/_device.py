@@ -78,7 +78,7 @@ class Device:
         gpus_in_use.add(ordinal)
 
     def new_state(self) -> RunState:
-        """For when `spare_states` is empty. Append it to those afterwards."""
+        """Make a state when `spare_states` is empty. After the run, append it to that list."""
         event = call("cuEventCreate", NO_TIMING)
         try:
             try:
@@ -94,7 +94,7 @@ class Device:
 
 @atexit.register
 def _stop_loops() -> None:
-    """Freeing memory at exit waits for the GPU, which an endless loop would never allow."""
+    """Stop all device loops. Freeing memory at exit waits for the GPU, so a loop could hang it."""
     for ordinal in gpus_in_use:
         for loop in tuple(_devices[ordinal].loader.loops):
             loop.request_stop()
@@ -106,7 +106,7 @@ _lock = threading.Lock()
 
 
 def device_numbered(ordinal: int | None) -> Device:
-    """By default, the device of the current context, or else the first."""
+    """Return a GPU's `Device`. `None` means the current context's GPU, or else the first."""
     _driver.load()
     if ordinal is None:
         ordinal = int(call("cuCtxGetDevice")) if int(call("cuCtxGetCurrent")) else 0

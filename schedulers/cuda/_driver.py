@@ -9,13 +9,13 @@ from senders import CudaError
 from ._nvrtc import INSTALL, require_nvrtc
 
 NOT_READY, _NO_DEVICE = 600, 100
-_OLDEST_DRIVER = 12080  # Graph nodes with an else came with it.
+_OLDEST_DRIVER = 12080  # CUDA 12.8 added conditional graph nodes with an else branch.
 _WITHOUT = "or use default_scheduler(), which runs on the CPU where there is no GPU"
 
 api: Any = None  # `cuda.bindings.driver`, once loaded
 cupy: Any = None
-_relaxed: Any = None  # the capture mode
-_loaded_in: list[int] = []  # the process
+_relaxed: Any = None  # CU_STREAM_CAPTURE_MODE_RELAXED, once loaded
+_loaded_in: list[int] = []  # the id of the process that loaded the driver
 
 
 def load() -> None:
@@ -67,7 +67,7 @@ def _load() -> None:
 
 
 def call(name: str, *args: Any) -> Any:
-    """The first of the call's results."""
+    """Call a driver function, and return its first result after the status."""
     results = getattr(api, name)(*args)
     if results[0]:
         raise cuda_error(name, results[0])
@@ -82,7 +82,7 @@ def call_for_all(name: str, *args: Any) -> list[Any]:
 
 
 def is_done(name: str, handle: Any) -> bool:
-    """Query an event or a stream."""
+    """Query an event or a stream, and return whether its work is done."""
     status = getattr(api, name)(handle)[0]
     if status and status != NOT_READY:
         raise cuda_error(name, status)
@@ -95,17 +95,18 @@ def cuda_error(name: str, status: Any) -> CudaError:
 
 
 def with_edges(dependencies: list[Any]) -> tuple[Any, ...]:
-    """The arguments that give a node's dependencies. CUDA 13 added one for their edge data."""
+    """Return the driver's arguments for a node's dependencies. CUDA 13 added one for edge data."""
     edge_data = (None,) if api.CUDA_VERSION >= 13000 else ()
     return dependencies, *edge_data, len(dependencies)
 
 
 def is_capturing(stream: int) -> bool:
-    return stream > 1 and bool(call("cuStreamIsCapturing", stream))  # The legacy stream never is.
+    # The legacy stream, which is numbered 0 or 1, cannot be captured.
+    return stream > 1 and bool(call("cuStreamIsCapturing", stream))
 
 
 def relax_capture_mode() -> Any:
-    """Allow this thread the calls that would invalidate a graph capture. Returns the old mode."""
+    """Let this thread make calls that would invalidate a graph capture. Returns the old mode."""
     status, before = api.cuThreadExchangeStreamCaptureMode(_relaxed)
     if status:
         raise cuda_error("cuThreadExchangeStreamCaptureMode", status)

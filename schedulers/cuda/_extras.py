@@ -33,10 +33,10 @@ class Extras:
         self.mirrors: Mirrors | None = None
         self.must_settle = False
         self.downloads: dict[Buffer, Download] = {}
-        self.kept: list[Any] = []  # all else that queued work uses
+        self.kept: list[Any] = []  # keeps alive everything else that queued work uses
         self.begun: list[tuple[int, Plan, Notes]] = []
-        self.last_id = 0  # of the launches so far
-        self.first_undone = math.inf  # the first launch that may not have been queued
+        self.last_id = 0  # the id of the last launch so far
+        self.first_undone = math.inf  # the id of the first launch that may not have been queued
         self.log: Any = None
         self.loop: LoopWatch | None = None
         self._side_emitters: list[StreamEmitter] = []
@@ -48,7 +48,7 @@ class Extras:
         return self.log.ptr  # type: ignore[no-any-return]
 
     def wait_for_inputs(self, emitter: StreamEmitter, arrays: Iterable[Any], branch: int) -> None:
-        """Have a branch wait for foreign arrays' producers, and for the copies of host arrays."""
+        """Make a branch wait for the producers of foreign arrays, and for host arrays' uploads."""
         stream, *others = emitter.streams.values()
         for view in arrays:
             if isinstance(view, ForeignView):
@@ -109,7 +109,7 @@ class Extras:
             call("cuStreamWaitEvent", stream, side.event, 0)
 
     def close(self, emitter: StreamEmitter, values: tuple[Any, ...], has_failed: bool) -> None:
-        """Join the branches, and queue the copies back."""
+        """Join the branches, and queue the copies back to the host."""
         stream = emitter.streams[0]
         if len(emitter.streams) > 1:
             if has_failed and self.loop:  # An error asks the other branches to stop.
@@ -137,7 +137,7 @@ class Extras:
         return buffer.library.from_host(array)
 
     def release(self, state: RunState) -> None:
-        """The downloads stay, for a submission's `wait`."""
+        """Free what the run holds, except the downloads, which a submission's `wait` needs."""
         if self.loop:
             self.loop.end()
         for emitter in (state.emitter, *self._side_emitters):

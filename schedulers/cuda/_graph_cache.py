@@ -1,4 +1,4 @@
-"""Executable graphs, kept by the plan and the very bytes that their nodes hold."""
+"""Caches executable CUDA graphs by their plan and the exact bytes of their kernels' arguments."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -32,7 +32,7 @@ class Graph:
 class GraphCache:
     def __init__(self) -> None:
         self._graphs: dict[Hashable, Graph] = {}
-        self._sightings: dict[int, int] = {}  # by a key's hash
+        self._sightings: dict[int, int] = {}  # how often each key was seen, by its hash
         self.get = self._graphs.get
 
     def clear(self) -> None:
@@ -40,7 +40,10 @@ class GraphCache:
         self._sightings.clear()
 
     def is_worth_building(self, key: Hashable) -> bool:
-        """For launches that need no graph: whether they keep coming with the same bytes."""
+        """Count a sighting of `key`, and return whether it has now been seen often enough.
+
+        This is for launches that can also run without a graph.
+        """
         if len(self._sightings) >= _MOST_SIGHTINGS:
             self._sightings.clear()
         sightings = self._sightings.pop(number := hash(key), 0) + 1

@@ -1,4 +1,4 @@
-"""Instructions as the nodes of a CUDA graph."""
+"""Turns a plan's instructions into the nodes of a CUDA graph."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ _NO_LAUNCH = 2**32 - 1
 
 
 class GraphEmitter:
-    """Adds nodes one by one. Capturing a stream would be undone by other threads' CUDA calls."""
+    """Adds nodes one by one, since other threads' CUDA calls could invalidate a stream capture."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class GraphEmitter:
         self._state = state
         self._arguments = arguments
         self._graph = graph
-        self.last = {branch: list(after)}  # the nodes for which each branch's next one waits
+        self.last = {branch: list(after)}  # the nodes that each branch's next node waits for
 
     def emit(self, instructions: Iterable[Instruction]) -> None:
         for it in instructions:
@@ -55,7 +55,7 @@ class GraphEmitter:
                 self._conditional(it)
 
     def emit_overlapping(self, calls: Iterable[Any]) -> None:
-        """Add a plain chain, in which a map that follows a map is started early."""
+        """Add kernels one after another. A map that follows a map may start before that ends."""
         follows_map = False
         for kernel_call in calls:
             branch, is_map = kernel_call.branch.number, kernel_call.kernel.family.waits_for_turn

@@ -1,4 +1,4 @@
-"""Keeps the errors of a function's kernels for its later calls, since no call waits for them."""
+"""Keeps the kernel errors of an `as_function`, which does not wait, for a later call to raise."""
 
 from __future__ import annotations
 
@@ -16,20 +16,23 @@ from ._driver import is_capturing
 if TYPE_CHECKING:
     from ._submitted import StreamSubmission, SubmittedRun
 
-# One call looks at no more runs than these, so that its cost does not grow with the GPU's queue.
+# One call checks at most this many runs, so that its cost does not grow with the GPU's queue.
 _MOST_QUEUED, _MOST_CAPTURED = 16, 64
 _NOTE = "This comes from an earlier call of the function. SENDERS_SYNC=1 raises it there."
 
-# Nothing tells when a graph is destroyed, so what its kernels use is never given back.
+# We are not told when a captured graph is destroyed, so what its kernels use is kept for good.
 _captured: list[Any] = []
 _all: weakref.WeakSet[LateErrors] = weakref.WeakSet()
 
 
 class LateErrors:
-    """Looking reads only the runs' mailboxes, so it calls no driver until one has failed."""
+    """One function's unchecked runs.
+
+    Checking reads only their mailboxes, so it makes no driver call until a run has failed.
+    """
 
     def __init__(self) -> None:
-        self.runs: deque[SubmittedRun] = deque()  # These may yet fail, or have failed unseen.
+        self.runs: deque[SubmittedRun] = deque()  # runs that may yet fail, or whose error is unseen
         self._replayed: deque[SubmittedRun] = deque()
         self.is_watching = False
         _all.add(self)
@@ -42,7 +45,8 @@ class LateErrors:
         if run._state is None or not run._state.emitter.is_captured:
             self.runs.append(run)
             return
-        # torch keeps a graph's memory for it, and checks that nobody else holds any.
+        # torch keeps a captured graph's memory alive itself, and checks that nobody else holds any
+        # of it. So drop our references to tensors.
         run._memory = _not_torchs(run._memory)
         if run._bound is not None:
             run._bound = run._bound[0], _not_torchs(run._bound[2])
@@ -50,12 +54,12 @@ class LateErrors:
         self._replayed.append(run)
 
     def raise_any(self, scheduler: Any) -> None:
-        """Raise an earlier run's error, if one is known. `scheduler` is the new call's."""
+        """Raise an earlier run's error, if one is known. `scheduler` is that of the new call."""
         runs = self.runs
         try:
             while runs and runs[0]._state is None and runs[0].outcome is None:
                 runs.popleft()
-        except IndexError:  # Another thread has taken the last.
+        except IndexError:  # Another thread has removed the last run.
             pass
         for run in tuple(islice(runs, _MOST_QUEUED)):  # The oldest are the first to end.
             state = run._state
@@ -71,7 +75,10 @@ class LateErrors:
                 run.wait()
 
     def _raise_concluded(self, run: SubmittedRun) -> None:
-        """A mistake usually fails several runs, such as a backward pass too. One stands for all."""
+        """Raise the first error of the finished runs, with the others as notes.
+
+        One mistake usually fails several runs, such as a forward and a backward pass.
+        """
         run.scheduler._unwaited.are_all_concluded()
         errors = []
         for it in tuple(self.runs):
@@ -99,7 +106,7 @@ def _is_capturing(scheduler: Any) -> bool:
 
 @atexit.register
 def _warn_of_the_rest() -> None:
-    """A run warns of its error when it is dropped."""
+    """Drop the remaining runs at exit, so that each warns of an error that was never raised."""
     for errors in list(_all):
         errors.runs.clear()
         for run in errors._replayed:

@@ -1,8 +1,9 @@
-"""Finds a context in which a plan's kernels can be loaded now.
+"""Finds a CUDA context in which a plan's kernels can be loaded now.
 
-Loading code waits for all the work in its context. If that is a device loop, which may end only
-when the new kernel has run, the wait would never end. So beside a loop, a plan is loaded and run
-in a side context. That shares the GPU's memory, and takes turns on the GPU with the primary one.
+Loading code waits for all the work in its context. That work may be a device loop that ends only
+once the new kernel has run, which would deadlock. So while a loop is running, a new plan is loaded
+and run in a *side context*. That shares the GPU's memory with the primary context, and takes turns
+with it on the GPU.
 """
 
 import threading
@@ -19,13 +20,14 @@ from ._loops import LoopWatch
 from ._nvrtc import compiled
 from ._state import NO_TIMING
 
-# A side context takes about this long to make, and keeps some hundreds of megabytes for good.
+# The seconds to wait for running loops before making a side context. Making one takes about this
+# long, and it keeps some hundreds of megabytes for good.
 _PATIENCE = 0.2
 _MOST_SIDE_CONTEXTS = 4
 
 
 class SideContext(Context):
-    """One plan has it at a time, from `Loader.context_for` until its `event` has happened."""
+    """A context that serves one plan at a time, from `context_for` until `event` has happened."""
 
     is_claimed = True
     event: Any = None
@@ -41,7 +43,7 @@ class Loader:
         self._arch = arch
         self._primary = primary
         self._sides: list[SideContext] = []
-        self._lock = threading.RLock()  # No loop may begin between the look for one and a load.
+        self._lock = threading.RLock()  # No loop may begin between checking for loops and loading.
         self.loops: set[LoopWatch] = set()
 
     def add_loop(self, loop: LoopWatch) -> None:
@@ -90,7 +92,7 @@ class Loader:
         options = (None,) if _driver.api.CUDA_VERSION >= 13000 else ()
         try:
             handle = call("cuCtxCreate", *options, 0, self._device_handle)
-        except CudaError:  # There is no memory for it, or the GPU allows only one.
+        except CudaError:  # There is no memory for it, or the GPU allows only one context.
             return None
         self._sides.append(side := SideContext(handle, self._primary.overlaps_launches))
         side.leave()  # Making it has made it current.

@@ -1,4 +1,4 @@
-"""A run's device loops, as others see them: a stop request ends them, and a load avoids them."""
+"""Tracks a run's device loops, so that a stop request can end them and the loader can see them."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ class LoopWatch:
     def __init__(self, state: RunState, stop_token: StopToken, loader: Loader) -> None:
         self._state: RunState | None = state
         self._loader = loader
-        self._lock = threading.RLock()  # The state may be passing to another run.
+        # The lock keeps a stop request from reaching a state that is passing to another run.
+        self._lock = threading.RLock()
         self.is_emitting = False
-        self.is_closed = False  # whether the run's event marks its end
+        self.is_closed = False  # whether the run's event has been recorded after all its work
         self._unlink = stop_token.on_stop(self.request_stop)
 
     def begin_emitting(self) -> None:

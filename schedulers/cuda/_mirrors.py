@@ -1,4 +1,7 @@
-"""Device copies of host arrays. Views that overlap share one, so each sees the others' writes."""
+"""Mirrors: device copies of host arrays.
+
+Views that overlap share one mirror, so that each sees the others' writes.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,12 +21,12 @@ _ALIGNMENT = 256
 class Use(NamedTuple):
     view: View
     is_written: bool
-    overwritten_by: int = 0  # the launch that writes it wholly without reading it, if any
-    is_lent: bool = False  # to an `enqueue`, which may well not write it
+    overwritten_by: int = 0  # the id of a launch that writes all of it without reading it, or 0
+    is_lent: bool = False  # whether it is passed to an `enqueue`, which may not write it after all
 
 
 class _Mirror:
-    """A range of host addresses, at the same alignment on the device."""
+    """The device copy of a range of host addresses, with the same alignment."""
 
     def __init__(self, low: int, high: int) -> None:
         self.low, self.high = low, high
@@ -53,7 +56,7 @@ class Mirrors:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._mirrors: list[_Mirror] = []
-        self._reserved: list[_Mirror] = []  # what `_mirrors` becomes, once all is filled
+        self._reserved: list[_Mirror] = []  # `fill` makes this the new `_mirrors`.
         self._unfilled: list[tuple[_Mirror, list[_Mirror], bool]] = []
         self._planned: dict[tuple[Any, ...], Use] = {}
         self._written: dict[tuple[Any, ...], Use] = {}
@@ -61,7 +64,7 @@ class Mirrors:
         self._downloads: list[tuple[Use, Download]] = []
 
     def reserve(self, uses: Sequence[Use]) -> list[int]:
-        """Allocate for the uses, which are in the order of their launches. Says where."""
+        """Allocate mirrors for the uses, which are in launch order. Return the device addresses."""
         ranges = [(*use.view.byte_range(), k, use) for k, use in enumerate(uses) if use.view.size]
         parts = sorted(
             [*((it.low, it.high, -1, it) for it in self._mirrors), *ranges], key=lambda it: it[:3]
@@ -89,7 +92,8 @@ class Mirrors:
         low, high = group[0][0], max(part[1] for part in group)
         older: list[_Mirror] = [part[3] for part in group if part[2] < 0]
         uses: list[Use] = [part[3] for part in sorted(group, key=lambda it: it[2]) if part[2] >= 0]
-        # A launch lists an array that it also reads as an input, before its outputs.
+        # The upload can be skipped if the first use overwrites the whole range. If that launch also
+        # read the array, the read would be the first use, since inputs come before outputs.
         first = uses[0] if uses and not older else None
         if not (
             first
@@ -110,7 +114,10 @@ class Mirrors:
         return mirror
 
     def _unsure(self, use: Use) -> int:
-        """The launch without which an earlier mirror of this view holds nothing."""
+        """Return the id of the launch that must run before this view's mirror holds real data.
+
+        That is an earlier launch for which the upload was skipped, or 0 if there is none.
+        """
         overlapping = (it for it in self._written.values() if it.view.overlaps(use.view))
         return max((it.overwritten_by for it in overlapping), default=0)
 
@@ -151,7 +158,7 @@ class Mirrors:
             )
 
     def write_back(self, first_undone: float) -> None:
-        """Launches from the id `first_undone` on may not have run."""
+        """Copy the written arrays to the host. Launches from `first_undone` on may not have run."""
         for (view, _, overwritten_by, is_lent), download in self._downloads:
             low, _ = view.byte_range()
             if overwritten_by >= first_undone:
@@ -160,7 +167,7 @@ class Mirrors:
             before = view.host.tobytes() if is_lent and view.library.write_marker() else None
             if _is_dense(view):
                 download.into(low, self._device)
-            else:  # The gaps between its elements belong to others.
+            else:  # The gaps between its elements may belong to other arrays, and must stay.
                 copy = np.empty(download.size, np.uint8)
                 download.into(copy.ctypes.data, self._device)
                 view.host[...] = np.ndarray(

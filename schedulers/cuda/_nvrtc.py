@@ -39,7 +39,10 @@ def require_arch(arch: object) -> None:
 
 
 def compiled(source: str, arch: str, output: str = "CUBIN", *options: str) -> bytes:
-    """A cubin, which any driver of the same major version loads, or with `output="PTX"`, text."""
+    """Compile to a cubin, or with `output="PTX"`, to PTX text.
+
+    Any driver of the same major version can load the cubin.
+    """
     files = headers("cuda/kernels")
     ingredients = [_library()[1], arch, output, *_OPTIONS, *options, source, *files.values()]
     return cached(ingredients, lambda: _compile(source, files, arch, output, *options))

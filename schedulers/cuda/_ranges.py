@@ -15,7 +15,7 @@ class _Ranges:
             import nvtx
 
             self._nvtx = nvtx
-            # With no profiler attached, it gives a domain that does nothing.
+            # With no profiler attached, `nvtx` returns a dummy domain.
             domain = getattr(nvtx, "get_domain", lambda name: None)("senders")
             self.are_shown = "Dummy" not in type(domain).__name__
 

@@ -1,6 +1,6 @@
 """One run on a stream, for any consumer: queue the work, mark its end, and read the outcome.
 
-Every call comes through here, so what few runs need is kept apart, in their `extras`.
+Every call goes through this code, so it must be fast. What only a few runs need is in `Extras`.
 """
 
 from __future__ import annotations
@@ -58,14 +58,14 @@ if TYPE_CHECKING:
 def _streams_around(
     own: int, is_shared: bool, in_cupy: int, in_torch: int | None, at_start: tuple[int, ...]
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The caller's other streams, and those of all that may be captured."""
+    """Return the caller's streams other than `own`, and all streams that may be in a capture."""
     callers = tuple(it for it in {in_cupy, in_torch, *at_start} if it is not None and it != own)
     # The legacy stream, which is numbered 0 or 1, cannot be captured.
     return callers, tuple(it for it in (own * is_shared, *callers) if it > 1)
 
 
 class StreamRun(Run, Sender):
-    """It owns all that the queued work uses. With no `plan`, `Stages` queues several."""
+    """A run owns everything that its queued work uses. With no `plan`, `Stages` queues several."""
 
     def __init__(
         self, scheduler: StreamScheduler, env: Env, plan: Plan | None, bound: Bound | None
@@ -74,17 +74,18 @@ class StreamRun(Run, Sender):
         self.env = env
         self.plan = plan
         self._bound: Any = bound
-        self._state: RunState | None = None  # from the first work until the end
+        self._state: RunState | None = None  # held from the first launch until the run ends
         self._callers: tuple[int, ...] = ()
-        self._memory: tuple[Any, ...] = ()  # from the pools of the caller's current streams
+        self._memory: tuple[Any, ...] = ()  # allocated from the pools of the caller's streams
         self._is_begun = False
         self.extras: Extras | None = None
         self.values: tuple[Any, ...] = ()
-        self.errors: tuple[BaseException, ...] = ()  # of the host's, apart from the kernels'
+        self.errors: tuple[BaseException, ...] = ()  # raised on the host, and not by kernels
 
-    _is_sound = True  # whether results can be fetched
+    _is_sound = True  # whether results can be fetched; false after `_give_up`
     _is_watched = False
-    _queuer: int | None = None  # the thread, if the run counts as work before it is all queued
+    # The thread that queues the run, if the run was added to `_in_flight` before it was all queued.
+    _queuer: int | None = None
     completer: int | None = None  # the thread that is delivering its completion
 
     def need_extras(self) -> Extras:
@@ -207,13 +208,16 @@ class StreamRun(Run, Sender):
         return values
 
     def _queue_nothing(self) -> None:
-        """With no work, there is nothing to wait for."""
+        """A hook for a plan with no work. Here there is nothing to wait for, so it does nothing."""
 
     def follow_callers(self) -> None:
-        """It comes after the allocations, since their streams may still be using that memory."""
+        """Make this run's stream wait for the caller's streams.
+
+        Call it after allocating, since those streams may still be using the pools' memory.
+        """
         emitter = self._state.emitter  # type: ignore[union-attr]
         for theirs in self._callers:
-            # Unless it is known to be idle.
+            # There is no need to wait for a stream that is known to be idle.
             if emitter.is_captured or _driver.api.cuStreamQuery(theirs)[0]:
                 emitter.order(theirs, emitter.streams[0])
 
@@ -236,7 +240,10 @@ class StreamRun(Run, Sender):
             self.extras.loop.request_stop()
 
     def _give_up(self, error: BaseException) -> None:
-        """With no event to wait for, wait here, so that nothing is freed while it is in use."""
+        """Record the error, and synchronize here, so that nothing is freed while it is in use.
+
+        This is for a run that has no event to wait for.
+        """
         self.errors += (error,)
         self._is_sound = False
         if (state := self._state) is not None:
@@ -263,7 +270,10 @@ class StreamRun(Run, Sender):
         return state is not None and (has_failed(state.mailbox) or has_halted(state.mailbox))
 
     def is_ready_beside_captures(self) -> bool:
-        """For a thread whose other tasks may be capturing a graph, which a query would end."""
+        """Like `is_ready`, but safe while another task on this thread is capturing a graph.
+
+        A plain query would invalidate that capture.
+        """
         mode = relax_capture_mode()
         try:
             return self.is_ready()
@@ -290,7 +300,9 @@ class StreamRun(Run, Sender):
     def holds_up(self, thread: int) -> bool:
         """Whether a thread that closes the scheduler must still wait for this run."""
         if not self._is_begun and self._queuer is not None:
-            return self._queuer != thread  # An `enqueue` or a signal's handler may be closing.
+            # A thread cannot wait for a run that it is still queueing. It may be closing the
+            # scheduler from an `enqueue` or a signal handler.
+            return self._queuer != thread
         if not self._is_watched:  # Its consumer is polling.
             return not self.is_ready_beside_captures()
         # A thread cannot wait for work that it has to complete itself.
@@ -303,18 +315,19 @@ class StreamRun(Run, Sender):
         if self._state is not None:
             self.begin()
             self.request_stop()
-            # Not for the whole stream, which may hold others' work. A second Ctrl-C ends this.
+            # Wait for this run only, since the stream may hold other work too. A second Ctrl-C ends
+            # the wait.
             nap_until(self.is_ready)
         self.finish()
 
     def leave(self) -> None:
-        """Nobody waits any more, so another thread finishes it."""
+        """Have another thread finish the run, since its consumer no longer waits."""
         self._is_watched = True
         when_ready(None, self.is_ready, self.finish)
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
         def complete() -> None:
-            # It counts as the scheduler's work until what follows it has begun.
+            # The run counts as the scheduler's work until the steps after it have begun.
             self.completer = threading.get_ident()
             try:
                 deliver(receiver, self._completion())
@@ -338,13 +351,13 @@ class StreamRun(Run, Sender):
             self.scheduler._in_flight.discard(self)
 
     def values_within(self, seconds: float) -> tuple[Any, ...] | None:
-        """`poll`, then `finish` and `unwrap`. `None` if the work is not done by then."""
+        """A fast `poll`, `finish` and `unwrap`. Returns `None` if the work is not done in time."""
         if not self.poll(seconds):
             return None
         state = self._state
         if state is None or self.extras is not None or self.errors or not is_quiet(state.mailbox):
             return self.finish().unwrap()
-        # The caller is waiting, and the rest of this run is about to be dropped.
+        # Release only what is needed: the caller is waiting, and is about to drop this run.
         self._state = None
         self.scheduler._device.spare_states.append(state)
         self.scheduler._in_flight.discard(self)
@@ -363,7 +376,7 @@ class StreamRun(Run, Sender):
             self.values, self.extras = (), None
 
     def _ending(self) -> Completion | None:
-        """Print what the kernels printed, and write back. Returns an error or a stop, if any."""
+        """Print the kernels' output, and copy host arrays back. Returns any error or stop."""
         state, extras, errors = self._state, self.extras, self.errors
         if state is None or (extras is None and is_quiet(state.mailbox)):
             return failure_of(errors, self.scheduler) if errors else None

@@ -1,11 +1,13 @@
-"""A run of several plans. What an `enqueue` returns is known only once it has been called.
+"""Queues a run that needs several plans.
 
-So a plan ends before each `enqueue`, and before a step that holds one. The run calls it, or opens
-that step, and finds the next plan, all with no wait. The plan before such a step has made sure
-that everything in it can be planned as far as its first `enqueue`.
+What an `enqueue` returns is known only once it has been called. So a plan ends before each
+`enqueue`, and before a step that contains one. The run calls the `enqueue`, or *opens* that step to
+follow its inner steps, and finds the next plan, all without waiting. The plan before such a step
+has checked that everything in it can be planned as far as its first `enqueue`.
 
-Where no other run can follow, a count that an earlier kernel writes is also read between plans.
-So is the length of what `select` sends. A very long pipeline is cut into plans too.
+Under `submit` or inside an opened step, the run cannot end early and leave the rest to another run.
+There it also waits between plans to read a count that an earlier kernel writes, or the length of
+what `select` sends. A very long pipeline is cut into several plans too.
 """
 
 from collections.abc import Callable
@@ -72,11 +74,11 @@ def _call(step: Enqueue[Any], values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def refusal_of(obstacle: Exception) -> Exception:
-    """What `submit` makes of a step that it cannot queue."""
+    """Return the exception that `submit` gives for a step that it cannot queue."""
     if not isinstance(obstacle, EndOfRegion):
         return obstacle
     if isinstance(obstacle, NeedsContents):
-        # With a cause, the step may simply be wrong.
+        # If there is a cause, the step may simply be wrong, so this is no refusal.
         error = (Refused if obstacle.cause is None else TypeError)(
             f"submit on a stream cannot {obstacle.need} what an earlier kernel computes; "
             "work the number out beforehand, or wait with sync_wait"
@@ -94,7 +96,7 @@ def refusal_of(obstacle: Exception) -> Exception:
 def _view_to_lend(value: Any) -> View | None:
     try:
         return view_of(value)
-    except OnlyForItsLibrary:  # The function gets it as it is.
+    except OnlyForItsLibrary:  # The function gets such an array unchanged.
         return None
 
 
@@ -109,7 +111,7 @@ class Stages:
         self.never_returns = False
 
     def take(self, route: Route, values: tuple[Any, ...], first: tuple[Plan, Bound]) -> Self:
-        """Queue as many of the steps as will fit one run, and leave it its values or its error."""
+        """Queue as many of the steps as fit one run, and store the values or error in the run."""
         run = self._run
         run.need_extras().must_settle = True
         try:
@@ -167,7 +169,7 @@ class Stages:
         return values, start
 
     def _raise_if_refused(self, obstacle: Exception) -> None:
-        """The kernels before a step that `submit` refuses are not launched."""
+        """Raise a refusal now, so that the kernels before the refused step are not launched."""
         if type(error := self._explained(obstacle)) is Refused:
             raise error
 
@@ -246,11 +248,15 @@ class Stages:
             blame(error, step._built_at)
             raise
         run.need_extras().kept.append(sent)
-        # What comes back as it was given is the same value again, with the same home.
+        # If the function returns an array that it was lent, send the original value, so that it
+        # keeps its library and device.
         return replaced(sent, lambda it: given.get(id(it), (None, it))[1])  # type: ignore[no-any-return]
 
     def _lend(self, values: tuple[Any, ...], step: Step, branch: int) -> Callable[[Any], Any]:
-        """Make `values` ready for a library's calls. Returns what gives each as a device array."""
+        """Make `values` usable by a library's calls on the stream.
+
+        Returns a function that converts each value to a device array.
+        """
         run, extras = self._run, self._run.need_extras()
         views = {
             id(it): view
@@ -276,7 +282,7 @@ class Stages:
         return on_device
 
     def _with_lengths(self, values: tuple[Any, ...], branch: int) -> tuple[Any, ...]:
-        """Wait here for a branch's work so far, which has found how long some values are."""
+        """Wait for the branch's work so far, then cut values of unknown length to their length."""
         emitter = self._run.need_emitter()
         if emitter.is_captured:
             raise Refused(
@@ -301,7 +307,10 @@ class Stages:
         nap_until(partial(is_done, "cuStreamQuery", self._run.need_emitter().streams[branch]))
 
     def _catch_up(self, branch: int) -> bool:
-        """Wait here for a branch's work so far, if the host can then read what that has written."""
+        """Wait for the branch's work so far, so that the host can read what it has written.
+
+        Returns False without waiting during a capture, or if a host array's copy has been written.
+        """
         emitter, mirrors = self._run.need_emitter(), self._run.need_extras().mirrors
         if emitter.is_captured or (mirrors and mirrors.are_written):
             return False

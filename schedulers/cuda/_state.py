@@ -1,4 +1,4 @@
-"""The memory and the event through which a run launches kernels and hears from them."""
+"""The memory and the event with which a run launches kernels and gets their reports."""
 
 import ctypes
 from typing import Any
@@ -15,7 +15,9 @@ RESULT_BYTES = 1024  # after the mailbox, for numbers that a kernel sends straig
 WORKSPACE_BYTES = 16 << 10  # after the status; the scratch of a scan of millions of rows fits
 _STATUS_ROOM = 512
 _HOST_ROOM = 18 << 10
-_AT_ONCE = 16  # A caller that runs ahead of the GPU needs many, and pinning memory is slow.
+# States are made this many at a time. A caller that runs ahead of the GPU needs many, and pinning
+# memory is slow.
+_AT_ONCE = 16
 _MAPPED_PORTABLE = 3
 NO_TIMING = 2
 
@@ -34,7 +36,7 @@ class Parameters:
 
 
 class RunState:
-    """One run has it at a time. It is made once, and reused."""
+    """A status word, a workspace, a mailbox and an event. Runs reuse it, one at a time."""
 
     def __init__(self, on_device: int, on_host: int) -> None:
         self.status, self.workspace = on_device, on_device + _STATUS_ROOM

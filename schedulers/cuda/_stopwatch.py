@@ -30,7 +30,7 @@ class Stopwatch:
             self._spans.append((" | ".join(map(repr, steps)), stream, began, self._now(stream)))
 
     def report(self) -> None:
-        """Once the work is done. Its last event is taken to have happened just now."""
+        """Record the timings once the work is done. This assumes that it has just ended."""
         with contextlib.suppress(CudaError):  # The run has its own error.
             since_first = {
                 int(it): call("cuEventElapsedTime", self._events[0], it) / 1e3

@@ -1,4 +1,4 @@
-"""Instructions as launches on CUDA streams."""
+"""Launches a plan's instructions on CUDA streams."""
 
 from __future__ import annotations
 
@@ -24,15 +24,15 @@ _REPLACE = 1  # CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
 
 class StreamEmitter:
-    """Each branch has a stream. They are forked and joined by events."""
+    """Gives each branch its own stream, and forks and joins the streams with events."""
 
     def __init__(self, context: Context, state: RunState, event: Any, root: int = 0) -> None:
         self._context = context
         self._state = state
         self._event = event
         self._root = root  # the branch from which the others fork
-        self.streams: dict[int, int] = {}  # of the branches that have not been joined
-        self.priority = 0  # of the streams that it borrows
+        self.streams: dict[int, int] = {}  # the stream of each branch that is not yet joined
+        self.priority = 0  # the priority of the streams that it borrows
         self.is_captured = False
         self._stopwatch: Stopwatch | None = None
         self._borrowed: tuple[int, ...] = ()
@@ -45,7 +45,7 @@ class StreamEmitter:
             call("cuStreamWaitEvent", stream, self._event, 0)
 
     def emit(self, plan: Plan, arguments: Sequence[Any], steps: Sequence[Any] | None) -> None:
-        """With `steps`, traces and profilers see each launch."""
+        """Queue the plan. If `steps` is given, traces and profilers see each launch separately."""
         for item in plan.instructions.items:
             if type(item) is Batch:
                 branch, calls, slots = item
@@ -75,7 +75,10 @@ class StreamEmitter:
             state.tally.launches += len(grids)
 
     def _launch_as_graph(self, batch: Batch, key: Hashable, arguments: Sequence[Any]) -> bool:
-        """Only if the same bytes have come before, so that a graph is likely to pay."""
+        """Launch the batch as a graph if its arguments have come before. Returns whether it did.
+
+        Building a graph is likely to pay only for arguments that keep coming.
+        """
         graphs = self._context.graphs
         if self.is_captured:
             return False
@@ -122,7 +125,7 @@ class StreamEmitter:
         self._state.tally.launches += times
 
     def _shown(self, name: str, steps: Sequence[Step], branch: int) -> ExitStack:
-        """Names the launches within it for a profiler, and times them for a trace."""
+        """Return a context that names its launches for a profiler, and times them for a trace."""
         with ExitStack() as stack:
             stack.enter_context(ranges.named(name))
             if recorders:
@@ -136,7 +139,8 @@ class StreamEmitter:
         self.order(self.streams[fork.parent], *(self.streams[child] for child in fork.children))
 
     def _side_stream(self, parent: int) -> int:
-        # A stream that served another branch's children would make this one wait for them.
+        # Only the root reuses idle streams. For another parent, the new branch could end up waiting
+        # for the work of an unrelated branch's children.
         if self._idle and parent == self._root:
             stream, self._idle = self._idle[-1], self._idle[:-1]
             return stream
@@ -157,7 +161,7 @@ class StreamEmitter:
         self.join(JoinBranches(self._root, tuple(it for it in self.streams if it != self._root)))
 
     def release(self) -> None:
-        """Once the work is done. The emitter may then serve another run."""
+        """Give back the streams once the work is done. The emitter may then serve another run."""
         if self._stopwatch:
             self._stopwatch.report()
         for stream in self._borrowed:

@@ -28,7 +28,10 @@ def pinned(size: int) -> Any:
 
 
 def upload(device: Device, target: int, source: int, size: int, stream: int) -> Any:
-    """Copy in stream order. The source is read before this returns; keep the result until done."""
+    """Copy from host to device, in stream order.
+
+    The source is read before this returns. Keep the returned object until the copy is done.
+    """
     if size <= SMALL:
         staging = pinned(size)
         ctypes.memmove(staging.ptr, source, size)
@@ -40,7 +43,7 @@ def upload(device: Device, target: int, source: int, size: int, stream: int) -> 
         call("cuMemcpyHtoDAsync", target + offset, staging, length, own)
         wait()
 
-    # The target is from the pool of one of these streams.
+    # The target comes from the pool of one of these streams, which may still be using it.
     for theirs in current_streams(device.ordinal)[0]:
         call("cuStreamSynchronize", theirs)
     _in_chunks(device, size, move)
@@ -57,7 +60,10 @@ class Download:
             call("cuMemcpyDtoHAsync", self._staging.ptr, source, size, stream)
 
     def into(self, target: int, device: Device, size: int | None = None) -> None:
-        """Finish it, or its first bytes. The stream must have got past where it was made."""
+        """Finish the copy, or its first `size` bytes, into the address `target`.
+
+        The stream must have finished the work that was queued when this object was made.
+        """
         size = self.size if size is None else size
         if self._staging is not None:
             ctypes.memmove(target, self._staging.ptr, size)
@@ -76,7 +82,10 @@ class Download:
 def _in_chunks(
     device: Device, size: int, move: Callable[[int, int, int, int, Callable[[], None]], None]
 ) -> None:
-    """Each thread has a stream of its own, since the run's may be busy with other runs."""
+    """Call `move` for each chunk, on several threads.
+
+    Each thread has a stream of its own, since the run's stream may be busy with other runs.
+    """
     unclaimed = Claims(range(0, size, _CHUNK))
     errors: list[Exception] = []
 

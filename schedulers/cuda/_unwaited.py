@@ -1,7 +1,7 @@
 """Concludes the runs that nobody waits for: warns of their errors, and frees what they hold.
 
-`submit` concludes the earlier runs that are done, so a busy caller wakes no thread. A thread
-concludes the last ones.
+Each `submit` concludes the earlier runs that are done, so no thread need wake while the caller is
+busy. A background thread concludes the last runs.
 """
 
 from __future__ import annotations
@@ -18,18 +18,19 @@ if TYPE_CHECKING:
     from ._submitted import SubmittedRun
 
 _SECONDS_BETWEEN_LOOKS = 0.01
-_BATCH = 8  # Runs that hold no memory can wait, and several at once cost much less each.
+# Runs that hold no memory are concluded this many at a time, which costs much less for each.
+_BATCH = 8
 
 
 class Unwaited:
-    """One scheduler's, oldest first, which is the order in which its stream ends them."""
+    """One scheduler's unwaited runs, oldest first, which is the order in which they end."""
 
     def __init__(self) -> None:
         self.runs: deque[SubmittedRun] = deque()
         self.lock = threading.RLock()
         self.is_due = False  # whether the next `submit` should conclude some
         self._is_watched = False
-        self._was_used = False  # since the last look
+        self._was_used = False  # whether a run was added since the thread last checked
 
     def add(self, run: SubmittedRun) -> None:
         self.runs.append(run)
@@ -44,7 +45,7 @@ class Unwaited:
                 self._is_watched = False
 
     def conclude_those_done(self) -> None:
-        """Unless another thread is at it."""
+        """Conclude the runs that are done, unless another thread is already doing so."""
         if self.lock.acquire(False):
             try:
                 runs, self.is_due = self.runs, False
@@ -75,6 +76,6 @@ class Unwaited:
                 self.conclude_those_done()
             idle_looks = 0 if was_used or self.runs else idle_looks + 1
         self._is_watched = False
-        if self.runs and not self._is_watched:  # One came while this thread was leaving.
+        if self.runs and not self._is_watched:  # A run was added while this thread was ending.
             self._is_watched = True
             self._watch()

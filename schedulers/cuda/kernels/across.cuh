@@ -1,6 +1,6 @@
 // A fold along an axis, in one pass, where lines lie side by side. A thread keeps a *strip* of one
-// line's positions in its registers, and its neighbours take the neighbouring lines.
-// The constants come from `plan/families/_across.py`.
+// line's positions in its registers, and its neighbours take the neighbouring lines. The constants
+// come from `plan/families/_across.py`. `segments.h` defines the other terms.
 #pragma once
 #include "fold.cuh"
 #include "tree.cuh"
@@ -14,15 +14,16 @@ constexpr int STRIP = LONG_STRIP, ACROSS_BLOCKS = LONG_BLOCKS;
 constexpr int STRIP = (LONG_STRIP + (LONG_STRIP == 1)) / 2, ACROSS_BLOCKS = SHORT_BLOCKS;
 #endif
 
-// What all lines share of a strip, where segments are counted.
+// Where segments begin within a strip. If segments are counted, this is the same for all lines.
 struct Strip {
     i64 before;  // the segment of the position before it
     u32 heads;
 };
 constexpr bool HAS_STRIPS = Program::counted && !Program::is_whole;
-// Each element is given its segment's total, and the segment's number is enough to find that.
+// For `spread` with counted segments: each element just looks up its total by the segment's number.
 constexpr bool LOOKS_UP = Program::spreads && Program::counted;
-// A thread that must keep its inputs anyway keeps no totals, and folds again once it has its carry.
+// A thread that must keep its inputs anyway saves registers by keeping no totals. It folds its
+// strip again once it has its carry.
 constexpr bool FOLDS_TWICE = Program::rereads && !Program::spreads;
 
 INLINE i64 count_states(const Program& program) { return (program.launch.tiling.down - 1) * program.lines(); }
@@ -30,7 +31,7 @@ INLINE State states_of(const Program& program) { return {(u64*)scratch_of(progra
 INLINE Strip* strips_of(const Program& program) { return (Strip*)((u64*)scratch_of(program) + count_states(program) * WORDS); }
 
 #if WANTED(prepare_across)
-// The offsets are not checked yet. Whatever they are, this ends and stays in bounds.
+// The offsets are not checked yet. Whatever they hold, this terminates and stays in bounds.
 INLINE Strip strip_from(const Layout& layout, i64 begin) {
     i64 k = layout.first_boundary_from(least(begin, layout.positions), 0, layout.count);
     Strip strip{k - 1, 0};
@@ -63,7 +64,8 @@ struct Packed {
 
     INLINE void set(const Program::Inputs& inputs) { memcpy(words, &inputs, sizeof inputs); }
 
-    // The compiler does not know `zero`, and so cannot keep what it has worked out from these before.
+    // Passing a `zero` that the compiler cannot see through makes it compute from the inputs again.
+    // It would otherwise keep its earlier results in registers.
     INLINE Program::Inputs get(u32 zero = 0) const {
         Packed copy = *this;
 #pragma unroll
@@ -79,18 +81,19 @@ struct Exchange : Planes<ACROSS_THREADS> {
     bool ends[ACROSS_THREADS];  // whether a segment ends in the thread's rows
 };
 
-// `Full` says that the strip has all its rows, as nearly every one has.
+// One thread's work. The parameter `Full` says that a strip has all its rows, as nearly all do.
 struct Thread {
     Folder& folder;
     const Layout& layout;
-    // Of the strip in hand:
+    // These describe the current strip.
     i64 begin = 0;
     int size = 0;
     u32 heads = 0, ends = 0;
-    i64 before = -1, last = 0;  // segments, as `segment_among` takes them
+    i64 before = -1, last = 0;  // the arguments of `segment_among`
     Packed inputs[STRIP];
-    Row totals[STRIP];  // from the strip's start, or from its last head
-    // Of all its strips so far. The *lead* is what comes before their first head.
+    Row totals[STRIP];  // the fold up to each row, from the strip's start or its last head
+    // These describe all the thread's strips so far. The *lead* is the rows before their first
+    // head.
     bool has_rows = false, has_lead = false, has_head = false, has_end = false;
     i64 lead_segment = 0;
     Row total = {}, lead = {};
@@ -105,7 +108,8 @@ struct Thread {
         return item;
     }
 
-    // Going on from this by steps costs less than working out each row's addresses.
+    // Returns a copy of the program whose index 0 is the strip's first row. Stepping that along
+    // costs less than computing each row's addresses.
     INLINE Program at_first_row() const { return folder.program.further(layout.forwards(begin)); }
 
     INLINE void take(const Strip* strips, i64 number) {
@@ -137,7 +141,8 @@ struct Thread {
     template <bool Full> INLINE void gather() {
         load<Full>();
         if constexpr (LOOKS_UP) return;
-        Row ended[STRIP];  // Writing these afterwards, in a loop, keeps the unrolled code short.
+        // These totals are written afterwards, in a loop, to keep the unrolled code short.
+        Row ended[STRIP];
         int count = 0;
         Program here = at_first_row();
 #pragma unroll
@@ -190,7 +195,8 @@ struct Thread {
     }
 };
 
-// The fold of all that comes before the thread's rows in their segment. False if any thread failed.
+// Sets `carry` to the fold of all that comes before the thread's rows in their segment. Returns
+// false if any thread failed.
 INLINE bool find_carry(const Program& program, const Thread& thread, u32 tile, i64 line, u32 level, Row& carry) {
     __shared__ Exchange exchange;
     const Tiling& tiling = program.launch.tiling;
@@ -216,7 +222,8 @@ INLINE bool find_carry(const Program& program, const Thread& thread, u32 tile, i
     if (thread.has_lead && level) carry = exchange.get(me - width);
     if (tiling.down == 1) return true;
 
-    // The top thread speaks for its line, and leaves the carry in the place of the bottom one.
+    // The top thread of each line exchanges totals with the other tiles. It leaves the line's carry
+    // in the bottom thread's slot.
     const int bottom = me + (int(tiling.depth) - 1 - int(level)) * width;
     if (!level && thread.has_rows) {
         Tree tree{folder, states_of(program)[line], program.lines(), tile};
@@ -249,7 +256,7 @@ extern "C" __global__ void __launch_bounds__(ACROSS_THREADS, ACROSS_BLOCKS) ENTR
     Row carry = {};
     if constexpr (!LOOKS_UP) {
         if (!find_carry(program, thread, tile, line, level, carry)) return folder.report();
-        folder.ok = true;  // The compiler can now drop its tests.
+        folder.ok = true;  // No thread has failed, and saying so lets the compiler drop its tests.
     }
     thread.finish(carry);
     folder.report();

@@ -1,5 +1,6 @@
 // Scans and reductions in one pass, balanced by elements: each block takes an equal run of
-// positions, however the segments fall. THREADS, ITEMS, LOADS and BLOCKS come from `plan/families/_fold.py`.
+// positions, however the segments fall. THREADS, ITEMS, LOADS and BLOCKS come from
+// `plan/families/_fold.py`. `segments.h` defines the terms.
 #pragma once
 #include "look_back.cuh"
 #include "prepare.cuh"
@@ -7,7 +8,9 @@
 
 struct Scratch {
     i64 blocks;
-    i64 tiles_each;  // above 1 only where gathered segments overlap, which the host cannot foresee
+    // The tiles for each block. It is above 1 only if gathered segments overlap, which the host
+    // cannot foresee.
+    i64 tiles_each;
     i64* first_boundaries;
     LookBack look_back;
 
@@ -65,7 +68,7 @@ struct Block {
     }
 
     INLINE bool gather(Tile& tile) {
-        if (Program::gathered) __syncthreads();  // The last tile is no longer read.
+        if (Program::gathered) __syncthreads();  // Wait until no thread reads the previous tile.
         for (int k = threadIdx.x; k < TILE / 32; k += THREADS) shared.heads[k] = 0;
         if (!__syncthreads_and(!folder.program.launch.is_skipped() && folder.ok)) return false;
         tile.load();
@@ -121,7 +124,7 @@ struct Block {
 #if WANTED(fold)
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) fold(const __grid_constant__ Program program) {
     __shared__ Shared shared;
-    // Gathered segments are searched at once, so they must be known to be sound.
+    // Gathered segments are searched right away, so first make sure that they passed their checks.
     if (Program::gathered && __syncthreads_or(program.launch.is_skipped())) return;
     const Layout layout(program);
     Folder folder{program};

@@ -6,15 +6,17 @@
 #pragma once
 #include "warp.cuh"
 
-// OPEN: the fold of a tile or a group that holds no head. CLOSED: the fold from the last head.
+// OPEN: the state is the fold of a whole tile or group, which has no head.
+// CLOSED: it is the fold from the last head on, so nothing earlier is needed.
 enum Tag : u32 { UNSET, OPEN, CLOSED };
 
-// Each word carries the tag, so that a state needs no fence: it is whole when its tags agree.
-// A table of wide rows has a plane for each word, so that a warp reads 32 states in few requests.
+// A *state* is a row that a tile publishes, with a tag. Each word carries the tag, so no fence is
+// needed: a state is complete when its tags agree. For wide rows, word k of all the states is
+// stored together, in a *plane*, so that a warp reads 32 states in few requests.
 struct State {
     volatile u64* first;
-    i64 plane;  // from one of its words to the next
-    int step = 1;  // from one state to the next
+    i64 plane;  // the distance from one word of a state to the next
+    int step = 1;  // the distance from one state to the next
 
     INLINE State operator[](i64 later) const { return {first + later * step, plane, step}; }
 
@@ -24,7 +26,7 @@ struct State {
         for (int k = 0; k < WORDS; ++k) first[k * plane] = u64(tag) << 32 | given.at[k];
     }
 
-    // For a whole warp that has the same row.
+    // Called by a whole warp, in which every lane has the same row.
     INLINE void publish(const Row& row, Tag tag) const {
         if (lane() == 0) write(row, tag);
     }
@@ -43,8 +45,8 @@ struct State {
     }
 };
 
-// The lanes in `wanted` read a state each, until those from the last closed one on are set.
-// Returns that lane, or -1 if `must_close` is false and none is closed.
+// Each lane in `wanted` polls one state, until the last CLOSED state and all after it are set.
+// Returns the lane of that state, or -1 if `must_close` is false and none is CLOSED.
 INLINE int await_states(Folder& folder, State mine, u32 wanted, bool must_close, Row& row) {
     for (u32 spins = 1; folder.ok; ++spins) {
         const Tag tag = wanted >> lane() & 1 ? mine.read(row) : UNSET;
@@ -58,7 +60,7 @@ INLINE int await_states(Folder& folder, State mine, u32 wanted, bool must_close,
 }
 
 struct LookBack {
-    State tiles, groups;  // the first of each
+    State tiles, groups;  // the first state of each table
 
     // Run by one whole warp. Publishes the tile's total, and returns the carry if it is wanted.
     INLINE Row exchange(Folder& folder, i64 tile, const Row& total, bool closed, bool wants_carry, i64 near) {

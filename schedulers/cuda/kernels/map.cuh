@@ -23,13 +23,14 @@ INLINE void report(const Launch& launch, Program::Fault fault, i64 index, bool m
     finish(launch);
 }
 
-// A call compiles sooner than a copy at each check, but it keeps local arrays out of registers.
+// A call compiles faster than inlining `report` at each check, but it keeps local arrays out of
+// registers.
 __device__ __noinline__ void report_by_call(const Launch& launch, Program::Fault fault, i64 index, bool may_be_early) {
     report(launch, fault, index, may_be_early);
 }
 
-// A thread that fails ends there. If it went on to the kernel's end instead, a warp's threads
-// would meet again only at that end, and not after each loop that they leave at different times.
+// A thread that fails exits at once. If it jumped to the kernel's end instead, a warp's threads
+// would reconverge only there, and not after each loop that they leave at different times.
 struct Exit {
     const Launch& launch;
     i64 index;
@@ -45,12 +46,13 @@ struct Exit {
     }
 };
 
-// `program` may be a copy, so `launch` is the kernel's own. An error's index counts from `origin`.
+// `program` may be a specialized copy, so the kernel's own `launch` is passed separately. An
+// error's index counts from `origin`.
 template <int Batch, int Apart, bool IsPacked, bool IsProven = false, class Index>
 INLINE void apply_batch(const Launch& launch, const Program& program, Index first, Index size, i64 origin = 0) {
     Program::Inputs inputs[Batch];
     if constexpr (Batch > 1 && Program::holds_stores) {
-        // Past the end, a thread does its first index again and stores nothing. That needs no branch.
+        // Past the end, a thread repeats its first index and stores nothing, to avoid a branch.
         Program::Stores stores[Batch] = {};
 #pragma unroll
         for (int k = 0; k < Batch; ++k) {
@@ -89,7 +91,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) map(const __grid_constant_
 #endif
 
 #if WANTED(map_one)
-// A small kernel is over in microseconds, so it works out and checks its indices before its turn.
+// One index for each thread. A small kernel is over in microseconds, so it computes and checks its
+// indices before it waits for the previous kernel.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) map_one(const __grid_constant__ Program program) {
     if constexpr (Program::has_arrays && !Program::sequential) {
         const Launch& launch = program.launch;
@@ -152,7 +155,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) map_lines(const __grid_con
 #endif
 
 #if WANTED(map_private)
-// Each block adds to its own copy of the tallied arrays, in shared memory.
+// Each block adds into its own copy, in shared memory, of the arrays that are only added to.
 template <class P> INLINE void apply_with_private_copies(const P& program) {
     if constexpr (P::has_tallies) {
         __shared__ u64 memory[PRIVATE_BYTES / 8];
@@ -165,7 +168,7 @@ template <class P> INLINE void apply_with_private_copies(const P& program) {
 #pragma unroll 1
         for (u32 first = blockIdx.x * THREADS * BATCH + threadIdx.x; first < size; first += gridDim.x * THREADS * BATCH)
             apply_batch<BATCH, THREADS, true>(launch, own, first, size);
-        __syncthreads();  // It does not wait for threads that have ended.
+        __syncthreads();  // This does not wait for threads that have exited.
         program.add_private((const char*)memory, threadIdx.x, THREADS);
         finish(launch);
     }

@@ -5,7 +5,8 @@
 INLINE i64 grid_thread() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 INLINE i64 grid_threads() { return i64(gridDim.x) * blockDim.x; }
 
-// A warp looks at 32 segments at a time, and goes across some of the lines of each that is empty.
+// Writes the results of empty segments in all lines. A warp checks 32 items at a time, each a
+// segment and a piece of the lines. Its lanes then share the lines of each empty one.
 INLINE void fill_across_lines(Folder& folder, const Layout& layout) {
     constexpr i64 PIECE = 256;
     const i64 pieces = ceil_div(layout.lines, PIECE), items = pieces * layout.each;

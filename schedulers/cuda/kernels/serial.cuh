@@ -8,9 +8,11 @@ extern "C" __global__ void __launch_bounds__(256) prepare(const __grid_constant_
 }
 
 constexpr int INPUT_BYTES = sizeof(Program::Inputs);
-constexpr int AT_ONCE = !Program::is_short || INPUT_BYTES > 16 ? 1 : INPUT_BYTES > 4 ? 8 : 16;  // loads in flight
+// The number of rows that a thread loads at once.
+constexpr int AT_ONCE = !Program::is_short || INPUT_BYTES > 16 ? 1 : INPUT_BYTES > 4 ? 8 : 16;
 
-// A segment, while its thread folds it. Where segments are not counted, `k` is any position.
+// A segment that one thread is folding. If segments are not counted, `k` is a position, and the
+// segment is empty unless that is a head.
 struct Segment {
     Folder& folder;
     i64 k, left = 0, source = 0, target = 0;
@@ -67,9 +69,11 @@ struct Segment {
 constexpr bool IS_STAGED = WORDS <= 4;
 constexpr int SHORTEST_STAGED = 16;
 
-// The next 32 rows of each of a warp's segments. The warp loads and stores each segment's together.
+// Shared memory for the next 32 rows of each of a warp's segments. The whole warp loads and stores
+// one segment's rows at a time, so that the accesses coalesce.
 struct Stage {
-    Planes<IS_STAGED ? 32 * 33 : 1> rows;  // With 33 a segment, a warp meets no bank twice either way.
+    // A stride of 33 avoids bank conflicts, both along a segment and across segments.
+    Planes<IS_STAGED ? 32 * 33 : 1> rows;
     i64 sources[32], targets[32];
     int sizes[32];
 
@@ -86,8 +90,9 @@ struct Stage {
         for (int first = 0; first < 32; first += AT_ONCE) {
             if (!(active >> first & lanes_below(AT_ONCE))) continue;
             Program::Inputs inputs[AT_ONCE];
+            // A branch around each load would keep the loads from overlapping.
 #pragma unroll
-            for (int k = 0; k < AT_ONCE; ++k)  // With a branch around each, the loads would not overlap.
+            for (int k = 0; k < AT_ONCE; ++k)
                 inputs[k] = folder.program.fetch(sources[first + k] + (lane() < sizes[first + k] ? STEP * lane() : 0));
 #pragma unroll
             for (int k = 0; k < AT_ONCE; ++k)

@@ -18,9 +18,11 @@ constexpr int UNROLL = Program::is_short ? ITEMS : 1;
 constexpr bool NUMBERED = Program::gathered || Program::placed || (Program::counted && Program::init_varies);
 
 struct Shared {
-    Planes<(ITEMS > 1 ? TILE + THREADS : TILE)> rows;  // padded after each thread's items against bank conflicts
+    // A slot of padding after each thread's items avoids bank conflicts.
+    Planes<(ITEMS > 1 ? TILE + THREADS : TILE)> rows;
     u32 heads[TILE / 32];
-    i64 segments[NUMBERED ? TILE / 32 + 1 : 1];  // of the item before each word of `heads`
+    // For each word of `heads`, the segment of the item before that word.
+    i64 segments[NUMBERED ? TILE / 32 + 1 : 1];
     i64 sources[Program::gathered ? TILE / 32 : 1];  // the row of each word's first item
     Words warp_rows[WARPS];
     bool warp_closed[WARPS];
@@ -34,10 +36,12 @@ struct Tile {
     const Layout& layout;
     i64 begin;
     int size;
-    i64 first_boundary, last_boundary;  // the first not before the tile, and not before its end
-    u32 heads = 0;         // of this thread's items
-    u32 closed_lanes = 0;  // of this warp: those with a head
-    Row lanes_total = {};  // from the warp's start, or the last head, to this thread's end
+    // The first segments that begin at or after the tile's start, and at or after its end.
+    i64 first_boundary, last_boundary;
+    u32 heads = 0;         // a bit for each of this thread's items that is a head
+    u32 closed_lanes = 0;  // a bit for each lane of this warp that has a head
+    // The fold from the warp's start, or from the last head, to this thread's last item.
+    Row lanes_total = {};
 
     static INLINE int slot(u32 item) { return ITEMS > 1 ? item + item / ITEMS : item; }
     static INLINE int own_slot(int k) { return threadIdx.x * (ITEMS > 1 ? ITEMS + 1 : 1) + k; }
@@ -60,8 +64,8 @@ struct Tile {
     INLINE i64 near(int item) const { return layout.forwards(begin + least(item, size - 1)); }
     INLINE bool starts_with_head() const { return shared.heads[0] & 1; }
 
-    // Calls `visit(k, item)` for the boundaries from the tile's start to its end. Of those that
-    // coincide it takes the first, and perhaps others.
+    // Calls `visit(k, item)` for the segment boundaries from the tile's start to its end. Where
+    // empty segments make several coincide, it visits the first, and perhaps others.
     template <class Visit> INLINE void for_each_boundary(Visit visit) const {
         if (last_boundary - first_boundary <= 8 * TILE) {
             const int count = last_boundary - first_boundary + 1;
@@ -85,10 +89,12 @@ struct Tile {
         }
     }
 
-    // Most tiles are whole, and of contiguous arrays. Their addresses differ only by constants.
+    // Whether the tile is full and its arrays are contiguous, as for most tiles. Its items'
+    // addresses then differ only by constants.
     INLINE bool is_plain() const {
         if (!Program::is_short || Program::gathered || Program::placed) return false;
-        // These two treat a line's first and last rows apart, and are quicker where there is neither.
+        // These two kinds of program treat a line's first and last rows specially, so their fast
+        // path is only for tiles that have neither.
         if ((Program::compacts || Program::commutes) && !(layout.has_one_line() && begin && begin + TILE < layout.positions)) return false;
         return size == TILE && folder.program.launch.is_packed && layout.is_unbroken();
     }
@@ -124,7 +130,7 @@ struct Tile {
         }
     }
 
-    // Needs `shared.heads` cleared. Items past the end repeat the last, and are heads.
+    // `shared.heads` must be clear. Items past the end repeat the last item, and count as heads.
     INLINE void load() {
         if constexpr (Program::gathered) {
             find_segments();
@@ -188,7 +194,7 @@ struct Tile {
         }
     }
 
-    // Run by one warp. Each lane gets the fold up to the end of the warp of its number.
+    // Run by one warp. Lane k gets the fold up to the end of warp k.
     INLINE Row scan_warps(u32& closed_warps) {
         const int mine = least(lane(), WARPS - 1);
         closed_warps = __ballot_sync(ALL_LANES, lane() < WARPS && shared.warp_closed[mine]);
@@ -203,7 +209,8 @@ struct Tile {
         if (lane() < WARPS) shared.warp_rows[lane()] = words_of(mine);
     }
 
-    // What precedes a lane: the totals of the lanes below, on top of `carry` unless one is closed.
+    // Returns a lane's own carry: the total of the lanes below it, folded on to `carry` unless one
+    // of those lanes has a head.
     INLINE Row carried(const Row& carry, const Row& total, u32 closed, bool is_used, int item) {
         const Row below = from_lane(total, lane() - 1);
         if (lane() == 0) return carry;

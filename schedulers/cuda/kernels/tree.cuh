@@ -7,13 +7,13 @@
 
 struct Tree {
     Folder& folder;
-    State states;  // the first of this line
+    State states;  // this line's first state
     i64 lines;
     i64 next;  // the tiles before this one are not yet in `carry`
     Row carry = {};
     bool has_carry = false, closed = false;
 
-    // Takes in the tiles from `stop` on, or from the last head.
+    // Folds earlier tiles into `carry`, going back as far as tile `stop` or the nearest head.
     INLINE void gather_from(i64 stop) {
         constexpr int AHEAD = WORDS == 1 ? 4 : WORDS == 2 ? 2 : 1;  // states that are read at once
 #pragma unroll 1

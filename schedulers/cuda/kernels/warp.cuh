@@ -17,7 +17,8 @@ INLINE Words words_of(const Row& row) {
     return words;
 }
 
-// Rows in shared memory, with a plane for each word, so that neighbouring slots lie in different banks.
+// Rows in shared memory. Word k of all rows is stored together, in a *plane*, so that neighbouring
+// slots lie in different banks.
 template <int Slots> struct Planes {
     u32 planes[WORDS][Slots];
 
@@ -47,14 +48,15 @@ INLINE void agree(Folder& folder) {
     if constexpr (Program::may_fail) folder.ok = __all_sync(ALL_LANES, folder.ok);
 }
 
-// A barrier that also tells every thread whether all are still well.
+// A barrier that also tells every thread whether none has failed.
 INLINE bool all_ok(Folder& folder) {
     if constexpr (Program::may_fail) return folder.ok = __syncthreads_and(folder.ok);
     __syncthreads();
     return true;
 }
 
-// Each lane gets the fold from the nearest `closed` lane, which holds a segment's head, to itself.
+// A segmented scan across the warp. `closed` has a bit for each lane that holds a head. Each lane
+// gets the fold from the nearest such lane at or below it, up to itself.
 template <int Lanes = 32> INLINE Row scan_lanes(Folder& folder, Row row, u32 closed, i64 near) {
     const int reach = lane() - highest(closed << (31 - lane()) >> (31 - lane()) | 1);
 #pragma unroll(WORDS <= 4 ? 5 : 1)
