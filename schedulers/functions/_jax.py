@@ -94,7 +94,7 @@ def _as_array(value: Any, on_host: bool) -> Any:
         return jax.dlpack.from_dlpack(value.astype(dtype, order="C", copy=False))
     if not isinstance(value, np.ndarray | np.generic | int | float | complex | range | list):
         return value
-    # Only where JAX would choose another device is the result tied to the host.
+    # Pin the result to the CPU only if JAX's default device is another one.
     is_elsewhere = on_host and jax.default_backend() != "cpu"
     return jax.device_put(np.asarray(value), jax.devices("cpu")[0] if is_elsewhere else None)
 
@@ -117,7 +117,8 @@ class Jax:
         )
 
     def can_wait(self) -> bool:
-        return not isinstance(jnp.add(0, 0), jax.core.Tracer)  # `jit` traces even constants.
+        # Under `jit`, even an operation on constants gives a tracer.
+        return not isinstance(jnp.add(0, 0), jax.core.Tracer)
 
     def detached(self, array: Any) -> Any:
         is_ours = isinstance(array, jax.core.Tracer) and array._trace is self._trace

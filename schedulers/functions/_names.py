@@ -1,4 +1,4 @@
-"""Which variables and attributes a function's code may read."""
+"""Finds the names of the variables and attributes that a function's code may read."""
 
 import dis
 import functools
@@ -16,7 +16,7 @@ _LIBRARIES = {"senders", "numpy", "torch", "jax", "cupy"}
 
 @functools.cache
 def is_library(module: str | None) -> bool:
-    """A library's functions and globals hold nothing of the user's."""
+    """Whether the module is a known library's, whose functions and globals hold no user data."""
     return f"{module}".partition(".")[0] in _LIBRARIES
 
 
@@ -27,7 +27,10 @@ def is_users_module(module: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def names_in_code(code: CodeType) -> tuple[Names, tuple[str, ...]]:
-    """All of its attributes and globals, and the globals alone. Inner functions count."""
+    """Return all the attribute and global names that the code uses, then the globals alone.
+
+    Inner functions are included.
+    """
     names = set(code.co_names)
     used = {it.argval for it in dis.get_instructions(code) if it.opname == "LOAD_GLOBAL"}
     for inner in code.co_consts:
@@ -46,7 +49,7 @@ def names_in(function: Any) -> Names:
 
 @functools.lru_cache(maxsize=1024)
 def with_methods(kind: type, names: Names) -> Names:
-    """These names, and those in the class's methods and properties that they lead to."""
+    """Return `names`, plus the names used by the methods and properties that they lead to."""
     found, pending = set(), {*names, "__call__"}
     while pending:
         found.add(name := pending.pop())
@@ -58,7 +61,7 @@ def with_methods(kind: type, names: Names) -> Names:
 
 
 def with_helpers(names: Names, values: Iterable[Any]) -> Names:
-    """These names, and those in the functions among `values` and in all that those call."""
+    """Return `names`, plus the names used by the functions in `values` and by all they call."""
     pending, seen = list(values), set()
     while pending:
         function = pending.pop()
@@ -77,7 +80,7 @@ def with_helpers(names: Names, values: Iterable[Any]) -> Names:
 
 
 def contents_of(cell: Any) -> Any:
-    """`None` if the variable is not assigned."""
+    """Return a closure cell's value, or `None` if the variable is not assigned."""
     try:
         return cell.cell_contents
     except ValueError:

@@ -1,7 +1,7 @@
-"""The shapes and types of a pipeline's results, without running it.
+"""Finds a pipeline's *outline*, the shapes and types of its results, without running it.
 
-Each step is planned on dummies, which gives its types. Its shapes come from its own `bind`, on
-arrays whose extents are the framework's symbols, so that they hold for any length.
+Each step is planned on dummy arrays, which gives its types. Its shapes come from its own `bind`, on
+arrays whose extents are the framework's symbolic sizes, so that they hold for any length.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,7 +51,7 @@ _TRACED = "as_function is being traced, as by torch.compile or jax.jit, or has n
 
 
 def dummy(shape: Shape, dtype: DType) -> Any:
-    """A host array of any size, in the memory of one element."""
+    """Return a host array of this shape that takes the memory of only one element."""
     return np.lib.stride_tricks.as_strided(np.zeros(1, dtype), shape, (0,) * len(shape))
 
 
@@ -61,7 +61,7 @@ def symbolic(shape: Shape, dtype: DType) -> View:
 
 class _Value(NamedTuple):
     example: Any
-    symbol: Any  # It is the example, with the framework's symbols for its extents.
+    symbol: Any  # the same value, with the framework's symbolic sizes as its extents
 
 
 def _view(value: Any) -> View:
@@ -73,9 +73,11 @@ def _view(value: Any) -> View:
 def outline_of(
     examples: Pipeline, symbols: Pipeline, fix_sizes: Callable[[], object] = lambda: None
 ) -> Outline:
-    """The two pipelines differ only in their leaves.
+    """Return the shape and the type of each result.
 
-    `fix_sizes` ties the symbols to their examples, for a step whose shapes cannot be followed.
+    `examples` is the pipeline on dummy arrays, and `symbols` is the same pipeline on arrays with
+    symbolic sizes. `fix_sizes` pins the symbols to their example values. It is called for a step
+    whose shapes cannot be followed symbolically.
     """
     checked(examples, {})
     found = []
@@ -126,7 +128,7 @@ def _shapes_after(step: Map | Fold, values: tuple[Any, ...], width: int) -> list
 
 
 def _planned(step: Step, values: tuple[Any, ...]) -> tuple[Any, ...]:
-    """What the step's kernels would send. No C++ is compiled."""
+    """Plan the step, and return examples of what it would send. No C++ is compiled."""
     if getattr(step, "out", None) is not None or getattr(step, "inplace", False):
         raise _writes(step)
     scheduler, target = scheduler_for(), Target()

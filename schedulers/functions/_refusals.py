@@ -1,4 +1,4 @@
-"""What both frameworks refuse, in the same words."""
+"""The errors that torch and JAX share, so that both use the same words."""
 
 from collections.abc import Callable
 from typing import Any

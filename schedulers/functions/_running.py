@@ -20,7 +20,7 @@ def values_of(scheduler: Scheduler, sender: Pipeline, errors: LateErrors) -> tup
 
 
 def inputs_of(steps: Sequence[Step]) -> list[Any]:
-    """The columns and the inits, which are what a gradient can reach."""
+    """Return the columns and the inits, which are the inputs that can get a gradient."""
     found: list[Any] = []
     for step in steps:
         if type(step) is Just:

@@ -17,7 +17,7 @@ Ending: TypeAlias = "tuple[Shape, ...] | list[Ending]"
 
 
 def _ending_of(steps: tuple[Step, ...], before: tuple[Step, ...] = ()) -> Ending:
-    """The steps are on dummies."""
+    """Return the shapes that the steps send, as an `Ending`. Their arrays must be dummies."""
     if type(last := steps[-1] if steps else None) is ForkJoin or type(last) is WhenAll:
         return [_ending_of(it, (*before, *steps[:-1])) for it in last.bodies]
     whole = linked((*before, *steps))
@@ -25,7 +25,10 @@ def _ending_of(steps: tuple[Step, ...], before: tuple[Step, ...] = ()) -> Ending
 
 
 def storing(sender: Pipeline, examples: Pipeline, outputs: Sequence[Any]) -> Pipeline:
-    """The sender, writing to `outputs` where it can. `examples` is its like on dummies."""
+    """Return the sender, changed to write its results to `outputs` where it can.
+
+    `examples` is the same pipeline on dummy arrays.
+    """
     return linked(_storing(sender.steps, _ending_of(examples.steps), iter(outputs)))
 
 
@@ -40,7 +43,10 @@ def run_into(
 
 
 def _storing(steps: tuple[Step, ...], ending: Ending, outputs: Iterator[Any]) -> tuple[Step, ...]:
-    """Results of one shape are stored by a `transform`, which joins the kernel before it."""
+    """If the results have one shape, append a `transform` that stores them.
+
+    It is fused into the kernel before it. Each branch of a final join is treated alike.
+    """
     if isinstance(ending, tuple):
         own = tuple(next(outputs) for _ in ending)
         return (*steps, Transform(same_row, own)) if len(set(ending)) == 1 else steps

@@ -1,8 +1,9 @@
-"""Splits a sender into its leaves and a template, which makes its like on other leaves.
+"""Splits a sender into its *leaves*, such as tensors, and a *template* that rebuilds it.
 
-A framework must be handed every array that an operation uses, and hands back others in their place.
-It does so later, when a variable that a function reads, such as a loop's, may have another value.
-So the template also remembers those values.
+A framework must be handed every array that an operation uses, and later hands back other arrays in
+their place. The template makes the same sender on those. By then a variable that one of its
+functions reads, such as a loop variable, may have changed. So the template also remembers the
+values of those variables.
 """
 
 import abc
@@ -38,13 +39,14 @@ from ._names import (
     with_methods,
 )
 
-Maker: TypeAlias = Callable[[Sequence[Any]], Any]  # It makes one part from the leaves.
+Maker: TypeAlias = Callable[[Sequence[Any]], Any]  # builds one part of the sender from the leaves
 IsLeaf: TypeAlias = Callable[[type], bool]
 Way: TypeAlias = Literal["attribute", "item", "cell", "global"]
-# From a part back to the whole: its owner's path, the way and the key, and any variable's name.
+# A linked list from a part back to the whole. It holds the path of the part's owner, the way and
+# the key that lead from that owner to the part, and the name of the variable, if it is one.
 Path: TypeAlias = "tuple[Path, Way, Any, str | None] | None"
-Route: TypeAlias = tuple[tuple[Way, Any], ...]  # It leads from the whole to a part.
-# A variable's owner, which is a cell, a dict of globals or an object; its name; and its value.
+Route: TypeAlias = tuple[tuple[Way, Any], ...]  # the (way, key) pairs from the whole to a part
+# A variable, as (owner, name, value). The owner is a closure cell, a dict of globals or an object.
 Variable: TypeAlias = tuple[Any, str, Any]
 
 _OPAQUE = frozenset({Form, range, BuiltinFunctionType, np.ufunc})
@@ -54,7 +56,10 @@ _ABSENT = object()
 
 
 class Template:
-    """It holds none of the leaves. A part that has none is shared with the original."""
+    """Rebuilds the sender on new leaves.
+
+    It holds none of the original leaves. A part with no leaves is shared with the original.
+    """
 
     __slots__ = ("_is_leaf", "_maker", "_variables")
 
@@ -62,7 +67,7 @@ class Template:
         self._maker, self._variables, self._is_leaf = maker, variables, is_leaf
 
     def filled(self, leaves: Sequence[Any]) -> Any:
-        """Its functions read what they would have read when it was split."""
+        """Return the sender on these leaves. Its functions see their variables as at the split."""
         made = self._maker(leaves)
         for owner, name, value in self._variables:
             if _read(owner, name) is not value:
@@ -72,9 +77,10 @@ class Template:
 
 
 class Split:
-    """It looks in steps, containers, partials, and what functions capture or take by default.
+    """Finds the leaves in an object, and makes its template.
 
-    Of globals and of other objects' attributes, it looks at those that a function's code names.
+    It looks in steps, containers, partials, and functions' closures and default arguments. Among
+    globals and other objects' attributes, it looks only at those that a function's code names.
     """
 
     def __init__(
@@ -85,10 +91,11 @@ class Split:
         *,
         copies_arrays: bool = False,
     ) -> None:
-        """`names` are those in code that has yet to run on `whole`, and may do anything with it.
+        """If arbitrary code has yet to run on `whole`, pass the names that it uses as `names`.
 
-        Then all of a torch module counts, and each place of an object is a leaf of its own.
-        With `copies_arrays`, a later write to a NumPy array does not reach the template.
+        The search is then *thorough*. It covers all of a torch module, and an object that is found
+        in several places is a separate leaf for each. With `copies_arrays`, a later write to a
+        NumPy array does not reach the template.
         """
         self._is_leaf, self._is_thorough = is_leaf, names is not None
         self._copies_arrays, self._has_captures = copies_arrays, False
@@ -96,7 +103,8 @@ class Split:
         self._seen: dict[Any, Any] = {}
         self._variables: list[Variable] = []
         self.leaves: list[Any] = []
-        self.paths: list[tuple[int, Path]] = []  # Each place of a leaf, after that leaf's position.
+        # Each place where a leaf was found, as (its position in `leaves`, the path).
+        self.paths: list[tuple[int, Path]] = []
         maker = self._part(whole, None, names or NO_NAMES)
         self.template = Template(maker or _constant(whole), self._variables, is_leaf)
 
@@ -104,13 +112,13 @@ class Split:
         return tuple(_route_of(path) for _, path in self.paths)
 
     def captures(self) -> Iterable[tuple[str, Any]]:
-        """The leaves that functions capture, each with its variable's name."""
+        """Yield the leaves that functions capture, each with its variable's name."""
         for position, path in self.paths if self._has_captures else ():
             if name := _variable_at(path):
                 yield name, self.leaves[position]
 
     def _part(self, value: Any, path: Path, names: Names) -> Maker | None:
-        """`None` if the template can share it."""
+        """Return a maker for `value`, or `None` if the template can share it with the original."""
         kind: type = type(value)
         if self._is_leaf(kind):
             position = count = len(self.leaves)
@@ -125,12 +133,13 @@ class Split:
             return splitter and splitter(self, value, path, names)  # type: ignore[no-any-return]
         if (key := (id(value), names)) in self._seen:
             return self._seen[key][0]  # type: ignore[no-any-return]
-        # Within itself it is shared. It is held so that its id does not become another's.
+        # If the value contains itself, the inner reference is shared. The entry holds the value, so
+        # that its id cannot be reused.
         self._seen[key], count = (None, value), len(self.paths)
         maker: Maker | None = splitter(self, value, path, names)
         if len(self.paths) == count:
             self._seen[key] = maker, value
-        else:  # Each place of a leaf must be found, so it is looked at again.
+        else:  # It has leaves, and every path to them is needed, so search it again next time.
             del self._seen[key]
             self._has_captures = True
         return maker
@@ -149,7 +158,7 @@ class Split:
     def _variable(
         self, owner: Any, name: str, value: Any, path: Path, names: Names
     ) -> Maker | None:
-        """A part that may be assigned another value before the template is filled."""
+        """Like `_part`, for a variable that may be reassigned before the template is filled."""
         maker = None if type(value) in self._passed_over else self._part(value, path, names)
         if maker is None and not self._is_thorough:
             self._variables.append((owner, name, value))
@@ -199,7 +208,7 @@ class Split:
             made = object.__new__(kind)
             made.__dict__ = attributes(leaves)
             if isinstance(made, Step):
-                made.form = made._form()  # It has the types of the values.
+                made.form = made._form()  # The form includes the types of the values.
             return made
 
         return make
@@ -218,7 +227,9 @@ class Split:
         found |= {name: it[name] for it in tables for name in sorted(names.intersection(it))}
         if not (makers := self._attributes(instance, found.items(), path, names)):
             return None
-        if not self._is_thorough:  # An earlier result that it keeps would hold that call's graph.
+        # Drop its other leaves: an earlier result among them would keep that call's autograd graph
+        # alive.
+        if not self._is_thorough:
             own = {name: it for name, it in own.items() if not self._is_leaf(type(it))}
         attributes = _dict_maker(own, makers)
         if not (hasattr(instance, "__dict__") or own.keys() >= makers.keys()):
@@ -236,7 +247,7 @@ class Split:
         return make
 
     def _namespace(self, owner: Any, path: Path, names: Names) -> Maker | None:
-        """A module or a class of the user's, such as one that holds settings."""
+        """Split a module or a class of the user's, such as one that holds settings."""
         is_class = isinstance(owner, type)
         if not is_users_module(owner.__module__ if is_class else owner.__name__):
             return None
@@ -253,7 +264,8 @@ class Split:
                 return owner
             if is_class and is_thorough:  # Code that has yet to run may also call it.
                 return _subclass(owner, changes)
-            # A kernel only reads its attributes, and would be planned again for each new class.
+            # A kernel only reads the attributes, so a namespace will do. A new class each time
+            # would force a new plan.
             kept = names if is_class else vars(owner)
             found = {it: getattr(owner, it) for it in kept if hasattr(owner, it)}
             return SimpleNamespace(**found | changes)
@@ -292,7 +304,7 @@ class Split:
             return None
         contents = list(map(contents_of, cells))
         if FunctionType in map(type, reached := [*contents, *read.values()]):
-            names = with_helpers(names, reached)  # It may hand an object to one of them.
+            names = with_helpers(names, reached)  # It may pass an object to one of those functions.
         in_cells, in_scope, in_defaults = {}, {}, {}
         for k, name in enumerate(code.co_freevars):
             if maker := self._variable(cells[k], name, contents[k], (path, "cell", k, name), names):
@@ -309,7 +321,8 @@ class Split:
         copied = "__defaults__", "__kwdefaults__", "__qualname__", "__annotations__"
         attributes = _dict_maker({it: getattr(function, it) for it in copied}, in_defaults)
         closure = _sequence_maker(cells, in_cells)
-        # Only these are kept. Other globals, such as the last step's loss, must be free to go.
+        # Keep only the globals that it reads. Others, such as the last training step's loss, must
+        # not be kept alive.
         its_globals = _dict_maker(read, in_scope)
 
         def make(leaves: Sequence[Any]) -> Any:
@@ -324,7 +337,7 @@ class Split:
 
 
 class _Restoring(Split):
-    """Its template makes a copy in which variables have their earlier values."""
+    """A split whose template makes a copy in which the variables have their earlier values."""
 
     def __init__(self, whole: Any, is_leaf: IsLeaf, variables: list[Variable]) -> None:
         self._earlier = {(id(owner), name): value for owner, name, value in variables}
@@ -341,7 +354,7 @@ class _Restoring(Split):
 
 @functools.lru_cache(maxsize=1024)
 def _splitter_for(kind: type) -> tuple[Any, bool]:
-    """The method that looks inside such a value, if any, and whether one may hold itself."""
+    """Return the `Split` method for this type, if any, and whether a value may contain itself."""
     exact: dict[type, tuple[Any, bool]] = {
         Pipeline: (Split._pipeline, False),
         Segments: (Split._segments, False),
@@ -375,7 +388,7 @@ def _slots_of(kind: type) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=256)
 def _with_a_dict(kind: type) -> type:
-    """Its instances can have their own value for an attribute of the class."""
+    """Return a subclass with a `__dict__`, so that an instance can override class attributes."""
     return _subclass(kind, {})  # type: ignore[no-any-return]
 
 
@@ -384,7 +397,7 @@ def _subclass(kind: Any, attributes: dict[str, Any]) -> Any:
 
 
 def _class_data(kind: type, names: Names) -> dict[str, Any]:
-    """Those of its attributes that are no methods or properties."""
+    """Return the class's attributes among `names`, except methods and properties."""
     found: dict[str, Any] = {}
     for base in reversed(kind.__mro__):
         if is_users_module(base.__module__):

@@ -20,7 +20,7 @@ from ._torch_tracing import is_traced, traced
 def call(
     sender: Pipeline, inputs: list[Any], args: tuple[Any, ...], errors: LateErrors
 ) -> tuple[Any, ...]:
-    # The work goes to the device of `home`, which is a CPU only if all the tensors are there.
+    # The work runs on the device of `home`: a GPU tensor if there is one, or else a CPU tensor.
     home, needs_gradient = None, False
     for value in inputs:
         if isinstance(value, Tensor):
@@ -46,6 +46,8 @@ def _with_gradients(sender: Pipeline, home: Any, errors: LateErrors) -> tuple[An
         errors.raise_any(scheduler_on(framework.device))
     try:
         return differentiated(sender, framework)
-    except TypeError:  # The compiler may meet a captured tensor first, and cannot name it.
+    # The compiler may have refused a captured tensor that needs a gradient. It cannot name the
+    # variable, so raise the clearer error if that is the cause.
+    except TypeError:
         require_captures_inactive(Split(sender, is_leaf), is_active, DETACH)
         raise

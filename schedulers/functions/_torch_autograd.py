@@ -90,7 +90,7 @@ _apply_stage = super(torch.autograd.Function, _Stage).apply
 
 
 def _gradients(context: Any, kept: Sequence[Any], cotangents: Sequence[Any]) -> Sequence[Any]:
-    """One for each input. Autograd casts it to that input's type."""
+    """Return a gradient for each input. Autograd casts each to its input's type."""
     framework, rule, template, count, symbols = context.work
     require_no_transform()
     given, is_zero = [], True
@@ -106,7 +106,7 @@ def _gradients(context: Any, kept: Sequence[Any], cotangents: Sequence[Any]) -> 
 
 
 def _readable(cotangent: Any) -> Any:
-    """Autograd may hand over a tensor whose memory does not simply hold its values."""
+    """Return the cotangent as a plain tensor. Autograd may pass a sparse or a lazy one."""
     if _is_batched(cotangent):
         raise TypeError("as_function has no batched gradient (vmap); take one at a time")
     if cotangent.layout is not torch.strided:

@@ -1,8 +1,8 @@
 """Puts a call into `torch.compile`'s graph as one node, which AOTAutograd then traces through.
 
-Dynamo cannot follow our internals, so it does not see what `build` reads of a module, a closure or
-its globals. Those tensors and numbers are found here, and read again where Dynamo does see it. So
-they become the graph's inputs and guards, and parameters get their gradients.
+Dynamo cannot follow our internals, so it does not see what `build` reads from a module, a closure
+or its globals. This file finds those tensors and numbers, and reads them again in code that Dynamo
+does trace. So they become the graph's inputs and guards, and parameters get their gradients.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,8 @@ from ._template import Route, Split
 _CONSTANTS = bool, int, float, str, type(None)
 _INPUTS = torch.Tensor, *_CONSTANTS
 
-# Each call, and the routes to what it reads. A graph may be run at any time, so none is dropped.
+# Each compiled call, with the routes to the values that it reads. A graph may be run at any time,
+# so no entry is ever dropped.
 _calls: list[tuple[Callable[..., Any], tuple[Route, ...]]] = []
 
 
@@ -43,7 +44,7 @@ def call_in_graph(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 @shown_to_torch_compile
 def _as_input(value: Any) -> Any:
-    """Dynamo would give up a symbolic float anyway, after starting again."""
+    """Make a symbolic float a constant. Dynamo would do so anyway, but only after a restart."""
     return guard_scalar(value) if isinstance(value, float) else value
 
 
@@ -64,7 +65,10 @@ def _is_input(kind: type) -> bool:
 
 
 def _keep_call(context: Any) -> None:
-    """Dynamo calls it while it compiles `call_in_graph`, whose variables it shows."""
+    """Record the call in `_calls`.
+
+    Dynamo calls this while it compiles `call_in_graph`, and `context` shows that frame's variables.
+    """
     held = (context.get_local(it) for it in ("function", "objects"))
     function, objects = (it._i_will_not_complain_if_bc_breaks_VariableTracker() for it in held)
     function, *objects = (_object_of(it, context) for it in (function, *objects.items))

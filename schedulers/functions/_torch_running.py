@@ -45,7 +45,7 @@ def require_no_transform() -> None:
 def run(scheduler: Any, sender: Pipeline, errors: LateErrors) -> tuple[Any, ...]:
     try:
         values = values_of(scheduler, sender, errors)
-    except Exception:  # The kernel that refuses a tensor knows less of the cause.
+    except Exception:  # Look for a clearer cause than the kernel's refusal of a tensor.
         require_no_transform()
         require_inactive(Split(sender, is_leaf), is_active, DETACH)
         raise
@@ -64,7 +64,8 @@ def _as_tensor(value: Any, gpu: int | None) -> Any:
     device = "cpu" if gpu is None else gpu
     if type(value) is range:
         return torch.arange(value.start, value.stop, value.step, device=device)
-    if isinstance(value, int | float | complex):  # Filling needs no wait, and can be captured.
+    # `torch.full` needs no wait, so a CUDA graph can capture it.
+    if isinstance(value, int | float | complex):
         dtype = getattr(torch, np.asarray(value).dtype.name)
         return torch.full((), value, dtype=dtype, device=device)
     if isinstance(value, np.ndarray | np.generic | list):

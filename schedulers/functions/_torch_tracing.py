@@ -30,14 +30,14 @@ _STAND_INS = torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.F
 
 
 def is_traced(tensor: Any) -> bool:
-    """Whether there is nothing to run on, or the call is being recorded."""
+    """Whether the tensor has no data, as a meta or fake one, or torch is recording the call."""
     if tensor.is_meta or (is_in_torch_dispatch_mode() and get_proxy_mode() is not None):
         return True
     return type(tensor) is not Tensor and isinstance(tensor, _STAND_INS)
 
 
 class _Count(StandIn, torch.SymInt):  # type: ignore[misc]
-    """A symbol that `length=` and `count=` take without asking for its value."""
+    """A symbolic integer that `length=` and `count=` accept without asking for its value."""
 
     def view(self, *, converts: bool) -> View | None:
         return symbolic((), np.dtype(int)) if converts else None
@@ -53,7 +53,7 @@ def _example(size: Any) -> Any:
 
 
 def _fixed(size: Any) -> Any:
-    """Its value, on which the compiled code then depends."""
+    """Return a symbolic size's value. torch then specializes the compiled code on that value."""
     return size.node.pytype(size) if isinstance(size, SYMBOLS) else size
 
 
@@ -85,8 +85,8 @@ def outline(split: Split) -> Outline:
     return tuple((tuple(map(plain, shape)), dtype) for shape, dtype in found)
 
 
-# Each op's key leads to its template, which of its leaves are tensors, and its function's errors.
-# A graph may be run at any time, so none is dropped.
+# For each recorded op, by key: its template, which of its leaves are tensors, and its function's
+# `LateErrors`. A graph may be run at any time, so no entry is ever dropped.
 _recorded: dict[str, tuple[Template, list[bool], LateErrors]] = {}
 _serial_numbers = itertools.count()
 
@@ -124,7 +124,10 @@ def _results_in(extents: Sequence[int], kinds: str) -> list[tuple[tuple[int, ...
 def _operation(
     key: str, tensors: list[Any], numbers: list[Any], extents: list[int], kinds: str, device: Any
 ) -> list[Any]:
-    """The results' shapes and types are arguments, so no cache of torch's can mix them up."""
+    """Run the pipeline that was recorded under `key`.
+
+    The results' shapes and types are arguments, so that torch's caches cannot mix up two ops.
+    """
     if key not in _recorded:
         raise RuntimeError(
             "a graph that holds an as_function runs only in the process that made it"
@@ -156,6 +159,6 @@ def _operation(
 def _empty_results(
     key: str, tensors: list[Any], numbers: list[Any], extents: list[int], kinds: str, device: Any
 ) -> list[Any]:
-    # A fake tensor makes its like even where no fake mode is on.
+    # A fake tensor's `new_empty` makes another fake tensor, even if no fake mode is on.
     new = tensors[0].new_empty if tensors else torch.empty
     return [new(shape, dtype=dtype, device=device) for shape, dtype in _results_in(extents, kinds)]

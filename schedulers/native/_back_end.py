@@ -1,4 +1,4 @@
-"""What plans need to know of the CPU: results are NumPy's memory, and a launch is its size."""
+"""What plans need to know of the CPU. Results use NumPy's memory, and a launch needs no grid."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,8 @@ def _allocate_bytes(size: int) -> tuple[Any, int]:
 
 
 class _NativeBackEnd(BackEnd):
-    # Tracing costs far more than a region's end does here, and like regions share one plan.
+    # Tracing costs far more than ending a region does here, so a long pipeline is cut into regions.
+    # Those with the same steps share one plan.
     most_steps = 256
     workspace_bytes = 4096
     result_bytes = 1024

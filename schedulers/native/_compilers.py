@@ -16,7 +16,10 @@ Command: TypeAlias = tuple[str, ...]
 
 
 def _vector_flags() -> str:
-    """For this CPU. They are part of the cache's key, so unlike machines can share a cache."""
+    """Return the SIMD flags for this CPU.
+
+    They are part of the cache's key, so machines with different CPUs can share a cache.
+    """
     extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
     found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
     # Not AVX-512: it brings fused multiply-add, which GCC may use even when told not to.
@@ -27,13 +30,14 @@ FLAGS = (
     "-std=c++17 -O3 -shared -pthread -w -fwrapv -ffp-contract=off -fno-math-errno "
     "-fno-strict-aliasing -fno-exceptions -fvisibility=hidden"
 )
-# A group of its own keeps Ctrl-C, which is a stop request here, from killing the compiler.
+# The compiler gets its own process group, so that Ctrl-C, which we treat as a stop request, does
+# not kill it.
 if sys.platform == "win32":
     _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 else:
     _APART: dict[str, Any] = {"start_new_session": True}
     FLAGS += " -fPIC"  # All code is relocatable on Windows, where Clang refuses this flag.
-    FLAGS += _vector_flags()  # MinGW does not align its stack for them.
+    FLAGS += _vector_flags()  # Not on Windows: MinGW does not align the stack for AVX.
 
 
 def candidates() -> tuple[Command, ...]:
@@ -46,7 +50,7 @@ def _candidates(chosen: str, path: str | None) -> tuple[Command, ...]:
     # `CXX` may be a command with options, or one path with spaces in it.
     spellings = [_words(chosen), [chosen]] if chosen.strip() else [["c++"], ["g++"], ["clang++"]]
     commands = [
-        (os.path.abspath(found), *options)  # It is run in another folder.
+        (os.path.abspath(found), *options)  # The compiler runs in another folder.
         for name, *options in spellings
         if (found := shutil.which(name, path=path))
     ]
@@ -55,14 +59,17 @@ def _candidates(chosen: str, path: str | None) -> tuple[Command, ...]:
 
 def _words(line: str) -> list[str]:
     try:
-        # On Windows, a backslash parts folders and escapes nothing.
+        # On Windows, a backslash separates folders and is no escape character.
         return shlex.split(line.replace("\\", "\\\\") if sys.platform == "win32" else line)
     except ValueError:  # A quote is left open.
         return [line]
 
 
 def compiled(command: Command, files: dict[str, str]) -> bytes:
-    """A shared library of `files["kernel.cpp"]`. Raises `CalledProcessError` or `OSError`."""
+    """Compile `files["kernel.cpp"]` to a shared library, and return its bytes.
+
+    Raises `CalledProcessError` or `OSError`.
+    """
     with tempfile.TemporaryDirectory(prefix="senders-") as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text, encoding="utf-8")

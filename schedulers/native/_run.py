@@ -1,4 +1,4 @@
-"""Runs a plan on the calling thread, with help from the scheduler's others."""
+"""Runs a plan on the calling thread, with help from other threads."""
 
 import ctypes
 import itertools
@@ -48,8 +48,10 @@ from ..plan._internal import (
 from ._back_end import NATIVE
 from ._toolchain import entry_of
 
-_SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking one.
-_BRIEF_SECONDS = 0.2  # of all threads together. A signal can wait so long for its handler.
+_SECONDS_A_THREAD = 1e-4  # Less work than this is not worth waking a thread for.
+# A run is brief if its threads take less than this in total. A signal's handler, as for Ctrl-C, can
+# wait that long.
+_BRIEF_SECONDS = 0.2
 _STATUS_ROOM = 512
 
 
@@ -72,7 +74,10 @@ def _is_set(address: int) -> bool:
 
 
 def _note_time(kernel: Kernel, size: int, seconds: float) -> None:
-    """A small launch's time is mostly that of the call, and so is only an upper bound."""
+    """Update the kernel's time for one index.
+
+    A small launch's time is mostly the call's overhead, so it gives only an upper bound.
+    """
     each = seconds / (size or 1)
     kernel.seconds_each = each if seconds > _SECONDS_A_THREAD else min(each, kernel.seconds_each)
 
@@ -104,7 +109,7 @@ class NativeRun(Run, Sender):
         return self._log.ctypes.data
 
     def is_brief(self) -> bool:
-        """Whether it is known to end soon. It may allocate the run's memory to tell."""
+        """Whether the run is known to end soon. Finding out may allocate the run's memory."""
         plan, bound = self._unbegun[0]
         calls = plan.instructions
         if not all(type(it) is KernelCall and it.kernel.is_short for it in calls):
@@ -155,7 +160,7 @@ class NativeRun(Run, Sender):
         return Completion(VALUE, values, self._scheduler)
 
     def _execute(self, instructions: Sequence[Instruction], arguments: Any, steps: Any) -> bool:
-        """False if the rest must be skipped."""
+        """Run the instructions. Returns False if an error or a stop means the rest is skipped."""
         for instruction in instructions:
             if type(instruction) is KernelCall:
                 program, size = arguments[instruction.slot]
@@ -177,14 +182,15 @@ class NativeRun(Run, Sender):
                 break
             if not self._execute(loop.bodies[0], arguments, steps):
                 return False
-            count("launches", self._launches)  # A long loop shows its progress.
+            # Count now, so that `counters()` shows a loop's progress.
+            count("launches", self._launches)
             self._launches = 0
         return True
 
     def _launch(self, call: KernelCall, program: bytes, size: int, steps: Sequence[Step]) -> bool:
         kernel = call.kernel
         tasks = kernel.family.cpu_tasks(kernel, size)
-        # With no loop, a kernel's last time foretells its next.
+        # A short kernel has no loop, so its last time predicts its next.
         if kernel.is_short:
             tasks = min(tasks, int(kernel.seconds_each * size / _SECONDS_A_THREAD) + 1)
         threads = tasks if tasks == 1 else min(tasks, self._workers.spare() + 1)

@@ -22,7 +22,7 @@ extern "C" __attribute__((visibility("default"))) int run(void* thread) {
 }
 """
 _loaded: dict[str, Any] = {}
-_faults: dict[Command, str] = {}  # of the compilers that have had a trial; empty if it passed
+_faults: dict[Command, str] = {}  # why each tested compiler failed, or "" if it works
 _pools: list[int] = []
 _lock = threading.Lock()
 
@@ -36,7 +36,10 @@ def compiler() -> Command | None:
 
 
 def has_working_compiler() -> bool:
-    """This runs the compiler, so it is asked only after a failure, and a cache hit stays free."""
+    """Whether some compiler can build a test program.
+
+    This runs the compilers, so it is called only after a failure, and never on a cache hit.
+    """
     with _lock:
         return any(map(_passes_trial, candidates()))
 
@@ -61,7 +64,7 @@ def _passes_trial(command: Command) -> bool:
 
 
 def entry_of(kernel: Kernel) -> Any:
-    """The kernel as a function that releases the GIL."""
+    """Return the kernel as a Python function that releases the GIL."""
     if "native" not in kernel.loaded:
         source = cpu_source(kernel)
         with _lock:
@@ -72,7 +75,10 @@ def entry_of(kernel: Kernel) -> Any:
 
 
 def _library(source: str) -> ctypes.CDLL:
-    """After a failure, a trial tells whether to blame the kernel or to try the next compiler."""
+    """Compile and load the source.
+
+    After a failure, a test program tells whether to blame the kernel or to try the next compiler.
+    """
     while command := compiler():
         try:
             return loaded(_binary(command, source), command[0])
@@ -100,7 +106,7 @@ def _entry(library: ctypes.CDLL) -> Any:
     library.run.restype, library.new_pool.restype = None, ctypes.c_void_p
 
     def run(program: bytes, threads: int) -> None:
-        if not _pools:  # Two threads may each add one, which does no harm.
+        if not _pools:  # Two threads may each add a pool, which does no harm.
             _pools.append(library.new_pool())
         library.run(program, _pools[0], threads)
 
@@ -110,7 +116,7 @@ def _entry(library: ctypes.CDLL) -> Any:
 def _reset_in_child() -> None:
     global _lock
     _lock = threading.Lock()
-    _pools.clear()  # Its threads have stayed in the parent.
+    _pools.clear()  # A forked child has none of the pool's threads.
 
 
 after_fork(_reset_in_child)

@@ -4,10 +4,11 @@
 #include "segments.h"
 #include "team.h"
 
-// A task's lines. Long runs of memory are read sooner, but there must be enough tasks to share.
-constexpr i64 LEAST_WIDTH = 16, MOST_WIDTH = sizeof(Total) <= 32 ? 512 : 32;  // Their totals are on the stack.
+// The bounds on the number of lines in a task. Long runs of memory are read faster, but there must
+// be enough tasks to share. The lines' totals are on the stack, so large totals allow fewer lines.
+constexpr i64 LEAST_WIDTH = 16, MOST_WIDTH = sizeof(Total) <= 32 ? 512 : 32;
 
-// Folds the positions [begin, end), with which segment k starts, of `width` lines from `first` on.
+// Folds [begin, end), the first positions of segment k, in `width` lines from `first` on.
 template <class T, class P> INLINE bool fold_beside(const P& first, i64 width, i64 k, i64 begin, i64 end) {
     P line = first;
     const Layout layout(line);
@@ -32,7 +33,8 @@ template <class T, class P> INLINE bool fold_beside(const P& first, i64 width, i
     return true;
 }
 
-// No store can change a copy of the program, so its fields stay in registers.
+// This works on a local copy of the program. No store can alias it, so its fields stay in
+// registers.
 template <class P> __attribute__((noinline)) static void fold_lines(const P& program, i64 line, i64 width, i64 begin, i64 end) {
     const P first = program.on_line(line, 0);
     const Layout layout(first);

@@ -1,4 +1,4 @@
-// The passes of `overlaps.h` on CPU threads. Segments that come in order of rows need none of them.
+// The passes of `overlaps.h` on CPU threads. They are skipped if the segments are in row order.
 #pragma once
 #include "segments.h"
 #include "team.h"

@@ -1,11 +1,12 @@
-// Scans and reductions, balanced by elements. The chunks do not depend on the number of threads,
-// so neither do the results.
+// Scans and reductions, balanced by elements. The chunks do not depend on the number of threads, so
+// neither do the results. `segments.h` defines the terms.
 //
-// A chunk finishes at once all that follows its first head. What comes before that is its *lead*,
-// which needs the carry from the chunks before, and is finished in a second pass.
+// The first pass finishes everything in a chunk from its first head on. The rows before that head
+// are the chunk's *lead*. They need the carry from the earlier chunks, so a second pass finishes
+// them.
 //
-// Along a long segment, the roundings of 32-bit floats would add up. So a built-in operator carries
-// a `Total` of doubles, and a user's is applied pairwise where `Program::pairwise` says so.
+// Along a long segment, the rounding errors of 32-bit floats would add up. So a built-in operator
+// carries a `Total` of doubles, and a user's is applied pairwise where `Program::pairwise` says so.
 #pragma once
 #include "across.h"
 #include "disjoint.h"
@@ -21,7 +22,7 @@ struct Chunk {
 static_assert(sizeof(Chunk) <= 4 * sizeof(Row) + 40, "the host reserves this much");
 
 struct Chunks {
-    const Program program;  // No store can change a copy, so its fields stay in registers.
+    const Program program;  // No store can alias this copy, so its fields stay in registers.
     const Layout layout{program};
     Folder folder{program};
     Chunk* const chunks = (Chunk*)scratch_of(program);
@@ -32,7 +33,7 @@ struct Chunks {
 
     INLINE i64 begin_of(i64 chunk) const { return least(chunk * span, layout.positions); }
 
-    // The end of the segment that goes on at `position`, or `limit` if that is sooner.
+    // Returns the end of the segment that continues at `position`, or `limit` if that is sooner.
     INLINE i64 end_of(i64 k, i64 position, i64 limit) const {
         if constexpr (Program::counted) return least(layout.boundary(k + 1), limit);
         while (position < limit && !layout.is_head(position)) ++position;
@@ -43,14 +44,16 @@ struct Chunks {
         if (Program::reduces && layout.boundary(k + 1) == end) folder.write(k, carried_as<Row>(total));
     }
 
-    // A shorter segment is scanned exactly as a loop would.
+    // Whether the segment is long enough to fold pairwise. A shorter one is scanned in order,
+    // exactly as a plain loop would.
     INLINE bool is_long(i64 k, i64 head, i64 stop) const {
         const i64 limit = head + 2 * span + 1;
         return limit <= layout.positions && end_of(k, stop, limit) == limit;
     }
 
     template <bool Writes> INLINE Total extend(i64 k, i64 begin, i64 end, const Total& total, bool is_long) {
-        // Leaves overlap in time, which also pays for widening where nothing is written.
+        // The CPU can overlap the work of independent leaves. So if nothing is written, pairwise
+        // folding also makes up for the cost of a wider `Total`.
         if constexpr (Program::pairwise || (!Writes && !is_same<Total, Row>))
             if (is_long) return extend_pairwise<Writes>(program, folder, k, begin, end, total);
         return folder.extend<Writes>(layout, k, begin, end, total);
@@ -113,7 +116,8 @@ struct Chunks {
         return folder.combine(left, right, near);
     }
 
-    // Takes each chunk that has a head with the run of those after it that have none.
+    // Finds every chunk's carry. It takes each chunk that has a head together with the chunks after
+    // it that have none.
     INLINE void find_carries() {
         for (i64 head = 0, next; begin_of(head) < layout.positions; head = next) {
             Total carry = chunks[head].tail;

@@ -2,10 +2,11 @@
 #pragma once
 #include "team.h"
 
-// The last task to end keeps the other threads waiting, so each is a small part of a thread's share.
+// The last task to end keeps the other threads waiting, so each task is a small part of a thread's
+// share.
 constexpr i64 TASKS_A_THREAD = 32;
 
-// No store can change a copy of the program, so its fields stay in registers.
+// The program is passed by value. No store can alias the copy, so its fields stay in registers.
 template <bool IsProven = false, class P> INLINE bool apply_range(const P program, i64 begin, i64 end, i64 first_index = 0) {
     typename P::Fault fault = {};
     for (i64 index = begin; index < end; ++index) {
@@ -25,10 +26,10 @@ LOOP void apply_proven(const P& program, i64 begin, i64 end) { apply_range<true>
 LOOP void apply_in_private(const P& program, char* memory, i64 begin, i64 end) {
     apply_range(program.with_private(memory), begin, end);
 }
-// It counts from 0, or each array would need a second register for where its range begins.
+// The loop counts from 0, or each array would need a second register for its range's start.
 LOOP bool apply_on_line(const P& line, i64 count, i64 first_index) {
     P program = line;
-    program.launch.way = ON_LINE;  // Here it must be a constant again.
+    program.launch.way = ON_LINE;  // Setting it again lets the compiler treat it as a constant.
     return apply_range(program, 0, count, first_index);
 }
 
@@ -51,7 +52,7 @@ LOOP void apply_lines(const P& program, i64 begin, i64 end) {
 
 template <class P> INLINE void work_on(const P& program, Member& member) {
     const i64 size = program.launch.size;
-    // Only short code costs the same at each index.
+    // Long code may cost more at some indices than at others, so it is cut into more tasks.
     const i64 tasks = greatest(TASKS_A_THREAD * member.threads, P::is_short ? 0LL : 256LL);
     const i64 span = P::sequential ? size : P::groups_indices ? ceil_div(size, tasks) : 1;
     const auto each_range = [&](auto apply) {

@@ -10,7 +10,8 @@ struct Pairwise {
     const Layout layout{program};
     Folder folder{program};
 
-    // The fold of [begin, end) alone. What is written also has `before`, on its left.
+    // Returns the fold of [begin, end) alone. The results that it writes also include `before`, the
+    // fold of the earlier positions.
     template <bool Writes> Total fold(i64 begin, i64 end, const Total before) {
         if (end - begin <= LEAF) return leaf<Writes>(begin, end, before);
         const i64 middle = begin + ceil_div(end - begin, 2 * LEAF) * LEAF, near = layout.source(middle, k);
@@ -35,7 +36,8 @@ struct Pairwise {
     }
 };
 
-// As `Folder::extend`. It works on copies, so that the caller's stay in registers.
+// Like `Folder::extend`, but pairwise. It works on copies of the program and the folder, so that
+// the caller's can stay in registers.
 template <bool Writes>
 INLINE Total extend_pairwise(const Program& program, Folder& folder, i64 k, i64 begin, i64 end, const Total& total) {
     if (begin == end || !folder.ok) return total;

@@ -1,5 +1,5 @@
-// Helper threads that all kernels of the process share. They are not Python's, which would each
-// take the GIL twice a launch. One ends when it has been idle for a second.
+// Helper threads that all kernels of the process share. They are not Python threads, which would
+// each take the GIL twice a launch. A helper ends when it has been idle for a second.
 #pragma once
 
 struct Moment { __PTRDIFF_TYPE__ seconds; long nanoseconds; };  // Windows has a 32-bit long.
@@ -31,7 +31,8 @@ INLINE i64 nanoseconds_now() {
     return now.seconds * 1000000000LL + now.nanoseconds;
 }
 
-// Launches tend to follow each other, and waking the helpers can take as long as a launch.
+// A helper stays awake this long after a job. Launches tend to follow each other, and waking the
+// helpers can take as long as a launch.
 constexpr u64 NANOSECONDS_AWAKE = 300000;
 
 struct Job {
@@ -41,13 +42,14 @@ struct Job {
 
 struct Pool;
 
-// A launch hands its job to each helper by itself, so those that are awake need no lock.
+// A launch hands its job to each helper separately, so helpers that are awake need no lock.
 struct Helper {
     enum : u64 { IDLE, OFFERED, WORKING };
 
     alignas(64) u64 state;
-    const Job* job;  // that has engaged it
-    int seat;        // in that job
+    const Job* job;  // the job that has engaged this helper, if any
+    // The helper's thread number in that job. The launching thread has seat 0.
+    int seat;
     Helper* next_in_job;
     // The pool's mutex guards these.
     bool has_thread, is_asleep;
@@ -65,14 +67,15 @@ struct Helper {
     }
 };
 
-// It is never freed, since helpers may outlive the interpreter.
+// Returns zeroed, aligned memory. It is never freed, since helpers may outlive the interpreter.
 template <class T> static T* new_zeroed() { return (T*)((u64(__builtin_calloc(1, sizeof(T) + 64)) + 63) / 64 * 64); }
 
 struct Pool {
-    alignas(64) char mutex[128], condition[128];  // Roomier than any system's.
+    alignas(64) char mutex[128], condition[128];  // larger than these types on any system
     Helper* helpers;
 
-    // False if no job has come for a second, and the helper's thread is to end.
+    // Sleeps until a job is offered. Returns false if none came for a second, so the thread must
+    // end.
     bool sleep(Helper& helper) {
         Moment deadline;
         clock_gettime(0, &deadline);
@@ -97,13 +100,15 @@ struct Pool {
         return nullptr;
     }
 
-    // The first so many that are free, in one order, so that each tends to keep its seat.
+    // Offers the job to the first `count` free helpers, and returns them as a list. The order is
+    // fixed, so that each helper tends to keep its seat.
     Helper* engage(const Job& job, int count) {
         Helper* engaged = nullptr;
         bool must_wake = false;
         pthread_mutex_lock(mutex);
         for (Helper** link = &helpers; count; link = &(*link)->next) {
-            if (!*link && !(*link = new_zeroed<Helper>())) break;  // The job does with fewer.
+            // With no memory for another helper, the job makes do with fewer.
+            if (!*link && !(*link = new_zeroed<Helper>())) break;
             Helper& helper = **link;
             if (fresh(&helper.job)) continue;
             if (!helper.has_thread) {
@@ -127,7 +132,8 @@ struct Pool {
         return engaged;
     }
 
-    // Calls `work` here in seat 0, and on up to so many helpers, and waits for those that have begun.
+    // Calls `work` on this thread in seat 0, and on up to `count` helpers. It waits only for the
+    // helpers that have begun.
     void share(void (*work)(void*, int seat), void* argument, int count) {
         const Job job = {work, argument};
         Helper* next = count > 0 ? engage(job, count) : nullptr;

@@ -5,13 +5,13 @@
 
 constexpr int MOST_SHARES = 64;
 
-// Tasks are numbered on from phase to phase, so nothing here is ever reset.
+// Hands out tasks. Their numbers continue from phase to phase, so nothing here is ever reset.
 struct Tickets {
     struct { alignas(64) u64 next; } shares[MOST_SHARES];
     alignas(64) u64 finished;
 };
 
-// One thread's way through the phases of a launch.
+// One thread's progress through the phases of a launch.
 struct Member {
     const Program* program;
     Tickets* tickets;
