@@ -80,8 +80,8 @@ def refusal_of(obstacle: Exception) -> Exception:
     if isinstance(obstacle, NeedsContents):
         # If there is a cause, the step may simply be wrong, so this is no refusal.
         error = (Refused if obstacle.cause is None else TypeError)(
-            f"submit on a stream cannot {obstacle.need} what an earlier kernel computes; "
-            "work the number out beforehand, or wait with sync_wait"
+            f"{obstacle.need}, and submit on a stream cannot wait for that here (as in a loop, a "
+            "conditional or a graph capture); compute it beforehand, or use sync_wait"
         )
         error.__cause__ = obstacle.cause
         return error

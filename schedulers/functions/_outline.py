@@ -47,7 +47,7 @@ from ..plan._internal import (
 )
 
 Outline: TypeAlias = tuple[tuple[Shape, DType], ...]
-_TRACED = "as_function is being traced, as by torch.compile or jax.jit, or has no real arrays"
+_TRACED = "as_function has no real arrays here (as under torch.compile or jax.jit)"
 
 
 def dummy(shape: Shape, dtype: DType) -> Any:

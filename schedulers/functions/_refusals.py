@@ -19,7 +19,7 @@ def require_captures_inactive(split: Split, is_active: Callable[[Any], bool], de
             raise TypeError(
                 f"as_function: a function of the pipeline captures {name}, which needs a gradient "
                 "and would get none. Send it as a column, as in just(x, w) | transform(lambda x, "
-                f"w: ...), or capture {detach} of it"
+                f"w: ...), or pass it through {detach} first"
             ) from None
 
 
@@ -28,5 +28,5 @@ def require_inactive(split: Split, is_active: Callable[[Any], bool], detach: str
     for array in filter(is_active, split.leaves):
         raise TypeError(
             f"as_function: {spell(array)} needs a gradient, but only columns and init= can get "
-            f"one. Send it as a column, or pass {detach} of it"
+            f"one. Send it as a column, or pass it through {detach} first"
         ) from None

@@ -16,7 +16,7 @@ from ._running import values_of
 from ._template import Split
 
 SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
-DETACH = "the detach()"
+DETACH = "detach()"
 
 
 @functools.lru_cache(maxsize=256)

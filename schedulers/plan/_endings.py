@@ -16,16 +16,14 @@ class NeedsContents(EndOfRegion):
 
     def __init__(self, step: Step, cause: Exception | None = None, need: str = "") -> None:
         super().__init__(step, cause)
-        self.need = need or f"size {step!r} by"  # completes a message: "cannot {need} what ..."
+        self.need = need or f"{step!r} needs a count that depends on an earlier kernel"
 
 
 class NeedsLength(NeedsContents):
     """The host must first learn how many rows an earlier kernel has made."""
 
     def __init__(self, step: Step) -> None:
-        super().__init__(
-            step, need=f"wait, inside a loop or a choice, to give {step!r} the length of"
-        )
+        super().__init__(step, need=f"{step!r} needs to know how many rows an earlier kernel made")
 
 
 class CallsHost(EndOfRegion):

@@ -101,7 +101,9 @@ class HostReads:
         try:
             yield
         except GetterMustWait as wait:
-            raise NeedsContents(step, need=f"read .{wait.name} for {step!r} from") from None
+            raise NeedsContents(
+                step, need=f"{step!r} reads .{wait.name}, which may depend on an earlier kernel"
+            ) from None
         finally:
             ask_follows_writes.reset(token)
 

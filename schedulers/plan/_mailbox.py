@@ -73,7 +73,10 @@ def errors_in(mailbox: memoryview, begun: Begun) -> list[tuple[int, BaseExceptio
         except BaseException as raised:
             error = raised
         if not isinstance(error, BaseException):
-            error = RuntimeError(f"a kernel failed a check that Python passes, giving {error!r}")
+            error = RuntimeError(
+                f"a kernel raised an error where plain Python gives {error!r}; "
+                "this is a fault in senders, so please report it"
+            )
         where = f", at index {index}" * call.has_index
         errors.append((launch_id, blame(_located(error, site, where), lines[site.step])))
     return errors
