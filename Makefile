@@ -14,7 +14,7 @@ PYTEST := -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 MATRIX ?= 3.13 3.14 3.14t numpy-2.0.0
 MATRIX_DIR ?= .venv-matrix
 
-.PHONY: demo test matrix lint docs $(MATRIX:%=test-%)
+.PHONY: demo test matrix lint docs notebook $(MATRIX:%=test-%)
 
 demo: $(VENV)/has-$(or $(CUDA),base)
 	$(BIN)/python -m senders
@@ -34,6 +34,9 @@ lint: $(VENV)/has-lint
 
 docs: $(VENV)/has-docs
 	$(BIN)/zensical build --strict
+
+notebook: $(VENV)/has-docs
+	$(BIN)/python docs/make_notebook.py docs/tutorial.md docs/tutorial.ipynb
 
 $(VENV)/has-%: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
