@@ -36,7 +36,14 @@ class Arg:
 
 
 def arg(k: int) -> Arg:
-    """The predecessor's `k`-th value, in place of an argument. That value is then no column.
+    """Use one of the previous step's values as an option of an algorithm.
+
+    An algorithm normally treats every value that it receives as a column. With `offsets=arg(1)`, it
+    takes the second value as its offsets, and only the other values as columns. This works for
+    `init`, `out` and the options that give segments.
+
+    Args:
+        k: The value's position, counting from 0.
 
     >>> from senders import just, sync_wait
     >>> from senders.algorithms import segmented_scan

@@ -114,9 +114,10 @@ class Lag(WithIndex):
 
 @algorithm
 def astype(dtype: Any) -> AsType:
-    """Send every column cast to `dtype`, or for a tuple, each to its own type.
+    """Convert each column to another type, and send the new columns.
 
-    A type may be NumPy's, torch's or JAX's.
+    Args:
+        dtype: A NumPy, torch or JAX type for all the columns, or a tuple with one for each.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([1.5, 2.5]) | astype(np.int32))
@@ -127,7 +128,10 @@ def astype(dtype: Any) -> AsType:
 
 @algorithm
 def with_index(axis: SupportsIndex | None = None) -> WithIndex:
-    """Send the columns, and after them each element's position along `axis`, or in C order.
+    """Send the columns, followed by an int64 column that holds each element's position.
+
+    Args:
+        axis: The axis along which to count. By default, all elements are counted in C order.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(np.array([5, 7])) | with_index())

@@ -58,9 +58,15 @@ class ForEachInExtents(Bulk):
 def for_each_in_extents(
     extents: Iterable[SupportsIndex], fn: Callable[..., object], *, order: Literal["C", "F"] = "C"
 ) -> Bulk:
-    """Call `fn(linear, *coordinates, *values)` for each point, then send the same values on.
+    """Call a function for each point of a grid, in parallel, then send the same values on.
 
-    `linear` counts the points with the last coordinate fastest, or with `order="F"`, the first.
+    It is a `bulk` over several dimensions. The values need not be columns.
+
+    Args:
+        extents: The grid's size along each axis, such as `(rows, columns)`. There may be up to 8.
+        fn: Called as `fn(linear, *coordinates, *values)`, where `linear` numbers the points from 0.
+        order: How `linear` counts. With `"C"` the last coordinate changes fastest, and with `"F"`
+            the first does.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just() | for_each_in_extents((2, 1), print))

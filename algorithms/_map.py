@@ -211,9 +211,12 @@ class Transform(FunctionMap):
 
 @algorithm
 def for_each(fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
-    """Call `fn(*row)` on each row of the columns, and send the same arrays on.
+    """Call a function on each row of the columns, then send the same arrays on.
 
-    The result is ignored, unless `inplace` lets it replace the row.
+    Args:
+        fn: Called as `fn(*row)`, with one number from each column.
+        inplace: If true, the function's result replaces the row; return a tuple for several
+            columns. Otherwise the result is ignored.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(np.array([1, 2])) | for_each(lambda x: x * 10, inplace=True))
@@ -224,15 +227,25 @@ def for_each(fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
 
 @algorithm
 def for_each_n(n: SupportsIndex, fn: Callable[..., Any], *, inplace: bool = False) -> ForEach:
-    """A `for_each` of the first `n` rows, in C order."""
+    """Like `for_each`, but only for the first `n` rows, in C order.
+
+    Args:
+        n: How many rows to visit. More rows than the columns have is a `ValueError`.
+        fn: Called as `fn(*row)`, with one number from each column.
+        inplace: If true, the function's result replaces the row. Otherwise the result is ignored.
+    """
     return ForEachN(fn, inplace, as_count(n, "for_each_n: n"))
 
 
 @algorithm
 def transform(fn: Callable[..., Any], *, out: Any = None) -> Transform:
-    """Send new columns that hold `fn(*row)` for each row; a tuple makes several.
+    """Call a function on each row of the columns, and send the results as new columns.
 
-    `out` is an array, a tuple of arrays or `arg(k)`, and may be the input itself.
+    Args:
+        fn: Called as `fn(*row)`, with one number from each column. Return a number to make one
+            column, or a tuple to make several.
+        out: Where to write the results, instead of new arrays: an array, a tuple of arrays, or
+            `arg(k)`. It may be the input itself, but must not otherwise overlap it.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([1, 2], [10, 20]) | transform(lambda x, y: (x + y, x * y)))

@@ -113,10 +113,21 @@ def reduce(
     init: Any = None,
     dtype: Any = None,
 ) -> Reduce:
-    """Send the fold of all rows, in order, under `op(left, right)`: a number for each column.
+    """Combine all the rows into one total, and send a number for each column.
 
-    With `axis`, each line along it is folded by itself. With `spread`, every element gets its
-    line's total, and `columns=k` folds only the first `k` columns.
+    With several columns, `op` takes and returns tuples, and `init` and `dtype` may be tuples.
+    Built-in operators, such as `np.maximum`, work on each column separately.
+
+    Args:
+        op: Called as `op(left, right)` to combine two values. It must be associative, but need not
+            be commutative. The default adds.
+        axis: Reduce along this axis only, and send arrays without that axis.
+        spread: If true, send arrays of the input's shape, in which each element holds its total.
+        columns: Reduce only this many columns, from the first, and send the others unchanged after
+            them. It needs `spread=True`.
+        init: A starting value, which is combined before the first row. An empty input needs one,
+            unless `op` is a built-in with a known identity.
+        dtype: The type in which to accumulate and send the totals.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([1, 2, 3]) | reduce())
@@ -147,11 +158,39 @@ def segmented_reduce(
     out: Any = None,
     dtype: Any = None,
 ) -> SegmentedReduce:
-    """Send columns with a row for each segment: its fold under `op(left, right)`.
+    """Combine the rows of each segment, and send columns with one total for each segment.
 
-    An empty segment gives `init`, or else the identity of a known operator. With `spread`, every
-    element gets its segment's total instead. With `keys`, `heads` or `tails` and no `spread`, the
-    host waits once to learn how many runs there are.
+    Give the segments in exactly one way: `offsets`, `begins` with `ends`, `length`, `ids`, `keys`,
+    `heads` or `tails`. Several columns are handled as in `reduce`.
+
+    With `keys`, `heads` or `tails` and no `spread`, the number of totals depends on the data. You
+    then cannot give `out`, and on a `StreamScheduler` the host waits once to learn that number.
+
+    Args:
+        op: Called as `op(left, right)` to combine two values. It must be associative, but need not
+            be commutative. The default adds.
+        offsets: The n + 1 boundaries of n segments, which must not decrease. Segment `i` is the
+            rows `offsets[i]:offsets[i + 1]`.
+        begins: The first row of each segment. These segments may be in any order and leave gaps.
+            They may overlap, except with `spread`.
+        ends: The position after the last row of each segment. It goes with `begins`.
+        length: The number of rows in every segment. The last segment may be shorter.
+        ids: Each row's segment number, from 0. The numbers must not decrease.
+        count: The number of segments. It goes with `ids`, and is required unless `spread` is true.
+        keys: A key for each row. Each run of equal, adjacent keys is a segment.
+        heads: A flag for each row. A nonzero flag marks the first row of a segment.
+        tails: A flag for each row. A nonzero flag marks the last row of a segment.
+        axis: The axis that is divided into segments. It is required unless the columns are 1-D.
+        spread: If true, send arrays of the input's shape, in which each element holds its segment's
+            total.
+        columns: Reduce only this many columns, from the first, and send the others after them. It
+            needs `spread`, or else `keys`, `heads` or `tails`, with which the other columns keep
+            only the first row of each segment.
+        init: A starting value for each segment, and the total of an empty one. Without it, an empty
+            segment needs a built-in `op` with a known identity. It may be an array with a value for
+            each segment, except with `keys`, `heads`, `tails`, or `ids` without `count`.
+        out: Where to write the totals, instead of new arrays: an array, or a tuple of arrays.
+        dtype: The type in which to accumulate and send the totals.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4]) | segmented_reduce(offsets=[0, 2, 2, 3]))

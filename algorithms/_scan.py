@@ -75,11 +75,26 @@ def scan(
     dtype: Any = None,
     policy: Policy = par,
 ) -> Scan:
-    """Send the running fold of each line along `axis` under `op(left, right)`.
+    """Send the running totals of the columns, as `np.cumsum` does, with any operator.
 
-    `op` must be associative, unless `policy=seq`. It takes numbers for one column and tuples
-    for several; `init`, `out` and `dtype` follow suit. With `columns=k`, only the first `k` are
-    folded, and the others are sent on after them.
+    With several columns, `op` takes and returns tuples, and `init`, `out` and `dtype` may be
+    tuples. Built-in operators, such as `np.maximum`, work on each column separately.
+
+    Args:
+        op: Called as `op(left, right)`, where `left` covers the earlier rows. It must be
+            associative, unless `policy` is `seq`. The default adds.
+        axis: The axis to scan along. It is required unless the columns are 1-D.
+        columns: Scan only this many columns, from the first, and send the others unchanged after
+            them.
+        init: A starting value, which is combined before the first row.
+        exclusive: If true, each row's total leaves out the row itself. It needs `init`, unless `op`
+            is a built-in with a known identity.
+        reverse: If true, scan from the last row to the first.
+        out: Where to write the results, instead of new arrays. It may be the input itself, but must
+            not otherwise overlap it.
+        dtype: The type in which to accumulate and send the totals.
+        policy: `par` scans in parallel. `seq` takes the rows one at a time, so `op` need not be
+            associative.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4]) | scan(max))
@@ -111,10 +126,42 @@ def segmented_scan(
     dtype: Any = None,
     policy: Policy = par,
 ) -> Scan:
-    """A `scan` that restarts in each segment.
+    """Send running totals that start again in each segment.
 
-    Give the segments as one of `offsets`, `begins` with `ends`, `length`, `ids`, `keys`, `heads`
-    or `tails`. Rows in no segment are untouched in `out`, and equal the input in a new array.
+    Give the segments in exactly one way: `offsets`, `begins` with `ends`, `length`, `ids`, `keys`,
+    `heads` or `tails`. Several columns are handled as in `scan`. A row that is in no segment is
+    copied from the input, or is left untouched if you give `out`.
+
+    Args:
+        op: Called as `op(left, right)`, where `left` covers the earlier rows. It must be
+            associative, unless `policy` is `seq`. The default adds.
+        offsets: The n + 1 boundaries of n segments, which must not decrease. Segment `i` is the
+            rows `offsets[i]:offsets[i + 1]`.
+        begins: The first row of each segment. These segments may be in any order and leave gaps.
+            They may overlap only if you give `out_offsets`.
+        ends: The position after the last row of each segment. It goes with `begins`.
+        length: The number of rows in every segment. The last segment may be shorter.
+        ids: Each row's segment number, from 0. The numbers must not decrease.
+        count: The number of segments. It goes with `ids`, and is required only for `out_offsets` or
+            an `init` for each segment.
+        keys: A key for each row. Each run of equal, adjacent keys is a segment.
+        heads: A flag for each row. A nonzero flag marks the first row of a segment.
+        tails: A flag for each row. A nonzero flag marks the last row of a segment.
+        out_offsets: The position in `out` at which each segment's results begin. It needs an `out`
+            that is not the input, and does not work with `keys`, `heads` or `tails`.
+        axis: The axis to scan along. It is required unless the columns are 1-D.
+        columns: Scan only this many columns, from the first, and send the others unchanged after
+            them.
+        init: A starting value for each segment. It may be an array with a value for each segment,
+            except with `keys`, `heads` or `tails`.
+        exclusive: If true, each row's total leaves out the row itself. It needs `init`, unless `op`
+            is a built-in with a known identity.
+        reverse: If true, scan each segment from its last row to its first.
+        out: Where to write the results, instead of new arrays. It may be the input itself, but must
+            not otherwise overlap it.
+        dtype: The type in which to accumulate and send the totals.
+        policy: With `seq`, each segment takes its rows one at a time, so `op` need not be
+            associative. Different segments still run in parallel.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4, 1, 5]) | segmented_scan(offsets=[0, 2, 5]))

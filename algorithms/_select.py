@@ -70,9 +70,13 @@ class Select(FunctionMap):
 
 @algorithm
 def select(predicate: Callable[..., Any]) -> Select:
-    """Send the rows of 1-D columns for which `predicate(*row)` is true, in order.
+    """Keep the rows that pass a test, and send them as new columns, in their original order.
 
-    On a stream, the host waits once to learn how many there are.
+    The columns must be 1-D. On a `StreamScheduler`, the host waits once to learn how many rows were
+    kept.
+
+    Args:
+        predicate: Called as `predicate(*row)`. A true result keeps the row.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([3, 1, 4, 1]) | select(lambda x: x > 1))

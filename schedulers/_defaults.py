@@ -46,9 +46,10 @@ def _find_best() -> StreamScheduler | NativeScheduler:
 
 
 def default_scheduler() -> StreamScheduler | NativeScheduler:
-    """A shared `StreamScheduler` where there is a usable GPU, else a shared `NativeScheduler`.
+    """Return a scheduler that compiles for the GPU if one is usable, and else for the CPU.
 
-    Closing it does nothing. To learn why no GPU is used, call `StreamScheduler()`.
+    It is a `StreamScheduler` or a `NativeScheduler` that the whole process shares, so closing it
+    does nothing. To learn why no GPU is used, call `StreamScheduler()` and read its error.
     """
     if not _best:
         with _lock:
@@ -57,9 +58,17 @@ def default_scheduler() -> StreamScheduler | NativeScheduler:
 
 
 def scheduler_for(*arrays: Any) -> Scheduler:
-    """A scheduler on the caller's current stream for device arrays, else the shared native one.
+    """Return a scheduler that runs where the given arrays are.
 
-    The stream is torch's if the first device array is a tensor, and otherwise CuPy's.
+    For arrays on a GPU, it uses the caller's current stream. That is torch's stream if the first
+    such array is a tensor, and CuPy's otherwise. If no array is on a GPU, it is the shared
+    `NativeScheduler`. You need not close it.
+
+    Args:
+        *arrays: The arrays that the work will use.
+
+    Raises:
+        ValueError: If the arrays are on different GPUs.
     """
     library = gpu = None
     for array in arrays:

@@ -60,12 +60,24 @@ _KERNEL_STEPS = Then, Bulk, Map, Fold
 
 @dataclass(frozen=True)
 class PlannedKernel:
+    """One kernel of a `Plan`.
+
+    Attributes:
+        source: The generated C++.
+        ptx: The PTX, if `explain` was given an `arch`. Otherwise it is `None`.
+    """
+
     source: str = field(repr=False)
-    ptx: str | None = field(repr=False)  # with `arch`
+    ptx: str | None = field(repr=False)
 
 
 class Plan:
-    """What `explain` found. Print it, or let a notebook draw it."""
+    """The result of `explain`. Print it, or display it in a notebook to get a picture.
+
+    Attributes:
+        kernels: A list with a `PlannedKernel` for each kernel. The one that is printed as "kernel
+            1" is `kernels[0]`.
+    """
 
     def __init__(self, nodes: Sequence[Node], kernels: list[PlannedKernel]) -> None:
         self._nodes = nodes
@@ -258,13 +270,25 @@ def _copies(
 
 
 def explain(sender: AnySender, *, arch: str | None = None) -> Plan:
-    """The plan of `sender`, which is not run.
+    """Return a `Plan` that shows how a sender would run, without running it.
 
-    Printed, it shows each step's place, what is fused, the copies and the host waits. Its
-    `.kernels`, in the order of their numbers, each have a `.source`. With an `arch` such as
-    `"sm_90"`, every compiled step is compiled for that GPU, which need not be present, and each
-    kernel also has `.ptx`. A function that cannot be compiled raises its `CompileError` here,
-    unless it is inside a sender of your own.
+    Print the plan to see where each step runs, which steps are fused into one kernel, which arrays
+    are copied, and where the host waits.
+
+    Args:
+        sender: The sender to examine.
+        arch: A GPU architecture such as `"sm_90"`. Every kernel is then compiled for that GPU,
+            which need not be present, so that you can read its PTX.
+
+    Raises:
+        CompileError: If a function cannot be compiled. Inside a sender class of your own, the plan
+            marks the step instead.
+
+    >>> from senders import just, then
+    >>> print(explain(just(1) | then(str)))
+    on the waiting thread:
+      just(1)
+      then(str)
     """
     require_sender(sender, "explain(sender)")
     if arch is not None:

@@ -99,11 +99,17 @@ class _Remote(Sender):
 
 
 def remote(executor: futures.Executor, sender: AnySender) -> AnySender:
-    """Ship `sender` to a worker of `executor`, and start it on its `default_scheduler()`.
+    """Make a sender that runs another sender in a different process, or on another machine.
 
-    Its completion is sent here, on the environment's scheduler. Arrays cross by value, both ways,
-    so the worker's writes to an array do not reach the caller's. A stop request cancels work
-    that has not begun. Lambdas and local functions need `cloudpickle`.
+    The work starts on the worker's `default_scheduler()`, and its result is sent here, on the
+    environment's scheduler. Arrays are copied in both directions, so the worker's writes do not
+    change your arrays. A stop request cancels only work that has not begun.
+
+    Args:
+        executor: A `concurrent.futures.Executor`, such as a `ProcessPoolExecutor` or Dask's
+            `client.get_executor()`.
+        sender: The work to run. It is pickled, so it cannot hold a scheduler that owns threads or a
+            stream. Lambdas and local functions need `cloudpickle` to be installed.
     """
     if not callable(getattr(executor, "submit", None)) or hasattr(executor, "get_executor"):
         raise TypeError(

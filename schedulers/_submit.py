@@ -20,15 +20,25 @@ _ALWAYS_WAITS = os.environ.get("SENDERS_SYNC", "0") not in ("", "0")
 
 
 def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
-    """Start `sender` on `scheduler`. The result has `.values` and `.wait()`.
+    """Start a sender on a scheduler, and return a `Submission` with `.values` and `.wait()`.
 
-    On a stream it returns at once, ordered both ways with the caller's current CuPy and torch
-    streams, and host steps and host arrays are a `TypeError`. On other schedulers it returns
-    when the work is done. An error that nobody waits for becomes a `RuntimeWarning`. With
-    `SENDERS_SYNC=1` in the environment it always waits, and raises at once.
+    On a `StreamScheduler` it returns without waiting. The work runs after whatever is already
+    queued on the caller's current CuPy and torch streams, and before whatever is queued there
+    later. On other schedulers it returns when the work is done.
 
-    Inside a CUDA graph capture, captured scalars are frozen, and the result owns the scratch
-    memory: keep it for as long as the graph.
+    If the work fails and you never ask for its result, you get a `RuntimeWarning`. Start Python
+    with `SENDERS_SYNC=1` to make `submit` wait, and raise errors at once.
+
+    During a CUDA graph capture, numbers that the functions read from outer variables are frozen
+    into the graph. The result owns the graph's scratch memory, so keep it as long as the graph.
+
+    Args:
+        scheduler: Where the work runs, often `scheduler_for(*arrays)`.
+        sender: The work to run.
+
+    Raises:
+        TypeError: On a `StreamScheduler`, if the sender uses a host array, or has a step that must
+            wait for the GPU and then run on the host.
 
     >>> from senders import just, then
     >>> from senders.schedulers import InlineScheduler

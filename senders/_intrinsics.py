@@ -13,7 +13,7 @@ _lock = threading.RLock()
 
 
 def on_device() -> bool:
-    """Whether this code is running inside a CUDA kernel."""
+    """Return `True` inside a CUDA kernel, and `False` in a CPU kernel or in plain Python."""
     return False
 
 
@@ -37,15 +37,43 @@ def _update(array: Any, index: Any, value: Any, combine: Callable[[Any, Any], An
 
 
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Add `value` to `array[index]` as one indivisible act, and return the old element."""
+    """Add to an array element atomically, and return the element's old value.
+
+    Use it where parallel calls may update the same element, as in a histogram.
+
+    Args:
+        array: The array to update. In a kernel it cannot be complex.
+        index: The element's index: an int, or a tuple with an int for each axis.
+        value: The number to add. It is first converted to the array's type.
+
+    >>> counts = np.array([5, 0])
+    >>> atomic_add(counts, 0, 2), counts
+    (np.int64(5), array([7, 0]))
+    """
     return _update(array, index, value, operator.add)
 
 
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """Lower `array[index]` to `value`, as `np.minimum` does, and return the old element."""
+    """Replace an array element atomically if `value` is smaller, and return its old value.
+
+    A NaN wins, as in `np.minimum`.
+
+    Args:
+        array: The array to update. In a kernel it cannot be complex.
+        index: The element's index: an int, or a tuple with an int for each axis.
+        value: The number to compare with. It is first converted to the array's type.
+    """
     return _update(array, index, value, np.minimum)
 
 
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """Raise `array[index]` to `value`, as `np.maximum` does, and return the old element."""
+    """Replace an array element atomically if `value` is larger, and return its old value.
+
+    A NaN wins, as in `np.maximum`.
+
+    Args:
+        array: The array to update. In a kernel it cannot be complex.
+        index: The element's index: an int, or a tuple with an int for each axis.
+        value: The number to compare with. It is first converted to the array's type.
+    """
     return _update(array, index, value, np.maximum)

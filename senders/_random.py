@@ -75,9 +75,14 @@ def _sin(x: float) -> float:
 
 
 def random_bits(seed: SupportsIndex, index: SupportsIndex, draw: SupportsIndex = 0) -> np.uint64:
-    """64 random bits, which depend on nothing but the three integers.
+    """Return 64 random bits, as a `np.uint64`.
 
-    Give each row its own `index`, and each number that a row needs its own `draw`.
+    There is no hidden state: the same three integers give the same bits on every scheduler.
+
+    Args:
+        seed: An integer that chooses the whole set of numbers.
+        index: An integer that differs for each row, such as the row's position.
+        draw: An integer that differs for each number that one row needs: 0, 1, 2 and so on.
 
     >>> hex(random_bits(0, 0))
     '0xe169c58d6627e8d5'
@@ -89,7 +94,16 @@ def random_bits(seed: SupportsIndex, index: SupportsIndex, draw: SupportsIndex =
 def random_uniform(
     seed: SupportsIndex, index: SupportsIndex, draw: SupportsIndex = 0, dtype: Any = np.float64
 ) -> Any:
-    """A random number in [0, 1), made of the top bits of `random_bits`."""
+    """Return a random number that is uniformly distributed in [0, 1).
+
+    It is made from the top bits of `random_bits`, so it is the same on every scheduler.
+
+    Args:
+        seed: An integer that chooses the whole set of numbers.
+        index: An integer that differs for each row, such as the row's position.
+        draw: An integer that differs for each number that one row needs: 0, 1, 2 and so on.
+        dtype: The result's type: `np.float16`, `np.float32` or `np.float64`.
+    """
     low, high, _, _ = _philox(seed, index, draw)
     return as_dtype(dtype).type(_fraction(low, high, _digits_of(dtype)))
 
@@ -97,7 +111,17 @@ def random_uniform(
 def random_normal(
     seed: SupportsIndex, index: SupportsIndex, draw: SupportsIndex = 0, dtype: Any = np.float64
 ) -> Any:
-    """A random number of the standard normal distribution, by the Box-Muller transform."""
+    """Return a random number from the normal distribution with mean 0 and variance 1.
+
+    It uses the Box-Muller transform, and is the same on every scheduler. It is not independent of a
+    `random_uniform` with the same arguments, so give each its own `draw`.
+
+    Args:
+        seed: An integer that chooses the whole set of numbers.
+        index: An integer that differs for each row, such as the row's position.
+        draw: An integer that differs for each number that one row needs: 0, 1, 2 and so on.
+        dtype: The result's type: `np.float16`, `np.float32` or `np.float64`.
+    """
     _digits_of(dtype)
     a, b, c, d = _philox(seed, index, draw)
     radius = math.sqrt(-2 * _log(1 - _fraction(a, b, 53)))

@@ -55,7 +55,14 @@ __all__ = [
 
 
 class CheckingReceiver:
-    """Records its completions, and raises `AssertionError` unless it got the one expected.
+    """A receiver for tests, which records the result and lets you make assertions about it.
+
+    `wait` and the `expect_` methods block until the sender completes. They raise `AssertionError`
+    if it completes in the wrong way, more than once, or not in time.
+
+    Args:
+        env: The environment that the sender sees. By default it is empty.
+        timeout: How many seconds those methods wait.
 
     >>> receiver = CheckingReceiver()
     >>> connect(just(1, 2), receiver).start()
@@ -70,15 +77,27 @@ class CheckingReceiver:
         self._completed = threading.Event()
 
     def get_env(self) -> Env:
+        """Return the environment that this receiver was given."""
         return self._env
 
     def set_value(self, *values: Any) -> None:
+        """Record a success. The sender calls this.
+
+        Args:
+            *values: The values that it sends.
+        """
         self._record(Completion(VALUE, values))
 
     def set_error(self, error: BaseException, /) -> None:
+        """Record a failure. The sender calls this.
+
+        Args:
+            error: The exception that it sends.
+        """
         self._record(failure(error))
 
     def set_stopped(self) -> None:
+        """Record a stop. The sender calls this."""
         self._record(Completion(STOPPED, ()))
 
     def _record(self, completion: Completion) -> None:
@@ -87,32 +106,40 @@ class CheckingReceiver:
 
     @property
     def channel(self) -> str | None:
-        """`"value"`, `"error"` or `"stopped"`; `None` before the completion."""
+        """How the sender completed: `"value"`, `"error"` or `"stopped"`, or `None` until then."""
         return self._completions[0].channel.value if self._completions else None
 
     def wait(self) -> str:
-        """Wait for the one completion, and return its channel."""
+        """Wait for the sender to complete, and return `"value"`, `"error"` or `"stopped"`."""
         _require(self._completed.wait(self._timeout), f"no completion came in {self._timeout} s")
         count = len(self._completions)
         _require(count == 1, f"a receiver takes exactly one completion, and this one got {count}")
         return self._completions[0].channel.value
 
     def expect_value(self) -> tuple[Any, ...]:
-        """Wait for values, and return them."""
+        """Assert that the sender sends values, and return them as a tuple."""
         return self._expect("value")
 
     def expect_error(self, kind: type[BaseException] = BaseException) -> BaseException:
-        """Wait for an error of this type, and return it."""
+        """Assert that the sender fails, and return its exception.
+
+        Args:
+            kind: The class that the exception must be an instance of.
+        """
         (error,) = self._expect("error")
         _require(isinstance(error, kind), f"expected {kind.__name__}, but got {error!r}")
         return error  # type: ignore[no-any-return]
 
     def expect_stopped(self) -> None:
-        """Wait for a stop."""
+        """Assert that the sender completes as stopped."""
         self._expect("stopped")
 
     def expect_allowed(self, signatures: CompletionSignatures) -> None:
-        """Wait for any completion that the signatures allow."""
+        """Assert that the sender completes in one of the given ways.
+
+        Args:
+            signatures: The ways that are allowed, usually `completion_signatures(sender)`.
+        """
         self.wait()
         channel, values, _ = self._completions[0]
         if channel is VALUE:
@@ -144,7 +171,7 @@ def _require(holds: bool, complaint: str) -> None:
 
 
 class SteppingScheduler(QueueScheduler):
-    """Runs its work only when told to, so that a test decides the order of events.
+    """A scheduler that runs work only when told to, so that a test controls the order.
 
     >>> from senders import schedule
     >>> scheduler, receiver = SteppingScheduler(), CheckingReceiver()
@@ -158,11 +185,11 @@ class SteppingScheduler(QueueScheduler):
 
     @property
     def pending(self) -> int:
-        """How many jobs are waiting."""
+        """The number of jobs that are waiting to run."""
         return len(self._jobs)
 
     def step(self) -> bool:
-        """Run the oldest job on this thread. False if there is none."""
+        """Run the oldest waiting job on this thread. Return whether there was one."""
         try:
             job = self._jobs.popleft()
         except IndexError:
@@ -171,7 +198,7 @@ class SteppingScheduler(QueueScheduler):
         return True
 
     def run(self) -> None:
-        """Step until no job is left."""
+        """Run jobs on this thread until none is left."""
         while self.step():
             pass
 
@@ -198,13 +225,18 @@ class _Always(Sender):
 
 
 class FailingScheduler:
-    """A scheduler that can never be reached: its `schedule()` sends `exception`."""
+    """A scheduler that always fails, for testing how a pipeline handles that.
+
+    Args:
+        exception: The error that work gets when it moves here. By default it is a `RuntimeError`.
+    """
 
     def __init__(self, exception: BaseException | None = None) -> None:
         self._error = RuntimeError("the scheduler failed") if exception is None else exception
         require_exception(self._error, "FailingScheduler")
 
     def schedule(self) -> AnySender:
+        """Return a sender that completes with the error."""
         return _Always(failure(self._error), CompletionSignatures(errors=[type(self._error)]))
 
     def __repr__(self) -> str:
@@ -212,9 +244,10 @@ class FailingScheduler:
 
 
 class StoppingScheduler:
-    """A scheduler whose `schedule()` always completes as stopped."""
+    """A scheduler that stops any work that moves to it, for testing how a pipeline handles that."""
 
     def schedule(self) -> AnySender:
+        """Return a sender that completes as stopped."""
         return _Always(Completion(STOPPED, ()), CompletionSignatures(stopped=True))
 
     def __repr__(self) -> str:
@@ -222,10 +255,17 @@ class StoppingScheduler:
 
 
 def check_associative(op: Callable[..., Any], *columns: Any) -> None:
-    """Raise `AssertionError`, showing three rows, if `op` is not associative beyond rounding.
+    """Test on sample data whether an operator is associative, as `scan` and `reduce` require.
 
-    `op` is called as `scan` and `reduce` call it, on a sample of the columns' rows and of their
-    totals. The sample is always the same, and passing on it is no proof.
+    It tries rows of the columns, and totals of several rows, and allows for rounding. The sample is
+    the same on each call. Passing the test does not prove that the operator is associative.
+
+    Args:
+        op: The operator. It is called as `op(left, right)`, just as `scan` calls it.
+        *columns: The arrays to take rows from.
+
+    Raises:
+        AssertionError: If the grouping changes the result. The message shows the three operands.
 
     >>> check_associative(max, [3, 1, 4])
     >>> check_associative(lambda a, b: (a + b) / 2, [0, 4, 8])
@@ -243,9 +283,15 @@ def check_associative(op: Callable[..., Any], *columns: Any) -> None:
 
 
 def check_scheduler(scheduler: Scheduler, *, timeout: float = 60) -> None:
-    """Raise `AssertionError`, naming the rule, if `scheduler` breaks the protocol.
+    """Test that a scheduler follows the protocol, by running small pipelines on it.
 
-    It must be open, and run its work without the caller's help.
+    Args:
+        scheduler: The scheduler to test. It must be open, and must run work without being driven by
+            the calling thread.
+        timeout: How many seconds to wait for each pipeline.
+
+    Raises:
+        AssertionError: If it breaks a rule. The message names the rule.
     """
     import numpy as np
 

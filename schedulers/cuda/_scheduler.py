@@ -39,13 +39,21 @@ _SMALLEST_ADDRESS = 1 << 16
 
 
 class StreamScheduler(ImmediateScheduler, Closing):
-    """Runs functions as CUDA kernels, on a stream of its own or on a borrowed one.
+    """A scheduler that compiles functions into CUDA kernels, and runs them on a stream.
 
-    `stream` is an object with `__cuda_stream__`, such as a CuPy or torch stream, or a raw handle.
-    A borrowed stream is never destroyed. `device` is by default the stream's, or the current
-    one. A lower `priority` is more urgent, and is for a stream of its own.
+    NumPy arrays are copied to the GPU, and copied back if they are written. Leaving a `with` block
+    closes it.
 
-    Raises `CudaError`, saying what is missing, where there is no usable GPU.
+    Args:
+        stream: An existing stream to use, which the scheduler never destroys. Give an object with
+            `__cuda_stream__`, such as a CuPy or torch stream, or a raw handle as an int. By default
+            the scheduler gets a stream of its own.
+        device: The GPU's number. The default is the GPU of `stream`, or else the current GPU.
+        priority: The priority of the scheduler's own stream; a lower number is more urgent. It
+            cannot be combined with `stream`.
+
+    Raises:
+        CudaError: If there is no usable GPU. The message says what is missing.
     """
 
     _forks = True
@@ -77,14 +85,20 @@ class StreamScheduler(ImmediateScheduler, Closing):
 
     @property
     def stream(self) -> Stream:
-        """The stream, which has `__cuda_stream__`, and its handle in `.ptr`."""
+        """The scheduler's CUDA stream. It has `__cuda_stream__`, and its raw handle is `.ptr`."""
         self._is_shared = True
         return self._stream
 
     def lower(
         self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
     ) -> tuple[int, AnySender] | None:
-        """Take every coming step that can stay on the stream."""
+        """Take as many of the next steps as can stay on the stream. See `Scheduler` for this hook.
+
+        Args:
+            steps: The remaining steps.
+            values: The values that have reached the first of them.
+            env: Their environment.
+        """
         if is_never_taken(route := as_route(steps, env)):
             return None
         if self._closed or self._is_forked:
@@ -124,7 +138,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
         return infer_kernel(self, step, before, after, env)
 
     def close(self) -> None:
-        """Wait for this scheduler's work, then refuse more."""
+        """Wait for this scheduler's work to end. Later work gets a `RuntimeError`."""
         me = threading.get_ident()
         while not self._is_forked:
             if self._unwaited.are_all_concluded() and not any(

@@ -189,6 +189,8 @@ class _Concluded(Sender):
 
 
 class StreamSubmission(Submission):
+    """The result of `submit` on a stream. `.values` does not wait for the GPU; `.wait()` does."""
+
     def __init__(self, scheduler: StreamScheduler, sender: AnySender) -> None:
         env = {get_scheduler: scheduler, get_stop_token: _NEVER_STOPPED}
         steps, form = checked(sender, env)

@@ -30,15 +30,19 @@ Caller: TypeAlias = Callable[[Pipeline, list[Any], tuple[Any, ...], LateErrors],
 
 
 def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
-    """Turn a function that returns a sender into a plain function of arrays.
+    """Turn a function that builds a sender into an ordinary function of arrays.
 
-    A call submits the sender on `scheduler_for` its arrays, and returns its values as arrays of
-    their library; one value comes back bare. With torch and JAX it has gradients, and works under
-    `torch.compile` and `jax.jit`. So `build` may read its arrays' shapes and types, but not their
-    contents.
+    Use it as a decorator. A call builds the sender and submits it to the scheduler that
+    `scheduler_for` picks for its arrays. It returns arrays of the same library: one array, or a
+    tuple of several. With torch and JAX the function has gradients, and works under `torch.compile`
+    and `jax.jit`.
 
-    On a stream, a call does not wait. A kernel's error is raised by the first later call that
-    finds it, and is a `RuntimeWarning` if there is none.
+    On a GPU, a call does not wait for its kernels. If one fails, the error is raised by the first
+    later call that notices it, or becomes a `RuntimeWarning` if there is no such call.
+
+    Args:
+        build: A function or method that takes arrays and returns a sender. It may read their shapes
+            and types, but not their contents, since it is sometimes called with placeholders.
 
     >>> import numpy as np
     >>> from senders import just

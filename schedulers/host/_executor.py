@@ -9,7 +9,12 @@ _ELSEWHERE = "for other processes or machines, write remote(executor, sender)"
 
 
 class ExecutorScheduler(QueueScheduler):
-    """Runs plain Python on an executor's threads. It borrows the executor, and never closes it."""
+    """A scheduler that runs plain Python on the threads of an existing executor.
+
+    Args:
+        executor: An executor of threads, such as a `ThreadPoolExecutor`. The scheduler never shuts
+            it down. For other processes, use `remote`.
+    """
 
     def __init__(self, executor: futures.Executor) -> None:
         if not callable(getattr(executor, "submit", None)):

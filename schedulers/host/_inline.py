@@ -4,7 +4,11 @@ from senders._internal import ImmediateScheduler
 
 
 class InlineScheduler(ImmediateScheduler):
-    """Runs plain Python at once, on the calling thread. It is the reference for all others."""
+    """A scheduler that runs plain Python at once, on the current thread.
+
+    It compiles nothing, so debuggers work in your functions. Its results are the reference that
+    every other scheduler must match.
+    """
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self)

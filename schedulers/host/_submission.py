@@ -30,7 +30,7 @@ class SubmittedOutcome:
 
 
 class Submission:
-    """Work that `submit` has begun."""
+    """The result of `submit`, through which you get the work's values or its error."""
 
     _is_for_torch = False
     _captured: object = None  # in a CUDA graph capture, what owns the run's state
@@ -45,12 +45,14 @@ class Submission:
 
     @property
     def values(self) -> tuple[Any, ...]:
-        """The values. On a stream they are valid in stream order, and numbers are 0-d arrays.
+        """The values that the work sends, as a tuple.
 
-        If the work is already known to have none, this raises as `wait()` does.
+        On a `StreamScheduler` this does not wait. The arrays can be used at once by work on the
+        caller's current stream, and numbers come as 0-d arrays. If the work is already known to
+        have failed or stopped, this raises as `wait()` does.
         """
         return with_tensors_for_bfloat16(self.wait()) if self._is_for_torch else self.wait()
 
     def wait(self) -> tuple[Any, ...]:
-        """Wait for the work, and return or raise what `sync_wait` would."""
+        """Wait for the work to end, and return or raise what `sync_wait` would."""
         return self._outcome.unwrap()

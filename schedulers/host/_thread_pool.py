@@ -29,9 +29,13 @@ from ._workers import Workers, thread_count
 
 
 class ThreadPoolScheduler(QueueScheduler, Closing):
-    """Runs plain Python on up to `threads` threads, by default one for each core.
+    """A scheduler that runs plain Python on a pool of threads.
 
-    A parallel `bulk` is shared among them.
+    Functions are not compiled, so they may hold any code. The indices of a parallel `bulk` are
+    shared among the threads. Leaving a `with` block closes it.
+
+    Args:
+        threads: The most threads to use. The default is one for each core that the process may use.
     """
 
     _name = "ThreadPoolScheduler"
@@ -40,13 +44,19 @@ class ThreadPoolScheduler(QueueScheduler, Closing):
         self._workers = Workers(self, thread_count(threads, self._name))
 
     def close(self) -> None:
-        """Wait for the pool's work, then end its threads."""
+        """Wait for the pool's work, then end its threads. Later work gets a `RuntimeError`."""
         self._workers.close()
 
     def lower(
         self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
     ) -> tuple[int, AnySender] | None:
-        """Take a parallel `bulk`."""
+        """Take the next step if it is a parallel `bulk`. See `Scheduler` for this hook.
+
+        Args:
+            steps: The remaining steps.
+            values: The values that have reached the first of them.
+            env: Their environment.
+        """
         step = next(iter(steps))
         if isinstance(step, Bulk) and step.policy is par and self._workers.limit > 1:
             return 1, _SharedBulk(self, step, values)

@@ -33,10 +33,13 @@ from ._toolchain import compiler, has_working_compiler, why_no_compiler
 
 
 class NativeScheduler(ThreadPoolScheduler):
-    """Runs functions as compiled kernels on up to `threads` threads, without the GIL.
+    """A scheduler that compiles functions into kernels, and runs them on CPU threads.
 
-    Where it finds no C++ compiler that works, or no source for a function, it warns once and
-    runs that work as plain Python.
+    Kernels run without the GIL. If there is no working C++ compiler, or a function's source cannot
+    be found, it warns once and runs that work as plain Python. Leaving a `with` block closes it.
+
+    Args:
+        threads: The most threads to use. The default is one for each core that the process may use.
     """
 
     _name = "NativeScheduler"
@@ -48,7 +51,13 @@ class NativeScheduler(ThreadPoolScheduler):
     def lower(
         self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
     ) -> tuple[int, AnySender] | None:
-        """Take every coming step that can be a kernel."""
+        """Take as many of the next steps as can be kernels. See `Scheduler` for this hook.
+
+        Args:
+            steps: The remaining steps.
+            values: The values that have reached the first of them.
+            env: Their environment.
+        """
         if compiler() is None:
             self._warn_once(why_no_compiler())
             return super().lower(steps, values, env)

@@ -7,9 +7,17 @@ from senders._internal import after_fork
 
 
 class Counters(NamedTuple):
-    compiles: int  # calls of NVRTC or the C++ compiler; a cache hit is none
-    launches: int  # kernels and graphs launched
-    host_waits: int  # times that the host has waited for a stream
+    """The totals that `counters()` returns, as a named tuple.
+
+    Attributes:
+        compiles: How often NVRTC or the C++ compiler has run. Cache hits are not counted.
+        launches: How many kernels and CUDA graphs have been launched.
+        host_waits: How often the host has waited for a stream.
+    """
+
+    compiles: int
+    launches: int
+    host_waits: int
 
 
 _totals = dict.fromkeys(Counters._fields, 0)
@@ -33,7 +41,10 @@ _tallies: list[Tally] = []
 
 
 def counters() -> Counters:
-    """This process's totals so far: `.compiles`, `.launches` and `.host_waits`."""
+    """Return how many compiles, launches and host waits this process has made so far.
+
+    The result is a `Counters`. Call this before and after a run to see what that run cost.
+    """
     return Counters(
         _totals["compiles"],
         _totals["launches"] + sum(it.launches for it in _tallies),

@@ -27,7 +27,11 @@ Shape: TypeAlias = SupportsIndex | Callable[..., SupportsIndex]
 
 
 class Policy(Enum):
-    """Whether calls may run at the same time (`par`), or run one by one, in order (`seq`)."""
+    """How calls may be ordered. Pass `par` or `seq` as the `policy` of a `bulk` or a scan.
+
+    With `par`, calls may run at the same time, in any order. With `seq`, they run one at a time, in
+    order.
+    """
 
     PAR = "par"
     SEQ = "seq"
@@ -37,9 +41,9 @@ class Policy(Enum):
 
 
 par = Policy.PAR
-"""The policy under which calls may run at the same time, in any order."""
+"""Lets calls run at the same time, in any order. It is the default `policy` of `bulk` and scans."""
 seq = Policy.SEQ
-"""The policy under which calls run one by one, in order."""
+"""Makes calls run one at a time, in order. Pass it as `policy=seq` to a `bulk` or a scan."""
 
 
 def require_policy(candidate: object, adaptor: str) -> None:
@@ -130,10 +134,16 @@ class BulkUnchunked(Bulk):
 
 @pipeable
 def bulk(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bulk:
-    """Call `fn(i, *values)` for each `i` in `range(shape)`, then send the same values on.
+    """Call a function once for each index, in parallel, then send the same values on.
 
-    `shape` is an int, or a function of the values that reads only their shapes. If several
-    calls raise, one of the errors is sent.
+    The function's result is ignored, so it does its work by writing to an array. If several calls
+    raise, one of their exceptions is sent.
+
+    Args:
+        shape: The number of indices. Give an int, or a function such as `len` that is called as
+            `shape(*values)` and returns one.
+        fn: Called as `fn(i, *values)` for each `i` in `range(shape)`.
+        policy: `par` lets the calls run at the same time. `seq` runs them in order.
 
     >>> from senders import just, sync_wait
     >>> def square(i, out):
@@ -146,14 +156,35 @@ def bulk(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bu
 
 @pipeable
 def bulk_chunked(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bulk:
-    """A `bulk` that calls `fn(begin, end, *values)`, on ranges that the scheduler chooses.
+    """Like `bulk`, but call the function once for each range of indices.
 
-    The ranges are not empty, and hold each index once.
+    The scheduler chooses the ranges. None is empty, and each index is in exactly one.
+
+    Args:
+        shape: The number of indices, or a function of the values that returns it.
+        fn: Called as `fn(begin, end, *values)`, to handle the indices in `range(begin, end)`.
+        policy: `par` lets the calls run at the same time. `seq` runs them in order.
+
+    >>> from senders import just, sync_wait
+    >>> def fill(begin, end, out):
+    ...     for i in range(begin, end):
+    ...         out[i] = i
+    >>> sync_wait(just([0, 0, 0]) | bulk_chunked(len, fill))
+    ([0, 1, 2],)
     """
     return BulkChunked(shape, fn, policy)
 
 
 @pipeable
 def bulk_unchunked(shape: Shape, fn: Callable[..., object], *, policy: Policy = par) -> Bulk:
-    """A `bulk` that never groups indices on one task: for few calls, each of which is long."""
+    """Like `bulk`, but make each index a task of its own.
+
+    `bulk` may give a thread several indices at a time. Use this instead when there are few calls
+    and each one takes long.
+
+    Args:
+        shape: The number of indices, or a function of the values that returns it.
+        fn: Called as `fn(i, *values)` for each `i` in `range(shape)`.
+        policy: `par` lets the calls run at the same time. `seq` runs them in order.
+    """
     return BulkUnchunked(shape, fn, policy)

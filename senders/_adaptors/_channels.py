@@ -98,7 +98,9 @@ class Under(Step):
 
 @pipeable
 def stopped_as_optional() -> StoppedAsOptional:
-    """Turn a stop into the one value `None`. Values and errors go past.
+    """Turn a stop into the single value `None`.
+
+    Values and errors pass through unchanged.
 
     >>> from senders import just_stopped, sync_wait
     >>> sync_wait(just_stopped() | stopped_as_optional())
@@ -109,14 +111,26 @@ def stopped_as_optional() -> StoppedAsOptional:
 
 @pipeable
 def stopped_as_error(exception: BaseException) -> StoppedAsError:
-    """Turn a stop into the error `exception`. Values and errors go past."""
+    """Turn a stop into an error.
+
+    Values and other errors pass through unchanged.
+
+    Args:
+        exception: The exception instance to send if the previous step is stopped.
+    """
     require_exception(exception, "stopped_as_error")
     return StoppedAsError(exception)
 
 
 @pipeable
 def write_env(mapping: Mapping[Any, Any]) -> WriteEnv:
-    """Add answers to the environment of the steps before this one.
+    """Add entries to the environment that the earlier steps see.
+
+    An environment is passed from the end of a pipeline towards its start, so later steps do not see
+    these entries. The earlier steps' result is sent on unchanged.
+
+    Args:
+        mapping: The entries, as `{query: answer}`. They replace entries that have the same keys.
 
     >>> from senders import read_env, sync_wait
     >>> sync_wait(read_env("user") | write_env({"user": "guest"}))
@@ -131,5 +145,8 @@ def write_env(mapping: Mapping[Any, Any]) -> WriteEnv:
 
 @pipeable
 def unstoppable() -> WriteEnv:
-    """Hide stop requests from the steps before this one."""
+    """Hide stop requests from the earlier steps, so that they run to the end.
+
+    Their result is sent on unchanged.
+    """
     return WriteEnv({get_stop_token: get_stop_token({})}, "unstoppable()")

@@ -183,9 +183,13 @@ class _Resume(Internal):
 
 
 def sequence(*senders: AnySender) -> AnySender:
-    """Run the senders one after another, and send the last one's values.
+    """Run senders one after another, and send the values of the last one.
 
-    Each starts on the environment's scheduler. An error or a stop skips the rest.
+    The values of the others are dropped. If one fails or is stopped, the rest are skipped.
+
+    Args:
+        *senders: The senders, in order. Each starts on the environment's scheduler, wherever the
+            one before it completed.
 
     >>> from senders import sync_wait
     >>> sync_wait(sequence(just(1), just(2)))
@@ -200,9 +204,14 @@ def sequence(*senders: AnySender) -> AnySender:
 def conditional(
     predicate: Callable[..., object], if_true: Adaptor, if_false: Adaptor
 ) -> Conditional:
-    """Pass the values to one of two adaptors, as `predicate(*values)` decides.
+    """Pass the values to one of two adaptors, and send that adaptor's result.
 
-    On a stream, the device decides.
+    On a `StreamScheduler`, the choice is made on the GPU.
+
+    Args:
+        predicate: Called as `predicate(*values)`, to choose.
+        if_true: The adaptor to apply if the predicate is true, such as `then(f)`.
+        if_false: The adaptor to apply otherwise.
 
     >>> from senders import sync_wait, then
     >>> halved = conditional(lambda n: n % 2 == 0, then(lambda n: n // 2), then(lambda n: n))
@@ -218,10 +227,14 @@ def conditional(
 
 @pipeable
 def finally_(cleanup_sender: AnySender) -> Finally:
-    """Run a cleanup however the predecessor completes, then complete as and where that did.
+    """Run a cleanup after the earlier steps, whether they succeed, fail or are stopped.
 
-    The cleanup starts on the environment's scheduler, and sees no stop request. If it fails, its
-    error is sent, with a note of any error before it.
+    The pipeline then continues with the earlier steps' result, on the scheduler where they
+    completed. If the cleanup fails, its error is sent instead, with any earlier error as a note.
+
+    Args:
+        cleanup_sender: The sender to run. It starts on the environment's scheduler and sees no stop
+            request. Its values are dropped.
 
     >>> from senders import sync_wait, then
     >>> sync_wait(just(1) | finally_(just() | then(lambda: print("tidied"))))

@@ -95,7 +95,12 @@ FACTORIES = (Just, JustError, JustStopped, ReadEnv)
 
 
 def just(*values: *Ts) -> Sender[*Ts]:
-    """Send `values`, on the environment's scheduler.
+    """Make a sender that sends the given values.
+
+    Most pipelines begin with it. It completes at once, on the environment's scheduler.
+
+    Args:
+        *values: The values to send. They are not copied.
 
     >>> from senders import sync_wait
     >>> sync_wait(just(1, "a"))
@@ -105,18 +110,31 @@ def just(*values: *Ts) -> Sender[*Ts]:
 
 
 def just_error(exception: BaseException) -> AnySender:
-    """Send `exception` on the error channel."""
+    """Make a sender that completes with an error.
+
+    Args:
+        exception: The error to send. It must be an exception instance, not a class.
+
+    >>> from senders import sync_wait
+    >>> sync_wait(just_error(ValueError("no")))
+    Traceback (most recent call last):
+    ValueError: no
+    """
     require_exception(exception, "just_error")
     return Pipeline(JustError(exception))
 
 
 def just_stopped() -> AnySender:
-    """Complete on the stopped channel."""
+    """Make a sender that completes as stopped, with no values and no error."""
     return Pipeline(JustStopped())
 
 
 def read_env(query: Any) -> Sender[Any]:
-    """Send the environment's answer to `query`, such as `get_scheduler`.
+    """Make a sender that looks up `query` in its environment, and sends the answer.
+
+    Args:
+        query: `get_scheduler`, `get_stop_token`, `get_stream`, or a key that you set with
+            `write_env`. A missing key of your own is sent as a `KeyError`.
 
     >>> from senders import get_stop_token, sync_wait
     >>> (token,) = sync_wait(read_env(get_stop_token))

@@ -299,10 +299,15 @@ def when_all(first: Sender[A], second: Sender[B], third: Sender[*Ts], /) -> Send
 @overload
 def when_all(*senders: AnySender) -> AnySender: ...
 def when_all(*senders: AnySender) -> AnySender:
-    """Run the senders at once, and send all their values, in argument order.
+    """Run senders concurrently, and send all their values in argument order.
 
-    An error or a stop asks the others to stop, and all are waited for. An error outranks a stop;
-    the first is sent, with a note for each later one. On a stream, each child has its own stream.
+    If one fails or is stopped, the others are asked to stop, and `when_all` still waits for them.
+    It then sends the first error, with a note for each later error. If none failed, it completes as
+    stopped.
+
+    Args:
+        *senders: The senders to run. They run in parallel only if their schedulers allow it. On a
+            `StreamScheduler`, each gets its own stream if all its steps are on the GPU.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(when_all(just(1), just(), just(2, 3)))
@@ -312,7 +317,13 @@ def when_all(*senders: AnySender) -> AnySender:
 
 
 def when_any(*senders: AnySender) -> AnySender:
-    """Run the senders at once, and send the first completion on any channel, once the rest stop.
+    """Run senders concurrently, and send the result of the first one to complete.
+
+    That result may be values, an error or a stop. The other senders are asked to stop, and
+    `when_any` waits for them before it sends the result.
+
+    Args:
+        *senders: The senders to run. There must be at least one.
 
     >>> from senders import just, schedule_after, sync_wait
     >>> from senders.schedulers import InlineScheduler
@@ -326,7 +337,12 @@ def when_any(*senders: AnySender) -> AnySender:
 
 @pipeable
 def fork_join(*adaptors: Adaptor) -> Adaptor:
-    """Give the same values to each adaptor, and join their results as `when_all` does.
+    """Give the same values to several adaptors, and send all their results in order.
+
+    The adaptors run concurrently. Errors and stops are handled as in `when_all`.
+
+    Args:
+        *adaptors: The branches, such as `then(f)` or `transform(f) | reduce()`.
 
     >>> from senders import just, sync_wait, then
     >>> sync_wait(just([3, 1, 2]) | fork_join(then(min), then(max)))

@@ -99,10 +99,14 @@ def let_value(fn: F) -> LetValue[F]: ...
 def let_value(sender: Sender[*Ts], fn: Callable[[*Ts], Sender[*Us]], /) -> Sender[*Us]: ...
 @pipeable
 def let_value(fn: Callable[..., Any]) -> Adaptor:
-    """Run the sender that `fn(*values)` returns, and complete as and where it does.
+    """Call a function that returns a sender, then run that sender.
 
-    `fn` is plain Python on every scheduler. The inner sender starts where the predecessor
-    completed, and the values are kept alive until it completes.
+    Use it when the next work depends on a result. The new sender starts on the scheduler where the
+    previous step completed, and the pipeline continues with whatever it sends. The values are kept
+    alive until it completes. If the previous step fails or is stopped, the function is skipped.
+
+    Args:
+        fn: Called as `fn(*values)`, always as plain Python. It must return a sender.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(2) | let_value(lambda n: just(*range(n))))
@@ -113,7 +117,12 @@ def let_value(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def let_error(fn: Callable[..., Any]) -> Adaptor:
-    """On an error, run the sender that `fn(exception)` returns. Values and stops go past.
+    """Recover from an error by running another sender.
+
+    The pipeline continues with whatever that sender sends. Values and stops pass through unchanged.
+
+    Args:
+        fn: Called as `fn(exception)`, always as plain Python. It must return a sender.
 
     >>> from senders import just, just_error, sync_wait
     >>> sync_wait(just_error(KeyError()) | let_error(lambda error: just("a default")))
@@ -124,5 +133,12 @@ def let_error(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def let_stopped(fn: Callable[..., Any]) -> Adaptor:
-    """On a stop, run the sender that `fn()` returns. Values and errors go past."""
+    """Recover from a stop by running another sender.
+
+    The pipeline continues with whatever that sender sends. Values and errors pass through
+    unchanged.
+
+    Args:
+        fn: Called with no arguments, always as plain Python. It must return a sender.
+    """
     return LetStopped(fn)

@@ -246,16 +246,38 @@ class OnAdaptor(Step):
 
 
 def schedule(scheduler: Scheduler) -> Sender[*tuple[()]]:
-    """Complete on `scheduler` with no values, or as stopped if a stop has been requested."""
+    """Make a sender that completes on a scheduler, with no values.
+
+    Use it to begin a pipeline on that scheduler. If a stop has been requested, it completes as
+    stopped.
+
+    Args:
+        scheduler: Where the following steps run.
+
+    >>> from senders import sync_wait, then
+    >>> from senders.schedulers import InlineScheduler
+    >>> sync_wait(schedule(InlineScheduler()) | then(lambda: "here"))
+    ('here',)
+    """
     require_scheduler(scheduler, "schedule(scheduler)")
     return Pipeline(Schedule(scheduler))
 
 
 @pipeable
 def continues_on(scheduler: Scheduler) -> ContinuesOn:
-    """Move to `scheduler`, on all three channels.
+    """Run the following steps on a scheduler.
 
-    A stop request turns values into a stop here. It never replaces an error.
+    Values, errors and stops all move there. If a stop has been requested, the values are dropped
+    and the pipeline continues as stopped. An error is never replaced by a stop.
+
+    Args:
+        scheduler: Where the following steps run.
+
+    >>> from senders import just, sync_wait, then
+    >>> from senders.schedulers import ThreadPoolScheduler
+    >>> with ThreadPoolScheduler(2) as pool:
+    ...     sync_wait(just(3) | continues_on(pool) | then(lambda x: x + 1))
+    (4,)
     """
     if not isinstance(scheduler, ImmediateScheduler):
         require_scheduler(scheduler, "continues_on(scheduler)")
@@ -263,7 +285,20 @@ def continues_on(scheduler: Scheduler) -> ContinuesOn:
 
 
 def starts_on(scheduler: Scheduler, sender: Sender[*Ts]) -> Sender[*Ts]:
-    """Start `sender` on `scheduler`, which is its environment's scheduler. Does not come back."""
+    """Start a whole sender on a scheduler, and send its result.
+
+    The following steps run wherever that sender completes. To come back afterwards, use `on`.
+
+    Args:
+        scheduler: Where the sender starts. It is also the environment's scheduler for that sender.
+        sender: The work to run.
+
+    >>> from senders import just, sync_wait, then
+    >>> from senders.schedulers import ThreadPoolScheduler
+    >>> with ThreadPoolScheduler(2) as pool:
+    ...     sync_wait(starts_on(pool, just(3) | then(lambda x: x + 1)))
+    (4,)
+    """
     require_scheduler(scheduler, "starts_on(scheduler, sender)")
     require_sender(sender, "starts_on(scheduler, sender)")
     return Pipeline(StartsOn(scheduler, sender))
@@ -276,10 +311,22 @@ def on(scheduler: Scheduler, adaptor: Adaptor, /) -> Adaptor: ...
 @overload
 def on(sender: AnySender, scheduler: Scheduler, adaptor: Adaptor, /) -> AnySender: ...
 def on(*args: Any) -> Any:
-    """Run work on a scheduler, and come back on all three channels.
+    """Run some work on a scheduler, then come back with its result.
 
-    `on(scheduler, sender)` comes back to the environment's scheduler, and
-    `sender | on(scheduler, adaptor)` to where `sender` completed.
+    `on(scheduler, sender)` runs a whole sender there, and comes back to the environment's
+    scheduler. `sender | on(scheduler, adaptor)` runs only the adaptor there, and comes back to
+    where `sender` completed. Errors and stops come back too.
+
+    Args:
+        scheduler: Where the work runs.
+        sender: The work to run or, in the second form, the steps that come before it.
+        adaptor: The steps to run in the second form, such as `then(f)`.
+
+    >>> from senders import just, sync_wait, then
+    >>> from senders.schedulers import ThreadPoolScheduler
+    >>> with ThreadPoolScheduler(2) as pool:
+    ...     sync_wait(just(3) | on(pool, then(lambda x: x + 1)) | then(str))
+    ('4',)
     """
     match args:
         case (Sender() as sender, scheduler, adaptor):

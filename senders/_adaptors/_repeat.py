@@ -137,9 +137,14 @@ def too_many_rounds(rounds: int) -> RuntimeError:
 
 @pipeable
 def repeat_n(n: SupportsIndex, adaptor: Adaptor) -> RepeatN:
-    """Apply `adaptor` `n` times, feeding each round's values to the next.
+    """Apply an adaptor `n` times, and send the values of the last round.
 
-    A stop request ends it between rounds. On a stream it runs as a CUDA graph.
+    Each round gets the values that the round before it sent. A stop request ends the loop between
+    rounds. On a `StreamScheduler`, the loop runs as a CUDA graph where its body allows that.
+
+    Args:
+        n: The number of rounds. With 0, the values pass through unchanged.
+        adaptor: The body of the loop, such as `then(f)` or `bulk(n, f) | then(g)`.
 
     >>> from senders import just, sync_wait, then
     >>> sync_wait(just(1) | repeat_n(10, then(lambda x: 2 * x)))
@@ -152,10 +157,18 @@ def repeat_n(n: SupportsIndex, adaptor: Adaptor) -> RepeatN:
 def repeat_until(
     predicate: Callable[..., object], adaptor: Adaptor, *, max_rounds: SupportsIndex | None = None
 ) -> RepeatUntil:
-    """Apply `adaptor` until `predicate(*values)` holds after a round.
+    """Apply an adaptor until a condition holds, and send the values of the last round.
 
-    If it does not within `max_rounds`, that is a `RuntimeError`. A stop request ends it between
-    rounds. On a stream the device decides, with no host wait for each round.
+    Each round gets the values that the round before it sent. A stop request ends the loop between
+    rounds. On a `StreamScheduler`, the GPU tests the condition itself where the body allows that,
+    so the host does not wait for each round.
+
+    Args:
+        predicate: Called as `predicate(*values)` after each round, so the body runs at least once.
+            A true result ends the loop.
+        adaptor: The body of the loop, such as `then(f)`.
+        max_rounds: If the predicate is still false after this many rounds, a `RuntimeError` is
+            sent. By default there is no limit.
 
     >>> from senders import just, sync_wait, then
     >>> sync_wait(just(1) | repeat_until(lambda x: x > 100, then(lambda x: 3 * x)))

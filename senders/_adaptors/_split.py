@@ -151,10 +151,13 @@ class Split(Adaptor):
 
 @pipeable
 def split() -> Split:
-    """Run the predecessor once, when first started, and give every consumer its completion.
+    """Run the earlier steps only once, and share their result among all who use this sender.
 
-    The predecessor's environment has no scheduler. A consumer that is asked to stop leaves at
-    once, unless it is the last one waiting: that one stops the work, and waits for it.
+    The steps run when the sender is first started, in an environment that has no scheduler. Every
+    consumer gets the same values, error or stop.
+
+    A consumer that is asked to stop leaves at once, and the work goes on for the others. If it is
+    the last one waiting, it stops the work and waits for that to end.
 
     >>> from senders import just, sync_wait, then
     >>> once = just() | then(lambda: print("running")) | split()

@@ -92,10 +92,17 @@ def then(fn: F) -> Then[F]: ...
 def then(sender: Sender[*Ts], fn: Callable[[*Ts], Any], /) -> AnySender: ...
 @pipeable
 def then(fn: Callable[..., Any]) -> Adaptor:
-    """Call `fn(*values)` and send its result: nothing for `None`, several for `Values(a, b)`.
+    """Call a function on the previous step's values, and send what it returns.
 
-    What `fn` raises is sent as an error. Errors and stops go past. On a compiled scheduler
-    `fn` is a kernel of one thread.
+    If the function raises, the exception is sent as an error. If the previous step fails or is
+    stopped, the function is skipped.
+
+    On a compiled scheduler the function becomes a kernel. It runs on one thread, unless it is
+    elementwise arithmetic on whole arrays, which runs in parallel.
+
+    Args:
+        fn: Called as `fn(*values)`. Return `None` to send no value, or `Values(a, b)` to send
+            several. Any other result, even a tuple, is one value.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(2, 3) | then(lambda a, b: a * b))
@@ -106,7 +113,12 @@ def then(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def upon_error(fn: Callable[..., Any]) -> Adaptor:
-    """Turn an error into values: send the result of `fn(exception)`, which is plain Python.
+    """Recover from an error: call a function on the exception, and send what it returns.
+
+    Values and stops pass through unchanged.
+
+    Args:
+        fn: Called as `fn(exception)`, always as plain Python. Its result is sent as in `then`.
 
     >>> from senders import just_error, sync_wait
     >>> sync_wait(just_error(ValueError("no")) | upon_error(str))
@@ -117,7 +129,12 @@ def upon_error(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def upon_stopped(fn: Callable[..., Any]) -> Adaptor:
-    """Turn a stop into values: send the result of `fn()`, which is plain Python.
+    """Recover from a stop: call a function, and send what it returns.
+
+    Values and errors pass through unchanged.
+
+    Args:
+        fn: Called with no arguments, always as plain Python. Its result is sent as in `then`.
 
     >>> from senders import just_stopped, sync_wait
     >>> sync_wait(just_stopped() | upon_stopped(lambda: "gave up"))
@@ -128,11 +145,19 @@ def upon_stopped(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def enqueue(fn: Callable[..., Any]) -> Adaptor:
-    """Call `fn(*values)` as plain Python, and send its result, without waiting for a stream.
+    """Call a library such as CuPy or torch between kernels, and send the result.
 
-    On a `StreamScheduler` the stream is current in CuPy and torch meanwhile, so their calls take
-    their place in order. Host arrays arrive as their CuPy copies, and numbers that kernels have
-    computed as 0-d arrays. It may be called although an earlier kernel fails. On any other
-    scheduler it is a `then` that is never compiled.
+    On a `StreamScheduler`, the function is called without waiting for earlier kernels, so it may be
+    called even if one of them fails. During the call, the scheduler's stream is the current stream
+    in CuPy and torch, so their work is queued after those kernels. On any other scheduler,
+    `enqueue` is a `then` that is never compiled.
+
+    Args:
+        fn: Called as `fn(*values)`, as plain Python. On a stream, host arrays arrive as CuPy
+            copies, and numbers that kernels computed arrive as 0-d arrays.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just([3, 1, 2]) | enqueue(sorted))
+    ([1, 2, 3],)
     """
     return Enqueue(fn)

@@ -75,7 +75,15 @@ class ScheduleAfter(Step):
 
 
 def schedule_after(scheduler: Scheduler, seconds: float) -> Sender[*tuple[()]]:
-    """Complete on `scheduler` once `seconds` have passed, or as stopped at once on a request."""
+    """Make a sender that completes on a scheduler after a delay, with no values.
+
+    The delay blocks none of the scheduler's threads. A stop request ends it at once, and the sender
+    then completes as stopped.
+
+    Args:
+        scheduler: Where the following steps run.
+        seconds: How long to wait, counted from when the sender starts.
+    """
     require_scheduler(scheduler, "schedule_after(scheduler, seconds)")
     if not isinstance(seconds, numbers.Real):
         raise TypeError(f"schedule_after needs a number of seconds, not {seconds!r}")

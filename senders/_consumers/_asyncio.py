@@ -33,7 +33,14 @@ if TYPE_CHECKING:
 
 
 class AsyncioScheduler(QueueScheduler):
-    """Runs plain Python on an asyncio event loop, by default the one that is running."""
+    """A scheduler that runs plain Python on an asyncio event loop.
+
+    Args:
+        loop: The event loop. By default it is the one that is running.
+
+    Raises:
+        RuntimeError: If no loop is given and none is running.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         import asyncio  # Slow to import, and most programs never need it.

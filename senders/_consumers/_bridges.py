@@ -229,10 +229,14 @@ class FromAsync(_Bridge):
 
 
 def from_future(future: concurrent.futures.Future[Any] | asyncio.Future[Any]) -> AnySender:
-    """Complete as a `concurrent.futures` or asyncio future does; as stopped, if it is cancelled.
+    """Make a sender that waits for a future, and sends its result or its exception.
 
-    A stop request cancels the future, and waits for it if it is past cancelling. A result of
-    `None` sends no value, as in `then`.
+    A result of `None` sends no value, as in `then`. If the future is cancelled, the sender
+    completes as stopped. A stop request cancels the future, or waits for it if it is too late to
+    cancel.
+
+    Args:
+        future: A `concurrent.futures` future, or an asyncio future or task.
 
     >>> from concurrent.futures import ThreadPoolExecutor
     >>> from senders import sync_wait
@@ -251,11 +255,18 @@ def from_future(future: concurrent.futures.Future[Any] | asyncio.Future[Any]) ->
 
 
 def from_async(fn: Callable[..., Awaitable[Any]], *args: Any) -> AnySender:
-    """Run `fn(*args)` as a new asyncio task each time, and complete as it does.
+    """Make a sender that runs an async function, and sends its result or its exception.
 
-    The task runs on the event loop that awaits the sender, or on that of an `AsyncioScheduler`
-    where it starts. With neither, it gets a loop and a thread of its own. A stop request cancels
-    the task. A result of `None` sends no value, as in `then`.
+    Each run creates a new asyncio task, which a stop request cancels. A result of `None` sends no
+    value, as in `then`.
+
+    If the sender starts on an `AsyncioScheduler`, the task runs on that scheduler's event loop.
+    Otherwise it runs on the loop that awaits the sender. If there is no such loop, as under
+    `sync_wait`, it gets a loop and a thread of its own.
+
+    Args:
+        fn: The async function itself, not a coroutine that it returned.
+        *args: The arguments to call it with.
 
     >>> import asyncio
     >>> from senders import just, sync_wait, when_all

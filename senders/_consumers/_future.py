@@ -104,9 +104,14 @@ class _Promise(CompletionReceiver):
 
 
 def to_future(sender: Sender[*Ts]) -> Future[tuple[*Ts]]:
-    """Start `sender`, and return a `concurrent.futures.Future` of what `sync_wait` would give.
+    """Start a sender now, and return a `concurrent.futures.Future` for its result.
 
-    Cancelling the future requests a stop. The environment has no scheduler.
+    The future's `result()` returns or raises what `sync_wait` would. Cancelling the future asks the
+    work to stop.
+
+    Args:
+        sender: The work to run. Its environment has no scheduler, so its steps run on the calling
+            thread until it moves to one.
 
     >>> from senders import just
     >>> to_future(just(1)).result()

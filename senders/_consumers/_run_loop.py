@@ -31,9 +31,16 @@ def nap_until(is_ready: Callable[[], bool]) -> None:
 
 
 class RunLoop(QueueScheduler, Closing):
-    """A scheduler that runs plain Python on whichever thread calls `run()`.
+    """A scheduler that queues work, and runs it as plain Python on the thread that calls `run()`.
 
-    `sync_wait` drives one of its own.
+    Use it to run work on a thread that you own. Leaving a `with` block closes it. `sync_wait` runs
+    a loop like this on the waiting thread.
+
+    >>> from senders import schedule, then, to_future
+    >>> with RunLoop() as loop:
+    ...     future = to_future(schedule(loop) | then(lambda: "done"))
+    >>> future.result()
+    ('done',)
     """
 
     _spin_until = 0.0
@@ -48,7 +55,7 @@ class RunLoop(QueueScheduler, Closing):
         self._running = threading.Lock()
 
     def run(self) -> None:
-        """Run work as it comes. Returns once `finish()` has been called and none is left."""
+        """Run work on this thread, until `finish()` has been called and the queue is empty."""
         if self._thread == threading.get_ident():
             raise RuntimeError("RunLoop.run() was called from work that the same loop is running")
         with self._running:
@@ -60,13 +67,16 @@ class RunLoop(QueueScheduler, Closing):
                 self._thread = None
 
     def finish(self) -> None:
-        """Let `run()` return when no work is left. Any thread may call it."""
+        """Tell `run()` to return once the queue is empty. Any thread may call this."""
         self._finishing = True
         if self._thread is not None:  # Otherwise `run` has yet to look at the flag.
             self._jobs.put(_nothing)
 
     def close(self) -> None:
-        """Finish, and wait for the work; if no thread is running the loop, this one does."""
+        """Call `finish()`, and wait for the queued work.
+
+        If no thread is running the loop, this thread runs the remaining work.
+        """
         self.finish()
         if self._thread != threading.get_ident():
             self.run()

@@ -40,10 +40,11 @@ Ts = TypeVarTuple("Ts")
 
 
 class Scope:
-    """Owns work that runs in the background. `with` and `async with` join it on the way out.
+    """Starts work in the background, and waits for all of it at the end of a block.
 
-    An error in the work is raised by the join, unless a future's consumer has taken it. It does
-    not stop the other work. An exception in the `with` block does.
+    Use it in a `with` or `async with` statement. If some work fails, the rest goes on, and the
+    error is raised at the end of the block. If the block itself raises, all the work is asked to
+    stop.
 
     >>> from senders import just, then
     >>> with Scope() as scope:
@@ -61,12 +62,24 @@ class Scope:
         self._closing = False
 
     def spawn(self, sender: AnySender) -> None:
-        """Start `sender` now, and drop its values. Its environment has no scheduler."""
+        """Start a sender now, and drop its values.
+
+        Args:
+            sender: The work to run. Its environment has no scheduler, so its steps run on the
+                calling thread until it moves to one.
+        """
         require_sender(sender, "scope.spawn(sender)")
         self.spawn_future(sender)
 
     def spawn_future(self, sender: Sender[*Ts]) -> Sender[*Ts]:
-        """Start `sender` now, and return a sender of its completion."""
+        """Start a sender now, and return another sender that sends its result.
+
+        If you run the returned sender, it gets any error, and the scope does not raise that error
+        again.
+
+        Args:
+            sender: The work to run, as for `spawn`.
+        """
         require_sender(sender, "scope.spawn_future(sender)")
         checked_steps(sender, {})
         spawned = _Spawned(sender, self)
@@ -80,11 +93,15 @@ class Scope:
         return spawned
 
     def request_stop(self) -> None:
-        """Ask all its work to stop, also what is spawned later."""
+        """Ask all of this scope's work to stop, including work that is spawned later."""
         self._stop.request_stop()
 
     def join(self) -> Sender[*tuple[()]]:
-        """A sender that completes once no work is running. Stopping it stops the work."""
+        """Return a sender that completes once none of this scope's work is running.
+
+        It sends no values, or the first error if any work failed. Asking it to stop asks all the
+        work to stop.
+        """
         return _Join(self)
 
     def _when_idle(self, joiner: Callable[[Completion], object], blocked: Blocked | None) -> None:

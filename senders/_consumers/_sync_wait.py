@@ -75,11 +75,22 @@ class _Wait(CompletionReceiver, Interrupts):
 def sync_wait(
     sender: Sender[*Ts], *, stop_token: StopToken | None = None, timeout: float | None = None
 ) -> tuple[*Ts]:
-    """Run `sender` and return the tuple of its values, or raise its error, or `Stopped`.
+    """Run a sender, wait until it completes, and return its values as a tuple.
 
-    This thread drives a run loop meanwhile, which is the environment's scheduler. A `timeout`
-    in seconds, or Ctrl-C, requests a stop, waits for what is running, and then raises
-    `TimeoutError` or `KeyboardInterrupt`.
+    If the sender fails, its exception is raised here. Steps that have not moved to a scheduler run
+    on the calling thread, as plain Python.
+
+    A timeout or Ctrl-C asks the work to stop, waits for whatever is still running, and then raises.
+    A second Ctrl-C gives up waiting.
+
+    Args:
+        sender: The work to run.
+        stop_token: A token from a `StopSource`, with which another thread can ask the work to stop.
+        timeout: How many seconds to allow. By default there is no limit.
+
+    Raises:
+        Stopped: If the sender completed as stopped.
+        TimeoutError: If the timeout passed first.
 
     >>> from senders import just
     >>> sync_wait(just(1, 2))

@@ -82,7 +82,13 @@ def pipeable(
 
 
 def adaptor(function: Callable[Concatenate[Any, P], AnySender]) -> Pipeable[P, Adaptor]:
-    """Give a function `(sender, ...) -> Sender` the pipe form.
+    """Turn a function of a sender into an adaptor that works with `|`.
+
+    Use it as a decorator. You can then write either `sender | function(...)` or
+    `function(sender, ...)`.
+
+    Args:
+        function: Takes a sender as its first argument, and returns a new sender.
 
     >>> from senders import just, sync_wait, then
     >>> @adaptor

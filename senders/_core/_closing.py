@@ -9,7 +9,7 @@ class Closing(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Wait for this scheduler's work, then refuse more."""
+        """Wait for this scheduler's work to end. Later work gets a `RuntimeError`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(

@@ -14,7 +14,17 @@ Ts = TypeVarTuple("Ts")
 
 
 class Values(Generic[*Ts]):
-    """Return `Values(a, b)` from a function to send several values; a tuple is one value."""
+    """Return `Values(a, b)` from a function to send several values.
+
+    The next step gets them as separate arguments. A tuple would be sent as one value.
+
+    Args:
+        *values: The values to send.
+
+    >>> from senders import just, sync_wait, then
+    >>> sync_wait(just(7) | then(lambda n: Values(n // 2, n % 2)))
+    (3, 1)
+    """
 
     __slots__ = ("_values",)
 

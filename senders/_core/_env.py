@@ -18,7 +18,12 @@ Answer = TypeVar("Answer")
 
 
 class Query(Generic[Answer]):
-    """A key of an environment. Calling it on one gives the answer, or the query's default."""
+    """A key of an environment: `get_scheduler`, `get_stop_token` or `get_stream`.
+
+    Call `query(env)` to look it up, or write `read_env(query)` in a pipeline. If the environment
+    has no such entry, `get_scheduler` gives `None`, and `get_stop_token` gives a token that is
+    never stopped.
+    """
 
     def __init__(self, name: str, default: Answer) -> None:
         self._name = name
@@ -36,16 +41,24 @@ class Query(Generic[Answer]):
 
 
 class _StreamQuery(Query[Any]):
+    """Looks up the CUDA stream of an environment, or gives `None` if there is none.
+
+    Call `get_stream(env)`, or write `read_env(get_stream)` in a pipeline.
+    """
+
     def __call__(self, env: Env) -> Any:
         return env[self] if self in env else getattr(get_scheduler(env), "stream", None)
 
 
 get_stream: Query[Any] = _StreamQuery("get_stream", None)
-"""The query for the CUDA stream in use, or `None`. Write `read_env(get_stream)`."""
+"""Look up the CUDA stream in an environment.
+
+By default it is the stream of the environment's scheduler, or `None` if that has no stream.
+"""
 get_scheduler: Query[Scheduler | None] = Query("get_scheduler", None)
-"""The query for the environment's scheduler, or `None`. Write `get_scheduler(env)`."""
+"""Look up the scheduler in an environment. The answer is `None` if there is none."""
 get_stop_token: Query[StopToken] = Query("get_stop_token", StopToken())
-"""The query for the stop token; by default, one that is never stopped."""
+"""Look up the `StopToken` in an environment. The default is a token that is never stopped."""
 # The caller's current streams on each GPU. It is filled in when work first leaves its thread.
 get_starting_streams: Query[dict[int, CurrentStreams] | None] = Query("get_starting_streams", None)
 # The loop of the task that awaits the work.
@@ -55,7 +68,11 @@ get_starting_joins: Query[tuple[StopToken, ...]] = Query("get_starting_joins", (
 
 
 def get_env(receiver: object) -> Env:
-    """The receiver's environment: a mapping from query to answer, empty if it offers none."""
+    """Return a receiver's environment, which is a mapping from queries to their answers.
+
+    Args:
+        receiver: Any receiver. If it has no `get_env()` method, its environment is empty.
+    """
     method = getattr(receiver, "get_env", None)
     env = {} if method is None else method()
     if type(env) is not dict and not isinstance(env, Mapping):

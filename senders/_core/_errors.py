@@ -6,15 +6,21 @@ _log = logging.getLogger("senders")
 
 
 class Stopped(Exception):
-    """The work was stopped, so it has neither values nor an error."""
+    """Raised when you wait for a sender that completes as stopped.
+
+    Such a sender has neither values to return nor an error to raise.
+    """
 
 
 class CompileError(Exception):
-    """A function cannot become a kernel. The message gives the file, the line and a remedy."""
+    """Raised when a function cannot be compiled into a kernel.
+
+    The message gives the file and the line, and suggests what to write instead.
+    """
 
 
 class CudaError(RuntimeError):
-    """CUDA is not usable here, or one of its calls failed."""
+    """Raised when there is no usable GPU, or when a CUDA call fails."""
 
 
 def report_undeliverable(error: BaseException, culprit: str) -> None:

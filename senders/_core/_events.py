@@ -7,11 +7,22 @@ from typing import NamedTuple
 
 
 class Event(NamedTuple):
-    kind: str  # "connect", "start", "step", "kernel", "set_value", "set_error" or "set_stopped"
+    """One thing that happened while a trace was recording.
+
+    Attributes:
+        kind: `"connect"`, `"start"`, `"step"`, `"kernel"`, `"set_value"`, `"set_error"` or
+            `"set_stopped"`.
+        name: The step or the pipeline, as text.
+        where: The name of the thread or the stream.
+        time: When it began, in seconds since the start of the trace.
+        duration: How many seconds a step or a kernel took. It is `None` for other events.
+    """
+
+    kind: str
     name: str
-    where: str  # a thread or a stream
-    time: float  # in seconds, since the trace began
-    duration: float | None  # of a step or a kernel
+    where: str
+    time: float
+    duration: float | None
 
 
 class Recorder:

@@ -18,7 +18,7 @@ class ImmediateScheduler:
     _closed = False
 
     def schedule(self) -> AnySender:
-        """A sender that completes on this scheduler, with no values."""
+        """Return a sender that completes on this scheduler, with no values."""
         return Pipeline(Enter(self))
 
     def _entered(self, values: tuple[Any, ...], env: Env) -> Completion:

@@ -10,36 +10,55 @@ if TYPE_CHECKING:
 
 @runtime_checkable
 class Receiver(Protocol):
-    """Takes exactly one completion. It may also define `get_env()`."""
+    """The protocol for an object that receives a sender's result.
+
+    Exactly one of its three methods is called, once. It may also define `get_env()`, which returns
+    the environment that the sender sees. You need not subclass this.
+    """
 
     def set_value(self, *values: Any) -> None:
-        """The work succeeded."""
+        """Called when the work succeeds.
+
+        Args:
+            *values: The values that the sender sends.
+        """
 
     def set_error(self, error: BaseException, /) -> None:
-        """The work failed."""
+        """Called when the work fails.
+
+        Args:
+            error: The exception.
+        """
 
     def set_stopped(self) -> None:
-        """The work ended early, on request."""
+        """Called when the work is stopped before it has a result."""
 
 
 @runtime_checkable
 class OperationState(Protocol):
-    """Work that is connected to its receiver."""
+    """The protocol for what `connect` returns: work that is ready to start."""
 
     def start(self) -> None:
-        """Begin the work, once. A failure goes to the receiver; it is never raised here."""
+        """Start the work. Call this only once.
+
+        If the work fails, the error goes to the receiver, and is not raised here.
+        """
 
 
 @runtime_checkable
 class Scheduler(Protocol):
-    """A place where work runs.
+    """The protocol for an object that says where work runs.
 
-    It may also define `lower(steps, values, env)`, to run coming steps in its own way. The
-    hook returns `(how many steps it takes, a sender for them)`, or `None` to take none.
+    It needs only `schedule()`, and you need not subclass this.
+
+    To run steps in its own way, it may also define `lower(steps, values, env)`. That is called with
+    the remaining steps, the values that have reached the first of them, and the environment. It
+    returns a pair: how many steps it takes, and a sender that does their work. It returns `None` to
+    let the first step run as plain Python.
     """
 
     def schedule(self) -> AnySender:
-        """A sender that completes at this place, with no values."""
+        """Return a sender that completes on this scheduler, with no values."""
 
 
 def require_scheduler(candidate: object, call: str) -> None:

@@ -70,7 +70,7 @@ class QueueScheduler(ABC):
             blocked.offer(ticket, self)
 
     def schedule(self) -> AnySender:
-        """A sender that completes on this scheduler, with no values."""
+        """Return a sender that completes on this scheduler, with no values."""
         return _Turn(self)
 
 

@@ -55,9 +55,12 @@ class _Unchecked(Protocol):
 
 
 class Sender(ABC, Generic[*Ts]):
-    """An immutable description of work. Building one runs nothing; it can be run many times.
+    """The base class of all senders. A sender is a description of work.
 
-    To write your own, subclass it and define `connect`.
+    Building one runs nothing. It is immutable, so it can be run many times, from any thread. Add
+    steps with `sender | adaptor`, and run it with `sync_wait(sender)` or `await sender`.
+
+    To write your own, subclass this and define `connect`.
     """
 
     # Consumers and pictures are built on senders, so their packages supply these two methods.
@@ -66,20 +69,48 @@ class Sender(ABC, Generic[*Ts]):
 
     @abstractmethod
     def connect(self, receiver: Receiver) -> OperationState:
-        """Join this work to `receiver`. Nothing runs until the result's `start()`."""
+        """Return an operation state, whose `start()` runs the work.
+
+        Args:
+            receiver: The receiver that gets the result.
+        """
 
     def completion_signatures(self, env: Env) -> CompletionSignatures:
-        """The ways in which this sender may complete; by default, any."""
+        """Return the `CompletionSignatures` that say how this sender may complete.
+
+        Overriding this is optional. The default allows any values, any error and a stop.
+
+        Args:
+            env: The environment in which the sender would run.
+        """
         return anything(None).signatures()
 
     def completion_scheduler(self, env: Env) -> Scheduler | None:
-        """Where this sender completes, or `None` if that is not known."""
+        """Return the scheduler on which this sender completes, or `None` if that is unknown.
+
+        Override this so that the following steps run on that scheduler. With the default, `None`,
+        they run as plain Python.
+
+        Args:
+            env: The environment in which the sender would run.
+        """
         return None
 
     def __await__(self) -> Generator[Any, None, tuple[*Ts]]:
-        """Run on the current event loop, which is the environment's scheduler, as `sync_wait` does.
+        """Run the sender from a coroutine, and return its values as a tuple.
 
-        Cancelling the task requests a stop, waits for what is running, and raises `CancelledError`.
+        It returns or raises what `sync_wait` would, without blocking the event loop while it waits.
+        Steps that have not moved to a scheduler run on the event loop.
+
+        Cancelling the task asks the work to stop, waits for whatever is still running, and then
+        raises `CancelledError`.
+
+        >>> import asyncio
+        >>> from senders import just
+        >>> async def main():
+        ...     return await just(1, 2)
+        >>> asyncio.run(main())
+        (1, 2)
         """
         return self._awaited().__await__()
 
@@ -355,20 +386,49 @@ def form_of_sender(sender: AnySender) -> Form:
 
 
 def connect(sender: AnySender, receiver: Receiver) -> OperationState:
-    """Join `sender` to `receiver`. Call `start()` on the result to run the work."""
+    """Connect a sender to a receiver, and return an operation state.
+
+    Nothing runs until you call `start()` on the result.
+
+    Args:
+        sender: The work to run.
+        receiver: The receiver that gets the result.
+
+    Raises:
+        TypeError: If a step's function is known not to accept the previous step's values.
+    """
     require_sender(sender, "connect(sender, receiver)")
     require_receiver(receiver)
     return sender.connect(receiver)
 
 
 def completion_signatures(sender: AnySender, env: Env | None = None) -> CompletionSignatures:
-    """The ways in which `sender` may complete. Runs nothing."""
+    """Return the types of values and errors that a sender may send, and whether it may stop.
+
+    The sender is not run. The result is a `CompletionSignatures`. Types come from annotations, or
+    from the compiler on a compiled scheduler, and are `Any` otherwise.
+
+    Args:
+        sender: The sender to examine.
+        env: The environment in which it would run. By default it is empty.
+
+    >>> from senders import just
+    >>> completion_signatures(just(1, "a"))
+    set_value(int, str)
+    """
     require_sender(sender, "completion_signatures(sender)")
     return sender.completion_signatures(env or {})
 
 
 def get_completion_scheduler(sender: AnySender, env: Env | None = None) -> Scheduler | None:
-    """Where `sender` sends its values, or `None` if that is not known before it runs."""
+    """Return the scheduler on which a sender will send its values.
+
+    The sender is not run. The result is `None` if the scheduler cannot be known beforehand.
+
+    Args:
+        sender: The sender to examine.
+        env: The environment in which it would run. By default it is empty.
+    """
     require_sender(sender, "get_completion_scheduler(sender)")
     return sender.completion_scheduler(env or {})
 

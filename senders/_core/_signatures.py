@@ -11,7 +11,16 @@ Types: TypeAlias = tuple[Any, ...]
 
 @dataclass(frozen=True, init=False, repr=False)
 class CompletionSignatures:
-    """The ways in which a sender may complete. `a | b` allows those of both.
+    """The ways in which a sender may complete.
+
+    Each argument becomes an attribute of the same name; `values` and `errors` become frozensets.
+    `a | b` allows everything that either `a` or `b` allows.
+
+    Args:
+        values: A tuple of types for each list of values that may be sent. `(Any,)` may stand for
+            any number of values.
+        errors: The exception classes that may be sent.
+        stopped: Whether the sender may complete as stopped.
 
     >>> CompletionSignatures(values=[(int, str)], errors=[ValueError], stopped=True)
     set_value(int, str) | set_error(ValueError) | set_stopped()

@@ -6,7 +6,11 @@ from ._errors import report_undeliverable
 
 
 class StopToken:
-    """The side of a stop request that work observes. `StopToken()` is never stopped."""
+    """Lets running work find out whether it has been asked to stop.
+
+    Get one from `StopSource.get_token()`, or with `read_env(get_stop_token)` in a pipeline. A token
+    that you make with `StopToken()` is never stopped.
+    """
 
     __slots__ = ("_callbacks", "_possible", "_requested")
 
@@ -17,17 +21,19 @@ class StopToken:
         self._callbacks: dict[object, Callable[[], object]] = {}
 
     def stop_requested(self) -> bool:
-        """Whether a stop has been requested."""
+        """Return whether a stop has been requested."""
         return self._requested
 
     def stop_possible(self) -> bool:
-        """Whether a `StopSource` stands behind this token."""
+        """Return whether this token belongs to a `StopSource`, and so can ever be stopped."""
         return self._possible
 
     def on_stop(self, callback: Callable[[], object]) -> Callable[[], object]:
-        """Call `callback` when a stop is requested, or now if one has been.
+        """Register a callback for a stop request, and return a function that unregisters it.
 
-        It runs on the requesting thread. Returns a function that withdraws it.
+        Args:
+            callback: Called once, with no arguments, on the thread that requests the stop. If a
+                stop has already been requested, it is called now.
         """
         key = object()
         if self._possible:
@@ -46,7 +52,11 @@ class StopToken:
 
 
 class StopSource:
-    """The side of a stop request that asks.
+    """Lets you ask running work to stop.
+
+    Pass its token to the work, as in `sync_wait(sender,
+    stop_token=source.get_token())`, and call `request_stop()` later. A function or kernel that is
+    already running is not interrupted.
 
     >>> source = StopSource()
     >>> source.request_stop()
@@ -61,15 +71,15 @@ class StopSource:
         self._token._possible = True
 
     def get_token(self) -> StopToken:
-        """The token to hand to work."""
+        """Return the `StopToken` to pass to the work."""
         return self._token
 
     def stop_requested(self) -> bool:
-        """Whether a stop has been requested."""
+        """Return whether a stop has been requested."""
         return self._token._requested
 
     def request_stop(self) -> None:
-        """Ask the work to stop, from any thread. Asking again does nothing."""
+        """Ask the work to stop. Any thread may call this, and a second call does nothing."""
         self._token._requested = True
         for key in list(self._token._callbacks):
             self._token._fire(key)

@@ -10,11 +10,11 @@ from .._core import Event, Recorder, context_manager, recorders
 
 
 class Trace(Recorder):
-    """Print it for the sequence of events, or `save` it for Perfetto."""
+    """The record that `trace()` makes. Print it to see the events in order."""
 
     @property
     def events(self) -> list[Event]:
-        """Each has `.kind`, `.name`, `.where`, `.time` and `.duration`, in seconds."""
+        """A list of each `Event` that has been recorded, in order of time."""
         return sorted(self._events, key=lambda event: event.time)
 
     def __repr__(self) -> str:
@@ -27,7 +27,13 @@ class Trace(Recorder):
         return "\n".join(lines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write Chrome's trace format, which https://ui.perfetto.dev opens."""
+        """Write the events to a JSON file in Chrome's trace format.
+
+        You can open the file at https://ui.perfetto.dev.
+
+        Args:
+            path: The file to write. An existing file is replaced.
+        """
         events, process = self.events, os.getpid()
         tracks = {where: k for k, where in enumerate(dict.fromkeys(it.where for it in events), 1)}
         records: list[dict[str, object]] = [
@@ -59,7 +65,10 @@ class Trace(Recorder):
 
 @context_manager
 def trace() -> Iterator[Trace]:
-    """Record each connect, start, step and completion on any thread, and each kernel's time.
+    """Record what senders do during a `with` block, on every thread.
+
+    The block gets a `Trace`. It holds an event for each connect, start, step, kernel and
+    completion, with the time that each step and kernel took.
 
     >>> from senders import just, sync_wait, then
     >>> with trace() as t:
