@@ -3,20 +3,36 @@ theme:
   font: false
 nav:
   - index.md
-  - tutorial.md
-  - cookbook.md
-  - coming-from.md
-  - model.md
-  - algorithms.md
-  - kernels.md
-  - embedding.md
-  - gradients.md
-  - inspecting.md
-  - debugging.md
-  - performance.md
-  - architecture.md
-  - cpp.md
-  - reference.md
+  - Learn:
+      - tutorial.md
+      - cookbook.md
+      - coming-from.md
+  - Guides:
+      - model.md
+      - algorithms.md
+      - kernels.md
+      - embedding.md
+      - gradients.md
+      - inspecting.md
+      - debugging.md
+  - Reference:
+      - reference/index.md
+      - reference/running.md
+      - reference/chaining.md
+      - reference/schedulers.md
+      - reference/algorithms.md
+      - reference/parallel.md
+      - reference/loops.md
+      - reference/errors.md
+      - reference/kernels.md
+      - reference/embedding.md
+      - reference/inspecting.md
+      - reference/extending.md
+      - reference/testing.md
+      - cpp.md
+  - About:
+      - performance.md
+      - architecture.md
 markdown_extensions:
   - pymdownx.superfences
 validation:
@@ -27,14 +43,21 @@ plugins:
       handlers:
         python:
           options:
-            docstring_style: null
-            filters: ["!^_"]
-            heading_level: 3
+            docstring_style: google
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false  # tests/test_reference.py checks, and knows overloads.
+            filters: ["!^_", "!^lower$"]  # That hook is described once, under Scheduler.
+            heading_level: 2
             inherited_members: true
-            merge_init_into_class: true
-            separate_signature: true
+            members_order: source
             show_bases: false
-            show_root_toc_entry: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature: false  # The extension shows how each name is called.
+            show_attribute_values: false
             show_source: false
             extensions: [docs/griffe_extension.py]
 exclude_docs: |
