@@ -1,4 +1,8 @@
-"""Adaptors over columns: arrays that broadcast to one shape, whose rows are the elements."""
+"""Parallel algorithms on arrays, such as `transform`, `reduce` and `scan`.
+
+Each takes its arrays from the previous step, as in `just(x, y) | transform(fn)`. Each array is a
+column, and the columns broadcast to one shape. A row is one element from each column.
+"""
 
 import typing as _typing
 
@@ -29,7 +33,7 @@ __all__ = [
 
 _model.hide_from_torch_compile()
 
-if not _typing.TYPE_CHECKING:  # It would accept any name.
+if not _typing.TYPE_CHECKING:  # With `__getattr__`, type checkers would accept any name.
 
     def __getattr__(name: str) -> object:
         _model.missing_from_module(__name__, name)

@@ -13,9 +13,9 @@ from ._folder import Folder, Row, Widened
 from ._reduce import Reduce
 from ._segments import WHOLE
 
-_TRIALS = 500  # of each kind
+_TRIALS = 500  # of adjacent rows, and as many of scattered rows
 _LONGEST_RUN = 16
-_ROUNDINGS = 32  # that one call of an operator may make
+_ROUNDINGS = 32  # how many rounding errors one call of an operator may make
 
 Triple = Sequence[range]  # three runs of rows, in order
 
@@ -51,7 +51,10 @@ def _on_host(column: Any) -> Any:
 
 
 def _triples(columns: Sequence[Any]) -> Iterator[Triple]:
-    """Rows keep their order, as in a scan: an operator may rely on keys that are sorted."""
+    """Yield the operands to try.
+
+    Rows keep their order, as in a scan, because an operator may rely on sorted keys.
+    """
     rows, random = len(columns[0]), np.random.default_rng(0)
     picks: list[Any]
     if rows < 3:
@@ -59,7 +62,7 @@ def _triples(columns: Sequence[Any]) -> Iterator[Triple]:
     elif rows <= 20:
         picks = list(itertools.combinations(range(rows), 3))
     else:
-        # Chance would miss a rare NaN, or an outlier.
+        # Include the extremes, since a random sample would miss a rare NaN or an outlier.
         extremes = [int(find(it)) - 1 for it in columns for find in (np.argmin, np.argmax)]
         firsts = np.clip([*extremes, *random.integers(rows - 2, size=_TRIALS)], 0, rows - 3)
         picks = [(it, it + 1, it + 2) for it in firsts]
@@ -85,7 +88,7 @@ def _complaint(folder: Folder, triple: Triple) -> str | None:
         if category_of(one.dtype) in "fc":
             given, made = ([row[k] for row in it] for it in (operands, (ab, bc, left, right)))
             if np.isinf(made).any() and np.isfinite(given).all():
-                continue  # An overflow is rounding too.
+                continue  # An overflow counts as a rounding error.
             size = max((abs(it) for it in (*given, *made) if np.isfinite(it)), default=0)
             slack = size * _roundoff(one)
             if abs(one - other) > slack:  # Cancellation can magnify another column's rounding.
@@ -107,7 +110,7 @@ def _roundoff(number: Any) -> Any:
 
 
 def _nudged(result: Row, *operands: Row) -> Iterator[Row]:
-    """`result`, with each float that was computed off by a rounding in turn."""
+    """Yield copies of `result`, each with one computed float changed by a rounding error."""
     for k, item in enumerate(result):
         if category_of(item.dtype) in "fc" and all(item != it[k] for it in operands):
             yield (*result[:k], item - item * _roundoff(item), *result[k + 1 :])

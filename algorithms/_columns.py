@@ -54,7 +54,7 @@ def arg(k: int) -> Arg:
 
 
 def arg_positions(arguments: Iterable[Any]) -> set[int]:
-    """Which values the arguments take for themselves."""
+    """The positions of the values that `arg(k)` refers to in these arguments."""
     positions = set()
     for argument in arguments:
         for part in argument if isinstance(argument, tuple) else (argument,):
@@ -64,7 +64,7 @@ def arg_positions(arguments: Iterable[Any]) -> set[int]:
 
 
 def argument_form(argument: Any) -> Hashable:
-    """What a step's form says of an argument: whether it is given, and which values it takes."""
+    """An argument's part of its step's form: whether it is given, and any `arg(k)` in it."""
     if argument is None or type(argument) is Arg:
         return argument
     if isinstance(argument, tuple) and Arg in map(type, argument):
@@ -73,18 +73,18 @@ def argument_form(argument: Any) -> Hashable:
 
 
 class TakesColumns(Step):
-    """A map or a fold."""
+    """A step that works on columns: a map, a scan or a reduction."""
 
     most_columns = MAX_COLUMNS  # The steps that are derived for a gradient may have more.
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        """Those that may be `arg(k)`."""
+        """The step's arguments that may be `arg(k)`."""
         return ()
 
 
 def split_values(step: TakesColumns, values: Sequence[Any]) -> Sequence[Any]:
-    """Those of `values` that are columns."""
+    """The values that are columns, which are those that no `arg(k)` refers to."""
     adaptor, taken = step.name, arg_positions(step.arguments)
     if taken:
         if max(taken) >= len(values):
@@ -101,7 +101,7 @@ def split_values(step: TakesColumns, values: Sequence[Any]) -> Sequence[Any]:
 
 
 def as_columns(step: TakesColumns, before: Inferred, added: int = 0) -> Inferred:
-    """What is known of a step that sends a value for each column that it gets, and some more."""
+    """Infer the result of a step that sends one value for each column, plus `added` more."""
     values = ANY_VALUES
     if before.counted:
         widths = (len(split_values(step, it)) for it in before.values)
@@ -110,7 +110,7 @@ def as_columns(step: TakesColumns, before: Inferred, added: int = 0) -> Inferred
 
 
 def with_items(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
-    """A named tuple keeps its class."""
+    """A tuple of `items`. If `model` is a named tuple, the result has the same class."""
     return getattr(type(model), "_make", tuple)(items)
 
 
@@ -125,7 +125,7 @@ def substituted(argument: Any, values: Sequence[Any]) -> Any:
 
 
 def any_view(candidate: Any, what: str) -> View:
-    """Lists and the like are read as NumPy would, and cannot be written."""
+    """A view of `candidate`. Lists and the like are converted by NumPy, and are read-only."""
     try:
         view = view_of(candidate)
         return converted(candidate) if view is None else view
@@ -175,7 +175,7 @@ def unlike_shapes(adaptor: str, shapes: Sequence[Shape]) -> ValueError:
 
 
 def outputs_of(adaptor: str, out: Any, shape: tuple[int, ...] | None) -> tuple[View, ...]:
-    """The arrays of `out`, each writable, of `shape`, and apart from the others."""
+    """Views of the arrays in `out`, which must be writable, have `shape`, and not overlap."""
     arrays = out if isinstance(out, tuple) else (out,)
     for array in arrays:
         if view_of(array) is None:
@@ -223,13 +223,13 @@ def host_array(view: View, adaptor: str) -> NDArray[Any]:
 
 
 def broadcast_array(column: View, shape: Shape, adaptor: str) -> NDArray[Any]:
-    """A column for plain Python to read."""
+    """A column as a NumPy array of `shape`, for plain Python to read."""
     array = column.built() if isinstance(column, Virtual) else host_array(column, adaptor)
     return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def rows_of(columns: Sequence[View], shape: Shape, adaptor: str) -> Iterator[tuple[Any, ...]]:
-    """In C order. Each is read when its turn comes."""
+    """Iterate over the rows in C order. Each row is read only when it is reached."""
     elements = [
         it.elements(shape) if isinstance(it, Virtual) else broadcast_array(it, shape, adaptor).flat
         for it in columns
@@ -238,12 +238,12 @@ def rows_of(columns: Sequence[View], shape: Shape, adaptor: str) -> Iterator[tup
 
 
 def at_home(arrays: Iterable[Any], columns: Sequence[View], shape: Shape) -> tuple[Any, ...]:
-    """Results that plain Python has made, as arrays of the columns' library."""
+    """Convert results from NumPy to the array library that the columns belong to."""
     return tuple(map(home_among(columns, shape).library.from_host, arrays))
 
 
 def written_array(view: View, adaptor: str) -> NDArray[Any]:
-    """`host_array`, for one that is about to be written."""
+    """Like `host_array`, but also tells the array's library that it will be written."""
     array = host_array(view, adaptor)
     view.mark_written()
     return array

@@ -34,7 +34,7 @@ from ._virtual import Counter, Virtual, positions_in
 
 
 class Columnwise(Map):
-    added = 0  # columns
+    added = 0  # how many columns the step adds
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         return MapCall(*columns_of(self.name, split_values(self, values)))
@@ -92,16 +92,17 @@ class WithIndex(Columnwise):
         columns, shape, *_ = self.bind(completion.values)
         for column in columns:
             if not isinstance(column, Virtual):
-                host_array(column, self.name)  # It refuses a device array.
+                host_array(column, self.name)  # This raises for a device array.
         index = at_home([self.positions(shape).built()], columns, shape)
         return Completion(VALUE, (*completion.values, *index), completion.place)
 
 
 @frozen_step
 class Lag(WithIndex):
-    """For gradients: it also reads some columns `distance` rows earlier along the axis.
+    """A `with_index` for gradients, which also reads some columns `distance` rows earlier.
 
-    The first row reads itself. It is only ever a compiled pipeline's first step, on whole columns.
+    The first row along the axis has no earlier row, so it reads itself. This step is only used
+    first in a compiled pipeline, on whole columns.
     """
 
     name = "lag"

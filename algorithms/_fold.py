@@ -1,4 +1,4 @@
-"""What scans and reductions share: their arguments, checked against the values."""
+"""The base class of scans and reductions ("folds"), which checks their arguments."""
 
 import math
 import operator
@@ -53,10 +53,10 @@ from ._slowness import warn_if_slow
 
 
 def _dtype_form(dtype: Any) -> Hashable:
-    """The types that it names. NumPy takes them from any object with a `dtype`."""
+    """The NumPy types that `dtype` names. It may be any object with a `dtype` attribute."""
     try:
         return named_dtypes("", dtype)
-    except Exception:  # The run reports it.
+    except Exception:  # The error is reported when the step runs.
         return UNKNOWN
 
 
@@ -68,7 +68,7 @@ class Fold(TakesColumns):
     out: Any = None
     dtype: Any = None
     axis: int | None = None
-    columns: int | None = None  # how many are folded
+    columns: int | None = None  # how many of the columns are folded
 
     def __post_init__(self) -> None:
         if self.op is not operator.add and type(self.op) is not FunctionType:
@@ -102,16 +102,16 @@ class Fold(TakesColumns):
 
     @property
     def is_sequential(self) -> bool:
-        """Whether the caller asked for a plain left fold."""
+        """Whether the caller asked for the rows to be combined strictly from left to right."""
         return False
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether it has a result for each element."""
+        """Whether the step gives a result for each element, and not only totals."""
         return True
 
     def result_shape(self, call: FoldCall) -> Shape:
-        """For a result of unknown length, the most that it can be."""
+        """The results' shape. If the length depends on the data, this gives its upper bound."""
         return call.shape if self.keeps_rows else self._reduced_shape(call, call.segments.rows)
 
     def _reduced_shape(self, call: FoldCall, uncounted: int) -> Shape:
@@ -203,21 +203,21 @@ class Fold(TakesColumns):
         folder = self.folder(call)
         if is_ambiguous(self.op, call.width):
             warn_of_ambiguity(self)
-        if known_operator(self.op) is None:  # NumPy runs the others.
+        if known_operator(self.op) is None:  # Built-in operators run in NumPy, which is fast.
             warn_if_slow(self, math.prod(call.shape), completion.place, env)
         while True:
             try:
                 with np.errstate(all="ignore"):  # Kernels do not warn either.
                     results = self._run(call, folder)
             except Widened:
-                continue  # Nothing of the caller's is written yet: `out` fixes the type.
+                continue  # Starting again is safe: with `out`, the type never widens.
             return Completion(VALUE, self._sent(call, results), completion.place)
 
     def folder(self, call: FoldCall) -> Folder:
         return Folder(self.name, self.op, call, is_sequential=self.is_sequential)
 
     def _run(self, call: FoldCall, folder: Folder) -> Sequence[Any]:
-        """The results, as NumPy's arrays."""
+        """Compute the results, as NumPy arrays."""
         raise NotImplementedError
 
     def _sent(self, call: FoldCall, results: Sequence[Any]) -> tuple[Any, ...]:

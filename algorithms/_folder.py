@@ -29,11 +29,11 @@ class FoldCall(NamedTuple):
     """A scan's or a reduction's arguments, checked against the values that reached it."""
 
     columns: tuple[View, ...]
-    shape: Shape  # that they broadcast to
+    shape: Shape  # the shape that the columns broadcast to
     axis: int | None  # None if all elements are one line, in C order
     width: int  # how many of the columns are folded
     segments: BoundSegments
-    inits: tuple[Any, ...] | None = None  # for each of those, a number or a View
+    inits: tuple[Any, ...] | None = None  # a number or a View for each folded column
     outputs: tuple[View, ...] | None = None
     dtypes: tuple[DType, ...] | None = None
     row_class: type | None = None  # a named tuple, for the operator's operands
@@ -43,14 +43,14 @@ class FoldCall(NamedTuple):
         return self.columns[: self.width]
 
     def shape_of_totals(self, uncounted: int = 1) -> Shape:
-        """With an axis for the segments, even if there is only one."""
+        """The totals' shape. It has an axis for the segments, even if there is only one."""
         if self.axis is None:
             return (1,)
         count = self.segments.number
         return replaced_at(self.shape, self.axis, uncounted if count is None else count)
 
     def axes_of_total(self, ndim: int) -> tuple[int, ...]:
-        """Which of those axes an array has, if it broadcasts to a reduction's result."""
+        """The axes of `shape_of_totals` that an `ndim`-D array broadcasts along as an `init`."""
         axes = tuple(range(len(self.shape_of_totals())))
         if self.segments.spelling == "whole" and len(axes) > 1:
             axes = tuple(it for it in axes if it != self.axis)
@@ -62,7 +62,10 @@ class Widened(Exception):
 
 
 def _pairwise_sum(rows: NDArray[Any]) -> NDArray[Any]:
-    """`np.sum` as one row. In older NumPy, `np.sum` itself adds blocks of 8,192 rows serially."""
+    """Sum the rows pairwise, into one row.
+
+    `np.sum` is avoided because older NumPy adds blocks of 8,192 rows one after another.
+    """
     # `reduceat` adds its first row to the pairwise sum of the others, so that row is a zero.
     return np.add.reduceat(_after(0, rows, rows.dtype), [0], axis=-1, dtype=rows.dtype)
 
@@ -74,7 +77,7 @@ def _after(first: Any, rows: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 
 class Folder:
-    """Folds segments serially. Its arrays have the fold's axis last."""
+    """Folds segments one after another. In its arrays, the folded axis is moved to the end."""
 
     def __init__(
         self, adaptor: str, op: Callable[..., Any], call: FoldCall, *, is_sequential: bool
@@ -124,7 +127,7 @@ class Folder:
         return self._call.segments.on_host(self._call.shape, self._call.axis or 0)
 
     def results_like_input(self) -> Columns:
-        """Where an element's result goes. A new array begins as a copy of the input."""
+        """The arrays for one result per element: `out`, or else new copies of the input."""
         call = self._call
         if call.outputs is not None:
             return [written_array(it, self._adaptor) for it in call.outputs]
@@ -153,7 +156,7 @@ class Folder:
         return [it[(*line, slice(begin, end))][..., ::direction] for it in self.columns]
 
     def _gathered(self, first: Row | None, segment: Columns) -> Columns:
-        """A copy of `first`, if there is one, and the segment's rows, in the accumulator's type."""
+        """Copy the segment into the accumulator's type, with `first` in front if it is given."""
         pairs = zip(segment, self.accumulators, strict=True)
         if first is None:
             return [column.astype(it.gathered) for column, it in pairs]

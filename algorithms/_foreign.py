@@ -1,4 +1,4 @@
-"""Data that is no plain array of numbers: what is converted, and advice for the rest."""
+"""Converts times to numbers, and gives advice for data that cannot be converted."""
 
 from collections.abc import Sized
 from typing import Any
@@ -9,7 +9,10 @@ from senders._internal import StandIn, view_of
 
 
 def ticks_of(keys: Any) -> Any:
-    """Times as integers. A plan calls this on each run's keys, so others stay as they are."""
+    """View dates and durations as integers.
+
+    Other keys are returned unchanged, because a plan calls this on the keys of every run.
+    """
     has_zone = hasattr(getattr(keys, "dtype", None), "tz")
     if not has_zone and (view := view_of(keys)) is not None and view.dtype.kind not in "mM":
         return keys
@@ -18,7 +21,7 @@ def ticks_of(keys: Any) -> Any:
 
 
 def remedy_for_ragged(candidate: Any) -> str:
-    """The end of an error's message, if the candidate holds lists of different lengths."""
+    """Advice to append to an error message, if `candidate` holds lists of different lengths."""
     value = candidate.value if isinstance(candidate, StandIn) else candidate
     if type(value).__module__.startswith("awkward"):
         lines = "values = ak.to_numpy(ak.flatten(a)); offsets = np.cumsum([0, *ak.num(a)])"

@@ -1,4 +1,4 @@
-"""What the other packages may use of this one. None of it is public."""
+"""The private names of this package that the other packages may import."""
 
 from ._associativity import counterexample
 from ._columns import (

@@ -53,19 +53,19 @@ class MapCall(NamedTuple):
     """A map's arguments, checked against the values that reached it."""
 
     columns: tuple[View, ...]
-    shape: Shape  # that they broadcast to
+    shape: Shape  # the shape that the columns broadcast to
     outputs: tuple[View, ...] | None = None  # None for new arrays; () drops the results
     sent: tuple[Any, ...] | None = None  # the values to send on, if not new arrays
     limit: int | None = None
 
     @property
     def rows(self) -> int:
-        """How many are visited, from the first."""
+        """How many rows are visited, starting from the first."""
         return math.prod(self.shape) if self.limit is None else self.limit
 
 
 class Map(TakesColumns):
-    """A step that takes each row by itself."""
+    """A step that handles each row independently of the others."""
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         raise NotImplementedError
@@ -230,9 +230,13 @@ def for_each_n(n: SupportsIndex, fn: Callable[..., Any], *, inplace: bool = Fals
     """Like `for_each`, but only for the first `n` rows, in C order.
 
     Args:
-        n: How many rows to visit. More rows than the columns have is a `ValueError`.
+        n: How many rows to visit. It is a `ValueError` if the columns have fewer.
         fn: Called as `fn(*row)`, with one number from each column.
         inplace: If true, the function's result replaces the row. Otherwise the result is ignored.
+
+    >>> from senders import just, sync_wait
+    >>> sync_wait(just(np.array([1, 2, 3])) | for_each_n(2, lambda x: -x, inplace=True))
+    (array([-1, -2,  3]),)
     """
     return ForEachN(fn, inplace, as_count(n, "for_each_n: n"))
 

@@ -24,7 +24,7 @@ _OTHER_NAMES = {
     **dict.fromkeys(("num_segments", "dim_size"), ("count",)),
     **dict.fromkeys(("f", "fn", "func", "function", "op", "operator"), ("op", "fn")),
 }
-# Functions of a whole array, each with the call that does its work.
+# Functions that take a whole array, each with the call to suggest instead.
 # `{0}` is the adaptor, `{1}` its other arguments, and `{2}` the function.
 _OF_WHOLE_ARRAYS: dict[int, str] = {
     id(function): call
@@ -47,11 +47,11 @@ _OF_WHOLE_ARRAYS: dict[int, str] = {
     )
     for function in functions
 }
-_shown: dict[str, Any] = {}  # the warnings module's record, by which it shows each line once
+_shown: dict[str, Any] = {}  # `warnings` registries by file, so that each line warns once
 
 
 def _written(function: Any, otherwise: str) -> str:
-    """A function as it might be typed."""
+    """A function's name as a user would type it, such as `np.add`."""
     name = name_of(function)
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{_written(owner, otherwise)}.{name}"
@@ -84,7 +84,7 @@ def mistaken_operator(adaptor: str, op: Any) -> TypeError | None:
 
 
 def is_ambiguous(op: Any, columns: int) -> bool:
-    """Python's `min` and `max` compare whole tuples, but here they take each column by itself."""
+    """Python's `min` and `max` compare whole tuples, but a fold applies them to each column."""
     return columns > 1 and (op is min or op is max)
 
 
@@ -127,9 +127,9 @@ def _misuse(
         if option not in parameters:
             return _unknown_option(name, option, list(parameters))
     if args and (isinstance(args[0], Step) or hasattr(args[0], "schedule")):
-        return None  # It stands where a sender might, and `pipeable` has advice for that.
+        return None  # It was probably meant as the sender, and `pipeable` has advice for that.
 
-    # Each argument goes to the parameter that takes its like, wherever it was written.
+    # Match each argument to a parameter by its type, whatever its position.
     left = [vars(np).get(it, it) if isinstance(it, str) else it for it in args]
     is_right = all(map(operator.is_, left, args))
     positional = [key for key, it in parameters.items() if it.kind is not it.KEYWORD_ONLY]
@@ -143,7 +143,7 @@ def _misuse(
                 return error
         elif parameters[key].default is inspect.Parameter.empty:
             if len(args) == len(positional) and not any(map(_is_array, left)):
-                return None  # The adaptor has said what is wrong with this argument.
+                return None  # The adaptor's own error already explains this argument.
             is_right = False
             written.append(_EXAMPLES.get(key, key))
     if is_right and not left:
@@ -168,7 +168,7 @@ def _misuse(
 
 
 def _options_for(values: Sequence[Any], free: list[str], given: dict[str, Any]) -> dict[str, Any]:
-    """The options that these values, which came by position, were probably meant for."""
+    """Guess which keyword options these positional arguments were meant for."""
     found: dict[str, Any] = {}
     for value in values:
         lacks_segments = not _SPELLINGS & {*given, *found}
@@ -197,7 +197,7 @@ def _unknown_option(adaptor: str, option: str, known: list[str]) -> TypeError:
     return TypeError(f"{adaptor} has no option {option}=; {hint}")
 
 
-if TYPE_CHECKING:  # A partial would lose the signatures.
+if TYPE_CHECKING:  # Type checkers would lose the signatures through a partial.
     algorithm = pipeable
 else:
     algorithm = functools.partial(pipeable, diagnose=_misuse)

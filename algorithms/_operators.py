@@ -1,4 +1,4 @@
-"""The operator of a scan or a reduction, and the type in which it gathers."""
+"""The operator of a scan or a reduction, and the type in which it accumulates."""
 
 import math
 import operator
@@ -38,7 +38,7 @@ _AS_UFUNC: dict[object, np.ufunc] = {
     )
     for op in ops
 }
-# The kinds of number on which a built-in is associative. `lcm` is on none, since it overflows.
+# The dtype kinds on which each built-in is associative. `lcm` is left out because it overflows.
 _ASSOCIATIVE_ON: dict[object, str] = {
     op: kinds
     for kinds, *ops in (
@@ -51,8 +51,8 @@ _ASSOCIATIVE_ON: dict[object, str] = {
     )
     for op in ops
 }
-_ROUNDING = np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2  # of those above
-SHORT_RUN = 100  # So few roundings do no harm, and are not worth the time to avoid.
+_ROUNDING = np.add, np.multiply, np.hypot, np.logaddexp, np.logaddexp2  # the ones that round
+SHORT_RUN = 100  # Up to this many rows, rounding errors are too small to be worth avoiding.
 _FLOAT32 = np.dtype(np.float32)
 _DOUBLED: dict[DType, DType] = {
     _FLOAT32: np.dtype(np.float64),
@@ -68,7 +68,10 @@ def known_operator(op: Callable[..., Any]) -> np.ufunc | None:
 
 
 def must_run_in_order(op: Callable[..., Any], gathered: Sequence[DType]) -> bool:
-    """Whether `op` is a built-in that is not associative on these types. A user's is trusted."""
+    """Whether `op` is a built-in that is not associative on these types.
+
+    A user's own operator is assumed to be associative.
+    """
     if not isinstance(op, np.ufunc | BuiltinFunctionType):
         return False
     kinds = _ASSOCIATIVE_ON.get(known_operator(op) or op, "")
@@ -78,7 +81,7 @@ def must_run_in_order(op: Callable[..., Any], gathered: Sequence[DType]) -> bool
 def carried_type(op: Callable[..., Any], gathered: DType) -> DType:
     """The type of a running total on the CPU, in a run of more than `SHORT_RUN` rows.
 
-    A user's operator could tell a wider type from its own, so only built-ins get one.
+    Only built-in operators get a wider type, because a user's operator could notice the change.
     """
     return _DOUBLED.get(gathered, gathered) if known_operator(op) in _ROUNDING else gathered
 
@@ -108,10 +111,10 @@ class Accumulator(NamedTuple):
 
     gathered: DType  # what the operator takes and gives
     stored: DType  # what a new result holds
-    fixed: bool  # whether the caller chose, so that the operator's result cannot widen it
+    fixed: bool  # whether the caller chose the type, which is then never widened
 
     def admitting(self, result: DType | type) -> "Accumulator":
-        """The accumulator that also holds a result of this kind."""
+        """This accumulator, widened if necessary to hold a result of the given type."""
         if self.fixed or (wider := promoted(self.gathered, result)) == self.gathered:
             return self
         return _gathering(wider, fixed=False)
@@ -129,7 +132,7 @@ def accumulators_for(
     outputs: Sequence[DType] | None,
     dtypes: Sequence[DType] | None,
 ) -> tuple[Accumulator, ...]:
-    """Each column's accumulator, before the operator's results are admitted."""
+    """Each column's accumulator, before any widening for what the operator returns."""
     if dtypes is not None:
         return tuple(Accumulator(dtype, dtype, True) for dtype in dtypes)
     if outputs is not None:

@@ -1,4 +1,4 @@
-"""The type that holds several numbers, where Python's own numbers are weak."""
+"""Type promotion. As in NumPy 2, Python numbers are weak: they adopt an array's precision."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +16,7 @@ def promoted(*kinds: DType | type) -> DType:
     """NumPy's promotion of dtypes and of the classes `bool`, `int`, `float` and `complex`."""
     strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
     weak = [kind() for kind in kinds if isinstance(kind, type)]
-    if any(kind.kind == "V" for kind in strong):  # Older ml_dtypes widens bfloat16 for these.
+    if any(kind.kind == "V" for kind in strong):  # Old ml_dtypes would widen bfloat16 here.
         weak = [number for number in weak if isinstance(number, complex)]
     try:
         return np.result_type(*strong, *weak)
@@ -26,7 +26,7 @@ def promoted(*kinds: DType | type) -> DType:
 
 
 def kind_of_number(number: Any, what: str) -> DType | type:
-    """What `number` brings to a promotion."""
+    """The dtype of a NumPy number, or the class of a Python number, to pass to `promoted`."""
     if isinstance(number, np.generic | np.ndarray):
         if number.ndim == 0 and category_of(number.dtype) in "biufc":
             return number.dtype

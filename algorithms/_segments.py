@@ -26,18 +26,18 @@ _NAMES = "offsets", "begins", "ends", "length", "ids", "count", *MARKS, "out_off
 
 
 class _Choice(NamedTuple):
-    """Which of the arguments for segments are given."""
+    """Which of the arguments for segments are given. A "spelling" is one way to give them."""
 
     spelling: Spelling
-    positions: tuple[tuple[str, int], ...]  # each one's name, and its place among them
+    positions: tuple[tuple[str, int], ...]  # each given argument's name and index in `_NAMES`
     is_counted: bool  # whether the host knows how many segments there are
-    is_placed: bool  # by `out_offsets`
-    may_take_values: bool  # through `arg(k)`
+    is_placed: bool  # whether `out_offsets` is given
+    may_take_values: bool  # whether an argument may be, or hold, an `arg(k)`
 
 
 @dataclass(slots=True, eq=False)
 class Segments:
-    """The segments as the caller spelled them. `arguments` are in the order of `_NAMES`."""
+    """The segments as the caller gave them. `arguments` are in the order of `_NAMES`."""
 
     choice: _Choice
     arguments: tuple[Any, ...]
@@ -95,7 +95,7 @@ def segments_from(adaptor: str, arguments: tuple[Any, ...]) -> Segments:
 
 @functools.lru_cache(maxsize=256)
 def _choice_of(adaptor: str, types: tuple[type, ...]) -> _Choice:
-    """The one spelling that the caller used, as the types of the arguments show."""
+    """Work out which spelling the caller used, from the types of the arguments."""
     positions = {_NAMES[k]: k for k, kind in enumerate(types) if kind is not type(None)}
     given = [name for name in positions if name not in ("count", "out_offsets")]
     if "count" in positions and "ids" not in given:
@@ -135,7 +135,7 @@ def _positions(adaptor: str, name: str, argument: Any) -> View:
 
 
 def _numeric_keys(keys: Any, what: str) -> Any:
-    # pandas knows a time zone, which NumPy would read as objects.
+    # NumPy would convert pandas times that have a time zone to objects.
     declared = getattr(keys.value if isinstance(keys, StandIn) else keys, "dtype", None)
     view = None if hasattr(declared, "tz") else any_view(keys, what)
     kind = "M" if view is None else view.dtype.kind
@@ -147,7 +147,7 @@ def _numeric_keys(keys: Any, what: str) -> Any:
             f"{'object' if kind == 'O' else 'string'} type; number them first, as in "
             "keys = pd.factorize(keys)[0]"
         )
-    return view if kind in "biufc" else keys  # The view spares a list a second conversion.
+    return view if kind in "biufc" else keys  # The view saves converting a list twice.
 
 
 def _marks(adaptor: str, name: str, argument: Any, shape: Shape, axis: int) -> View:
@@ -182,8 +182,8 @@ class BoundSegments(NamedTuple):
     spelling: Spelling
     arrays: dict[str, View]
     rows: int
-    number: int | None  # of segments; None for keys and flags, which do not count them
-    length: int  # of a segment, where they are equal
+    number: int | None  # how many segments there are; None if only the data can tell
+    length: int  # the rows in each segment, if all have the same length
 
     @property
     def may_overlap(self) -> bool:
@@ -195,7 +195,7 @@ class BoundSegments(NamedTuple):
         return self.arrays[self.spelling] if self.spelling in MARKS else None
 
     def on_host(self, shape: Shape, axis: int) -> Iterator[tuple[Line, Positions, Positions]]:
-        """Lines that share their segments, with where each segment begins and ends."""
+        """Yield each group of lines that share segments, with those segments' begins and ends."""
         if self.marks is None or self.marks.ndim == 1:
             yield (...,), *self._shared()
             return
@@ -245,7 +245,7 @@ class BoundSegments(NamedTuple):
             raise decreasing(self.adaptor, name, k + 1, numbers[k + 1], numbers[k])
 
     def targets(self, begins: Positions, ends: Positions, room: int) -> Positions:
-        """Where each segment's rows are written, which is apart from every other's."""
+        """The position at which each segment's results begin. Raises if two would overlap."""
         targets, lengths = begins, ends - begins
         if is_placed := "out_offsets" in self.arrays:
             given = host_array(self.arrays["out_offsets"], self.adaptor)[: len(begins)]

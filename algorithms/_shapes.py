@@ -1,4 +1,4 @@
-"""Broadcasting and axes, written so that extents may be symbols."""
+"""Helpers for broadcasting and axes. They also accept the symbolic sizes of a traced plan."""
 
 import itertools
 import operator
@@ -30,7 +30,7 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
 
 
 def home_among(columns: Sequence[View], shape: Shape) -> View:
-    """The column whose library and device the results take: the first that is not stretched."""
+    """The first column that has the full shape. Results use its library and its device."""
     whole = (it for it in columns if len(it.shape) == len(shape) and it.shape == shape)
     return next(itertools.chain(whole, (it for it in columns if it.shape)))
 

@@ -1,4 +1,4 @@
-"""Warns when many rows go through plain Python, and nobody has asked for that."""
+"""Warns when many rows run as plain Python, and the user did not choose that."""
 
 import warnings
 from typing import Any
@@ -7,12 +7,12 @@ from senders import get_scheduler
 from senders._internal import Env, Step, place_before_users_adaptor
 
 _MANY_ROWS = 100_000  # about a tenth of a second
-_shown: dict[Any, Any] = {}  # the warnings module's record, by which it shows each line once
+_shown: dict[Any, Any] = {}  # `warnings` registries by file, so that each line warns once
 
 
 def _reason(place: Any) -> str | None:
     if place is None and (before := place_before_users_adaptor()) is not None:
-        if hasattr(before, "_submit_pipeline"):  # It compiles.
+        if hasattr(before, "_submit_pipeline"):  # Only compiled schedulers have this.
             return (
                 f"the values left {before!r} through a sender that does not say where it "
                 "completes. Define completion_scheduler(env) on that sender, or put "

@@ -24,12 +24,12 @@ class Virtual(View):
         raise NotImplementedError
 
     def elements(self, shape: tuple[int, ...]) -> Iterator[Any]:
-        """In C order, as it is broadcast to `shape`."""
+        """Iterate in C order over the elements, broadcast to `shape`."""
         raise NotImplementedError
 
 
 class Constant(Virtual):
-    """A number among arrays. A function gets it as it is, so a Python number stays weak."""
+    """A number used as a column. Functions get it unchanged, so a Python number stays weak."""
 
     __slots__ = ()
 
@@ -44,7 +44,11 @@ class Constant(Virtual):
 
 
 class Counter(Virtual):
-    """Integers that grow evenly along each axis. Each is what its address would be."""
+    """A column of integers that grow by a fixed step along each axis.
+
+    The start is stored as the address and the steps as strides, so each element's value is its own
+    address.
+    """
 
     __slots__ = ()
 
@@ -71,7 +75,7 @@ def positions_in(shape: tuple[int, ...], axis: int | None = None) -> Counter:
 
 
 def _parts_of(numbers: range) -> tuple[int, int, int, int]:
-    """Its start, length and step, and whether 64 bits hold them."""
+    """A range's start, length and step, and whether they fit in 64 bits."""
     start, stop, step = numbers.start, numbers.stop, numbers.step
     fits = all(abs(it) < 2**63 for it in (start, stop, step, stop - start))
     return (start, len(numbers), step, 1) if fits else (0, 0, 0, 0)

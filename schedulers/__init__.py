@@ -1,4 +1,4 @@
-"""Places where work runs: as plain Python, or as compiled kernels on CPU threads or on a GPU."""
+"""Schedulers say where work runs: as plain Python, or as kernels on CPU threads or a GPU."""
 
 import typing as _typing
 
@@ -34,7 +34,7 @@ __all__ = [
 
 _model.hide_from_torch_compile()
 
-if not _typing.TYPE_CHECKING:  # It would accept any name.
+if not _typing.TYPE_CHECKING:  # With `__getattr__`, type checkers would accept any name.
 
     def __getattr__(name: str) -> object:
         _model.missing_from_module(__name__, name)

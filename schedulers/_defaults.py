@@ -1,4 +1,4 @@
-"""Shared schedulers: the best one here, and the one that fits given arrays."""
+"""The shared schedulers that `default_scheduler` and `scheduler_for` return."""
 
 import functools
 import threading
@@ -13,7 +13,7 @@ from .native._internal import NativeScheduler
 
 class _Shared:
     def close(self) -> None:
-        """It is shared, so it stays open."""
+        """Do nothing, because this scheduler is shared and must stay open."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return default_scheduler, ()
@@ -86,7 +86,8 @@ def scheduler_for(*arrays: Any) -> Scheduler:
     if gpu not in gpus_in_use:
         device_numbered(gpu)  # imports CuPy
     stream = CUPY.current_stream(gpu)
-    if stream.ptr == PER_THREAD_STREAM:  # It cannot be borrowed, but work is ordered with it.
+    # The per-thread stream cannot be borrowed, so use another stream that is ordered with it.
+    if stream.ptr == PER_THREAD_STREAM:
         return _borrowing(gpu, None, None)
     return _borrowing(gpu, stream.ptr, _Identity(stream) if stream.ptr else None)
 
@@ -108,7 +109,7 @@ class _Identity:
         return id(self.owner)
 
 
-# The same scheduler for the same stream lets a library's steps join its caller's region.
+# A stream keeps the same scheduler, so that a library's steps can share a plan with its caller's.
 @functools.lru_cache(maxsize=64)
 def _borrowing(ordinal: int, handle: int | None, identity: _Identity | None) -> StreamScheduler:
     return SharedStream(identity.owner if identity else handle, device=ordinal)

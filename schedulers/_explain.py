@@ -96,8 +96,8 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._arch = arch
         self.kernels: dict[str, PlannedKernel] = {}  # by source
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
-        self._earlier: dict[Launch, list[Launch]] = {}  # the launches that prepare for each
-        self._unshown: dict[Launch, None] = {}  # of the region, in their order
+        self._earlier: dict[Launch, list[Launch]] = {}  # each launch's preparatory launches
+        self._unshown: dict[Launch, None] = {}  # the region's launches not yet shown, in order
         self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
 
     def label(self, step: Step, is_heading: bool = False) -> str:
@@ -209,7 +209,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         return before
 
     def _helpers(self, place: Any, until: Launch | None = None) -> list[Node]:
-        """The kernels that loops and choices add: tests, copies, and rounds on other types."""
+        """Nodes for the extra kernels of loops and choices: tests, copies, rounds on new types."""
         nodes = []
         for launch in list(takewhile(lambda it: it is not until, self._unshown)):
             count = len(self.kernels)
@@ -231,7 +231,7 @@ class _Explainer(Outliner, KernelTypeChecker):
 
 
 def _wait(steps: StepQueue, inferred: Inferred) -> list[Node]:
-    """None if the next step is queued on the stream too."""
+    """A node for a host wait, unless the next step is queued on the stream too."""
     following: Step | None = steps[0][0] if steps else None
     stays = isinstance(following, Enqueue) or (
         isinstance(following, _KERNEL_STEPS) and inferred.samples is None

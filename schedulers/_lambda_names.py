@@ -28,7 +28,7 @@ class _Named(Adaptor):
 
 
 class _Chain(Adaptor):
-    """Steps that are spelled only if they are shown, which under a heading they are not."""
+    """A chain of steps whose text is built only on demand, since a heading never shows it."""
 
     def __init__(self, steps: Sequence[Adaptor]) -> None:
         self._steps = steps
@@ -38,7 +38,7 @@ class _Chain(Adaptor):
 
 
 def with_named_lambdas(value: Any) -> Any:
-    """A stand-in for `value` that is good only for showing."""
+    """A copy of `value` whose `repr` names its lambdas. It can be shown, but not run."""
     if type(value) is FunctionType and value.__name__ == value.__code__.co_name == "<lambda>":
         return _Named(_name_of(value))
     if type(value) is functools.partial:

@@ -37,7 +37,7 @@ from ._defaults import default_scheduler
 
 
 def _run_shipped(shipped: bytes, unique: str) -> bytes:
-    """Runs on the worker. `unique` keeps Dask from taking two runs for one."""
+    """Runs on the worker. `unique` stops Dask from merging two runs that have equal arguments."""
     try:
         values = sync_wait(starts_on(default_scheduler(), load_with_source(shipped)))
         return dump_with_source(Completion(VALUE, values))

@@ -37,8 +37,8 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
         sender: The work to run.
 
     Raises:
-        TypeError: On a `StreamScheduler`, if the sender uses a host array, or has a step that must
-            wait for the GPU and then run on the host.
+        TypeError: On a `StreamScheduler`, if the sender uses a host array, or has a step other
+            than `enqueue` that runs on the host.
 
     >>> from senders import just, then
     >>> from senders.schedulers import InlineScheduler
@@ -49,7 +49,7 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
     if own_way is None or type(sender) is not Pipeline:
         require_scheduler(scheduler, "submit(scheduler, sender)")
         require_sender(sender, "submit(scheduler, sender)")
-    # No variable holds the result yet, or an error's traceback would keep it from being dropped.
+    # Keep the result out of a variable until the work ends: a traceback would keep it alive.
     submission: Submission = (own_way and own_way(scheduler, sender)) or Submission(
         _completion_of(starts_on(scheduler, sender)), sender
     )

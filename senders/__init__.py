@@ -142,7 +142,7 @@ __all__ = [
 
 _arrays.hide_from_torch_compile()
 
-if not _typing.TYPE_CHECKING:  # It would accept any name.
+if not _typing.TYPE_CHECKING:  # With `__getattr__`, type checkers would accept any name.
 
     def __getattr__(name: str) -> object:
         _core.missing_from_module(__name__, name)

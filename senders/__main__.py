@@ -16,7 +16,7 @@ ROWS_IN_PLAIN_PYTHON = 1 << 16
 
 
 def runs_kernels(scheduler: Scheduler) -> bool:
-    """Without a C++ compiler, the native scheduler warns and runs plain Python."""
+    """Whether the scheduler really compiles. Without a C++ compiler, it runs plain Python."""
     before = counters().launches
     sync_wait(just(np.ones(1, np.float32)) | continues_on(scheduler) | transform(lambda x: x * x))
     return counters().launches > before

@@ -1,4 +1,4 @@
-"""What the algorithms and the schedulers may use of the model. None of it is public."""
+"""The private names of `senders` that the algorithms and the schedulers may import."""
 
 from ._adaptors import (
     Bulk,

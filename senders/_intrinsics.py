@@ -1,4 +1,4 @@
-"""Functions that the kernel compiler knows. These are their meanings in plain Python."""
+"""Functions that the kernel compiler handles specially. These are the plain Python versions."""
 
 import operator
 import threading

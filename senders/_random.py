@@ -15,7 +15,7 @@ from ._arrays import as_dtype
 
 def _words(number: Any) -> tuple[int, int]:
     """The low and the high 32 bits."""
-    operator.index(number)  # It refuses a float, which `int` would round.
+    operator.index(number)  # This rejects a float, which `int` would silently truncate.
     whole = int(number)
     if not -(2**63) <= whole < 2**64:
         raise OverflowError("a seed, an index or a draw must fit in 64 bits")
@@ -41,7 +41,7 @@ def _philox(seed: Any, index: Any, draw: Any) -> tuple[int, int, int, int]:
 
 
 def _fraction(low: int, high: int, digits: int) -> float:
-    """The top bits of a 64-bit number, as a fraction. A float of so many digits holds it."""
+    """The top `digits` bits of a 64-bit number, as a fraction in [0, 1), with no rounding."""
     return (((high << 21) | (low >> 11)) >> (53 - digits)) * 0.5**digits
 
 
@@ -56,7 +56,7 @@ def _digits_of(dtype: Any) -> int:
 
 
 def _log(x: float) -> float:
-    """For a positive `x`, by the series of atanh."""
+    """The logarithm of a positive `x`, by the series for atanh."""
     mantissa, exponent = math.frexp(x)
     if mantissa < 0.7071067811865476:
         mantissa, exponent = mantissa * 2, exponent - 1
@@ -67,7 +67,7 @@ def _log(x: float) -> float:
 
 
 def _sin(x: float) -> float:
-    """For an `x` within a quarter turn of 0, by Taylor's series."""
+    """The sine of an `x` between -pi/2 and pi/2, by its Taylor series."""
     series = 1.0
     for power in (21, 19, 17, 15, 13, 11, 9, 7, 5, 3):
         series = 1 - series * x * x * (1 / (power * (power - 1)))

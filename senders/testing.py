@@ -157,7 +157,7 @@ class CheckingReceiver:
 
 
 def _fits(values: tuple[Any, ...], types: tuple[Any, ...]) -> bool:
-    if Any in types:  # It may stand for any number of values.
+    if Any in types:  # `Any` may stand for any number of values.
         return True
     return len(values) == len(types) and all(
         not isinstance(kind, type) or isinstance(value, kind)

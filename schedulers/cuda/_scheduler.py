@@ -67,12 +67,12 @@ class StreamScheduler(ImmediateScheduler, Closing):
                 "priority is for a scheduler's own stream; a borrowed one keeps its own"
             )
         self._device = _device_of(handle, ordinal)
-        self._in_flight: set[StreamRun] = set()  # that somebody waits for
+        self._in_flight: set[StreamRun] = set()  # the runs that somebody is waiting for
         self._unwaited = Unwaited()
         self._closed = self._is_forked = False
         # A subclass's own `lower` must see every step.
         self._takes_whole = type(self).lower is StreamScheduler.lower
-        self._is_shared = handle is not None  # Nobody can capture a stream that they lack.
+        self._is_shared = handle is not None  # Only a stream that others know can be captured.
         self._give_back: Any = None
         if handle is None:
             with self._device.context.current():
@@ -110,12 +110,12 @@ class StreamScheduler(ImmediateScheduler, Closing):
         return (plan.taken, StreamRun(self, env, plan, bound)) if plan.taken else None
 
     def _lower_whole(self, steps: tuple[Step, ...], form: Form, env: Env) -> StreamRun | None:
-        """A run of all of a pipeline's steps, if one plan holds them."""
+        """A run of the whole pipeline, or `None` if its steps do not fit in one plan."""
         if self._closed or self._is_forked or not self._takes_whole:
             return None
         try:
             plan, bound = plans.find_whole(self._device.back_end, self, form, steps, env)
-        except Exception:  # The step raises it again when its turn comes.
+        except Exception:  # The failing step raises this again on the ordinary path.
             return None
         if plan.taken == len(steps):
             return StreamRun(self, env, plan, bound)

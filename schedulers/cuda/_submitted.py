@@ -1,4 +1,4 @@
-"""A run that nobody waits for: its results are valid in stream order. It may be captured."""
+"""The run behind `submit` on a stream. Nobody need wait for it, and a graph may capture it."""
 
 from __future__ import annotations
 
@@ -56,7 +56,10 @@ class SubmittedRun(StreamRun):
     holds_memory = True
 
     def take_apart(self, plan: Plan, bound: Bound, steps: tuple[Step, ...]) -> bool:
-        """For a plan that is not simply all the work. False if the work is known to fail."""
+        """Set up a run whose plan does not simply cover all the steps.
+
+        Returns False if the work is known to fail.
+        """
         if plan.calls_host or plan.is_cut or plan.needs_contents or plan.learns_lengths:
             stages = Stages(self, self.scheduler._device.submitting_back_end)
             stages.take(Route(steps, 0, self.env, None), (), (plan, bound))
@@ -72,7 +75,10 @@ class SubmittedRun(StreamRun):
         return not plan.never_returns
 
     def take_error_to_raise(self) -> BaseException | None:
-        """An interrupt or a refusal. `submit` raises it, so it is no error that nobody has seen."""
+        """Remove and return an interrupt or a refusal.
+
+        `submit` raises it, so it must not also cause a warning as an unseen error.
+        """
         raised = next((it for it in self.errors if not isinstance(it, Exception)), None)
         if raised is not None:
             self.request_stop()
@@ -84,15 +90,18 @@ class SubmittedRun(StreamRun):
         return raised
 
     def _count_as_work(self) -> None:
-        """The scheduler lists it as unwaited instead."""
+        """Do nothing, because the scheduler tracks this run in its list of unwaited runs."""
 
     def _queue_nothing(self) -> None:
-        """Even with no work, the streams are ordered both ways."""
+        """Even with no work, order our stream after the caller's, and theirs after ours."""
         self._open()
         self.follow_callers()
 
     def _join_capture(self, state: RunState) -> None:
-        """Waiting for a captured stream joins its capture. Each replay then clears the status."""
+        """Join the caller's graph capture by waiting for its stream.
+
+        The graph then clears the error status on each replay.
+        """
         self._state, state.emitter.is_captured = state, True
         self.scheduler._is_shared = True  # Its stream stays in the capture until that ends.
         self.need_extras()
@@ -118,7 +127,7 @@ class SubmittedRun(StreamRun):
             self._bound, self.holds_memory = (bound[0], kept), bool(kept) or self.extras is not None
 
     def conclude(self) -> None:
-        """Once it is ready. A second call does nothing."""
+        """Record the outcome of a finished run, and free it. A second call does nothing."""
         try:
             self._note_outcome()
         finally:
@@ -133,7 +142,7 @@ class SubmittedRun(StreamRun):
             self.outcome = SubmittedOutcome(ending)
 
     def wait(self) -> None:
-        """Raise what `sync_wait` would."""
+        """Wait for the run, and raise what `sync_wait` would."""
         count("host_waits")
         if (state := self._state) is not None and state.emitter.is_captured:
             self._wait_for_replays(state)

@@ -1,4 +1,4 @@
-"""`as_function`: builds the sender, and hands it to its arrays' library."""
+"""`as_function`: builds the sender, and runs it in the way that its arrays' library needs."""
 
 import functools
 import sys
@@ -25,7 +25,7 @@ from ._running import inputs_of, values_of
 from ._template import Split
 
 P = ParamSpec("P")
-# It takes the sender, its columns and inits, the call's arguments, and the function's errors.
+# A caller takes the sender, its columns and inits, the call's arguments, and the pending errors.
 Caller: TypeAlias = Callable[[Pipeline, list[Any], tuple[Any, ...], LateErrors], tuple[Any, ...]]
 
 
@@ -66,7 +66,7 @@ def as_function(build: Callable[P, AnySender]) -> Callable[P, Any]:
             return call_in_graph(function, args, kwargs)
         return function.call(build, args, kwargs)
 
-    # torch.compile keeps what it has compiled by code, and only so many versions of each.
+    # torch.compile caches a limited number of versions per code object, so give each its own.
     call.__code__ = call.__code__.replace()
     return functools.wraps(build)(call)
 
@@ -86,7 +86,7 @@ class _Function:
         self._errors = LateErrors()
 
     def call(self, build: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        """While tracing, `build` may be a copy that captures stand-ins."""
+        """Build and run the sender. While tracing, `build` may be a copy that uses stand-ins."""
         sender = build(*args, **kwargs)
         if type(sender) is not Pipeline:
             require_sender(sender, f"as_function: the result of {name_of(build)}")
@@ -102,7 +102,7 @@ class _Function:
 def _call_plainly(
     sender: Pipeline, inputs: list[Any], args: tuple[Any, ...], errors: LateErrors
 ) -> tuple[Any, ...]:
-    if not any(map(_is_array, map(type, inputs))):  # The arrays are captured, or in steps.
+    if not any(map(_is_array, map(type, inputs))):  # Look in closures and steps instead.
         inputs = Split((sender, args), _is_array).leaves
         if caller := _caller_among(inputs):
             return caller(sender, [], tuple(inputs), errors)
@@ -126,7 +126,7 @@ def _caller_among(values: Iterable[Any]) -> Caller | None:
 
 @functools.lru_cache(maxsize=256)
 def _caller_for(kind: type) -> Caller | None:
-    """A framework's file is imported only once its arrays appear."""
+    """The caller for a torch or JAX array type. Its module is imported only when needed."""
     jax = sys.modules.get("jax")
     if issubclass(kind, TORCH.array_type or ()):
         from ._torch import call

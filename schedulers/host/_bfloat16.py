@@ -1,4 +1,4 @@
-"""torch takes no bfloat16 number of NumPy's or CuPy's, so `submit` gives it those as tensors."""
+"""torch rejects NumPy's and CuPy's bfloat16 numbers, so `submit` converts them to tensors."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def is_bfloat16_number(value: Any) -> bool:
 
 
 def starts_from_tensor(sender: Any) -> bool:
-    """Whether the first array that its `just`s send is torch's."""
+    """Whether the first array that the sender's `just` steps send is a torch tensor."""
     pending = [sender]
     while pending:
         if type(sender := pending.pop()) is not Pipeline:

@@ -9,7 +9,10 @@ from ._bfloat16 import is_bfloat16_number, starts_from_tensor, with_tensors_for_
 
 
 class SubmittedOutcome:
-    """Whoever lets go of it last, the caller or the stream, warns of an error that nobody saw."""
+    """The completion of submitted work. If it is an error that nobody saw, it warns when freed.
+
+    Both the caller and the stream may hold it, so the warning comes when the last of them drops it.
+    """
 
     def __init__(self, completion: Completion) -> None:
         self._completion = completion
@@ -33,7 +36,7 @@ class Submission:
     """The result of `submit`, through which you get the work's values or its error."""
 
     _is_for_torch = False
-    _captured: object = None  # in a CUDA graph capture, what owns the run's state
+    _captured: object = None  # owns the run's state, if the run is in a CUDA graph capture
 
     def __init__(self, completion: Completion, sender: AnySender) -> None:
         self._outcome = SubmittedOutcome(completion)

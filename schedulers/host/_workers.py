@@ -20,9 +20,9 @@ def thread_count(threads: Any, scheduler: str) -> int:
 
 
 class Workers:
-    """Starts its threads as they are needed, and ends them when closed, or with its owner.
+    """A pool that starts threads on demand. They end when it is closed or its owner is freed.
 
-    Unlike an executor, it takes the jobs that its own jobs post while it is closing.
+    Unlike an executor, it still accepts jobs from its own jobs while it is closing.
     """
 
     def __init__(self, owner: object, limit: int) -> None:
@@ -44,7 +44,7 @@ class Workers:
         return any(worker.ident == thread for worker in self._threads)
 
     def post(self, job: Job) -> bool:
-        """Queue `job`. False if it is too late."""
+        """Queue `job`. Returns False if the pool has closed."""
         with self._lock:
             if self._closing and not self._unfinished:
                 return False
@@ -58,9 +58,10 @@ class Workers:
             return True
 
     def admit_guest(self) -> bool:
-        """Let this thread do a job itself, if a worker could begin it at once.
+        """Let the calling thread run a job itself, as a "guest", if a worker is free to run it.
 
-        With a limit of one, jobs never overlap, which only the worker's own thread can ensure.
+        A pool of one thread admits no guest. Its jobs must never overlap, and only running them all
+        on that thread ensures it.
         """
         with self._lock:
             if self._closing or self.limit == 1 or self._unfinished >= self.limit:
@@ -80,7 +81,7 @@ class Workers:
                 self._dismiss()
 
     def spare(self) -> int:
-        """How many of the threads allowed have no job, not counting the caller's."""
+        """How many threads could take a job now. The caller counts as one busy thread."""
         return max(0, self.limit - max(self._unfinished, 1))
 
     def _serve(self) -> None:

@@ -77,13 +77,13 @@ class NativeScheduler(ThreadPoolScheduler):
         return super().lower(steps, values, env)
 
     def _admits_caller(self) -> bool:
-        """Kernels cannot tell which thread runs them, so a blocked caller may be one of ours."""
+        """Try to let the waiting thread act as a worker. Kernels cannot tell the difference."""
         kind = type(self)  # A subclass's own methods must be called.
         is_ours = kind.lower is NativeScheduler.lower and kind.schedule is NativeScheduler.schedule
         return is_ours and not recorders and compiler() is not None and self._workers.admit_guest()
 
     def _whole_run(self, steps: tuple[Step, ...], form: Form, env: Env) -> NativeRun | None:
-        """A run of all of a pipeline's steps, if one plan holds them."""
+        """A run of the whole pipeline, or `None` if its steps do not fit in one plan."""
         if form.may_be_one_native_run is None:
             form.may_be_one_native_run = may_be_one_region(steps, NATIVE, self, env)
         if not form.may_be_one_native_run:
@@ -102,15 +102,15 @@ class NativeScheduler(ThreadPoolScheduler):
         form: Form,
         receiver: Receiver,
     ) -> None:
-        """Start `operation`, or do its steps in its place. This thread will block until the end."""
+        """Start `operation`, or run its steps directly, from a thread that will wait for it."""
         if form.may_be_one_native_run is False or not self._admits_caller():
             operation.start()
             return
-        try:  # As a guest, it also keeps the pool from closing before a worker has the work.
+        try:  # Being the pool's guest also stops it from closing before a worker has the work.
             try:
                 run = self._whole_run(steps, form, get_env(receiver))
                 is_brief = run is not None and run.is_brief()
-            except Exception:  # The step raises it again when its turn comes.
+            except Exception:  # The failing step raises this again on the ordinary path.
                 run = None
             if run is None:
                 operation.start()
@@ -135,7 +135,7 @@ class NativeScheduler(ThreadPoolScheduler):
             run = NativeRun(self, self._workers, plan, bound, env)
             run.begin()
             return Submission(run.finish(), sender)
-        except Exception:  # The ordinary way sends it.
+        except Exception:  # The ordinary path meets this error again, and reports it.
             return None
         finally:
             self._workers.dismiss_guest()

@@ -30,7 +30,7 @@ def count(what: Literal["compiles", "launches", "host_waits"], times: int = 1) -
 
 
 class Tally:
-    """Totals that only one thread changes at a time, and so need no lock. It is kept for good."""
+    """Totals that need no lock, since one thread at a time changes them. It is never freed."""
 
     def __init__(self) -> None:
         self.launches = self.host_waits = 0

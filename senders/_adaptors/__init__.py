@@ -1,4 +1,4 @@
-"""The factories and the adaptors of the model, with their meanings in plain Python."""
+"""The basic senders and adaptors, and how each one runs as plain Python."""
 
 from ._bulk import (
     Bulk,

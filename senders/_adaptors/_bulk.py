@@ -52,7 +52,7 @@ def require_policy(candidate: object, adaptor: str) -> None:
 
 
 def as_count(candidate: Any, what: str) -> int:
-    """`candidate` as a number of things, which an error calls `what`."""
+    """Check that `candidate` is a non-negative integer. `what` names it in error messages."""
     try:
         count = operator.index(candidate)
     except TypeError:

@@ -1,4 +1,4 @@
-"""Adaptors that move a stop to another channel, or change the predecessor's environment."""
+"""Adaptors that turn a stop into a value or an error, or change earlier steps' environment."""
 
 from collections.abc import Mapping
 from types import NoneType
@@ -73,7 +73,7 @@ class WriteEnv(Adaptor):
 
 @frozen_step
 class Under(Step):
-    """A sender, run in an environment with more answers."""
+    """Runs a sender with extra entries in its environment."""
 
     name = "write_env"
     sender: AnySender
@@ -117,6 +117,11 @@ def stopped_as_error(exception: BaseException) -> StoppedAsError:
 
     Args:
         exception: The exception instance to send if the previous step is stopped.
+
+    >>> from senders import just_stopped, sync_wait
+    >>> sync_wait(just_stopped() | stopped_as_error(RuntimeError("gave up")))
+    Traceback (most recent call last):
+    RuntimeError: gave up
     """
     require_exception(exception, "stopped_as_error")
     return StoppedAsError(exception)
@@ -147,6 +152,6 @@ def write_env(mapping: Mapping[Any, Any]) -> WriteEnv:
 def unstoppable() -> WriteEnv:
     """Hide stop requests from the earlier steps, so that they run to the end.
 
-    Their result is sent on unchanged.
+    Write `sender | unstoppable()`. The sender's result is sent on unchanged.
     """
     return WriteEnv({get_stop_token: get_stop_token({})}, "unstoppable()")

@@ -1,4 +1,4 @@
-"""One thing after another: `sequence`, `conditional` and `finally_`."""
+"""Control flow: `sequence`, `conditional` and `finally_`."""
 
 from collections.abc import Callable
 from dataclasses import field
@@ -45,7 +45,7 @@ from ._place import ContinuesOn, Part, Shorthand
 
 @frozen_step
 class Restart(Step):
-    """Drops the values and goes back to the environment's scheduler, where a sender may start."""
+    """Drops the values and returns to the environment's scheduler, to start the next sender."""
 
     name = "restart"
     is_shown = False
@@ -80,7 +80,7 @@ class Sequence(Shorthand):
 
 @frozen_step
 class Test(Step):
-    """Sends the values on, and after them whether `predicate` holds of them."""
+    """Sends the values on, followed by the result of `predicate` as a bool."""
 
     name = "predicate"
     predicate: Callable[..., object]
@@ -165,7 +165,7 @@ class Finally(Step):
 
 @frozen_step
 class _Resume(Internal):
-    """After a cleanup: sends on what the predecessor sent, where it sent it."""
+    """After a cleanup, sends the earlier steps' completion on, from its original scheduler."""
 
     name = "resume"
     channels = EVERY_CHANNEL

@@ -69,7 +69,10 @@ class Child(NamedTuple):
 
     @property
     def decides_place(self) -> bool:
-        """Whether it counts for where the join completes, as a bare `just` does not."""
+        """Whether this child helps to decide on which scheduler the join completes.
+
+        A child that is only a `just`, or another factory, does not.
+        """
         return len(self.steps) != 1 or not isinstance(self.steps[0], FACTORIES)
 
 
@@ -88,7 +91,7 @@ class Join(Step):
         raise NotImplementedError
 
     def start_of(self, completion: Completion, env: Env) -> Completion:
-        """What each child begins with."""
+        """The completion that each child's first step receives."""
         return Completion(VALUE, (), get_scheduler(env))
 
     def joining(self, completion: Completion, env: Env) -> Joining:
@@ -103,7 +106,8 @@ class Join(Step):
         joining = self.joining(completion, env)
         place = joining.place
         if place is not completion.place and getattr(place, "_forks", False):
-            return Detour(completion.at(place), (joining,), env)  # It may take the join as a whole.
+            # Offer the whole join to that scheduler, which may run the children itself.
+            return Detour(completion.at(place), (joining,), env)
         return joining.receive(completion, env)
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
@@ -135,7 +139,7 @@ class Join(Step):
         return Inferred(values, counted=all(it.counted for it in outcomes), samples=known)
 
     def is_decided_by(self, completion: Completion) -> bool:
-        """Whether the other children are to be stopped."""
+        """Whether this completion of one child means that the others must be stopped."""
         return completion.channel is not VALUE
 
     def result(self, arrived: Sequence[Completion], in_order: Sequence[Completion]) -> Completion:
@@ -207,7 +211,7 @@ class ForkJoin(Join):
 
 @frozen_step
 class Joining(Step):
-    """A join whose children, and whose place, have been worked out."""
+    """A join that is about to run: its children and its final scheduler are worked out."""
 
     name = "join"
     is_shown = False
@@ -237,7 +241,7 @@ class _Children(Sender):
 
 
 class _Meeting:
-    """The state of one join: who has arrived, and with what."""
+    """The state of one running join: which children have completed, and how."""
 
     def __init__(self, joining: Joining, receiver: Receiver) -> None:
         self._joining = joining
@@ -272,7 +276,7 @@ class _Meeting:
         self._unlink()
         in_order = [self._arrived[position] for position in range(len(children))]
         result, place = join.result(list(self._arrived.values()), in_order), self._joining.place
-        if place is UNDECIDED:  # Where a stopped child ends up is a matter of timing.
+        if place is UNDECIDED:  # A stopped child's scheduler depends on timing, so ignore it.
             ran_through = not any(map(join.is_decided_by, in_order))
             place = _agreed(children, [it.place for it in in_order]) if ran_through else None
         if place is None or place == completion.place:

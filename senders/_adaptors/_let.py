@@ -34,22 +34,26 @@ F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 
 
 class _Kept(NamedTuple):
-    """The values of the enclosing `let_*`s. They live as long as the inner sender's environment."""
+    """The values that enclosing `let_*` steps keep alive, in the inner sender's environment."""
 
-    resources: Any  # a linked list
-    latest: dict[object, tuple[Any, ...]]  # by the code of the function that was given them
+    resources: Any  # a linked list of the context managers among the values
+    latest: dict[object, tuple[Any, ...]]  # each function's latest values, keyed by its code
 
 
 _get_kept = Query("get_kept", _Kept(None, {}))
 
 
 def _kept(fn: Any, values: tuple[Any, ...], outer: _Kept) -> _Kept:
-    """A function that recurs is a loop, which must not pile up the data of its earlier rounds."""
+    """Add `values` to those that are kept alive.
+
+    A function that is called again through `let_*` is a loop. Its new values replace the old ones,
+    except for context managers, so that memory does not grow with each round.
+    """
     resources = outer.resources
     for value in values:
         if hasattr(type(value), "__exit__"):
             resources = value, resources
-    fn = getattr(fn, "func", fn)  # of a partial
+    fn = getattr(fn, "func", fn)  # Unwrap a partial.
     return _Kept(resources, {**outer.latest, getattr(fn, "__code__", type(fn)): values})
 
 
@@ -140,5 +144,9 @@ def let_stopped(fn: Callable[..., Any]) -> Adaptor:
 
     Args:
         fn: Called with no arguments, always as plain Python. It must return a sender.
+
+    >>> from senders import just, just_stopped, sync_wait
+    >>> sync_wait(just_stopped() | let_stopped(lambda: just("a default")))
+    ('a default',)
     """
     return LetStopped(fn)

@@ -52,7 +52,11 @@ Ts = TypeVarTuple("Ts")
 
 
 def _new_form_of_move(step: type, scheduler: type) -> Form:
-    """The check of signatures calls `schedule()`. A user's own may do anything."""
+    """The form of a step that moves to a scheduler of this class.
+
+    The signature check calls `schedule()`. A user's `schedule()` may return anything, so its form
+    is unknown and the check is not cached.
+    """
     return form_of(
         step, None if getattr(scheduler, "schedule", None) in _OUR_SCHEDULES else UNKNOWN
     )
@@ -129,7 +133,7 @@ class _Arrive(Step):
 
 
 def deliver_at(place: Scheduler | None, receiver: Receiver, completion: Completion) -> None:
-    """Complete `receiver` on `place`, or here, as plain Python, if that takes no more work."""
+    """Complete `receiver` on `place`. If `place` refuses work, do it here, as plain Python."""
     env = never_stopped(get_env(receiver))
     Operation(
         (ContinuesOn(place),), env, _Courier(receiver, completion), Completion(VALUE, ())
@@ -146,7 +150,7 @@ class _Courier(CompletionReceiver):
 
 
 class Shorthand(Step):
-    """A step that is no more than a list of others."""
+    """A step that only stands for a list of other steps."""
 
     def steps(self, env: Env) -> tuple[Step, ...]:
         raise NotImplementedError
@@ -183,7 +187,7 @@ class OnSender(StartsOn):
 
 @frozen_step
 class Part(Step):
-    """Drops the values, and starts `sender`, which sees no error or stop that goes past it."""
+    """Drops the values and starts `sender`. An earlier error or stop skips all of `sender`."""
 
     name = "part"
     is_shown = False
@@ -212,7 +216,7 @@ class Part(Step):
 
 
 class Next(Part):
-    """A part whose environment's scheduler is the one where the values arrived."""
+    """A `Part` that uses the current scheduler as its sender's environment's scheduler."""
 
     def _env(self, place: Any, env: Env) -> Env:
         return scheduled_on(place, env)

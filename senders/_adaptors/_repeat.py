@@ -36,7 +36,7 @@ _ROUNDS_FORESEEN = 4
 def _rounds(
     body: tuple[Step, ...], before: Inferred, env: Env, checker: TypeChecker, limit: int
 ) -> list[Inferred]:
-    """What follows each round, up to `limit`, or until nothing changes any more."""
+    """Infer the result of each round, until `limit` or until the types stop changing."""
     rounds = checker.branches([body], before, [env])
     while len(rounds) < limit:
         rounds.append(checker.again().follow(body, rounds[-1], env))

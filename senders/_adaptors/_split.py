@@ -45,11 +45,11 @@ class _Consumer:
     def __init__(self, receiver: Receiver) -> None:
         self.receiver = receiver
         self.env = get_env(receiver)
-        self.unlink: Callable[[], object] = lambda: None  # withdraws its stop callback
+        self.unlink: Callable[[], object] = lambda: None  # removes its stop callback
 
 
 class Shared(Sender, CompletionReceiver):
-    """Keeps its predecessor's completion. It belongs to no consumer, so it has no scheduler."""
+    """The sender that `split` makes. Its work belongs to no one consumer, so has no scheduler."""
 
     def __init__(self, sender: AnySender) -> None:
         self._sender = sender
@@ -58,7 +58,7 @@ class Shared(Sender, CompletionReceiver):
         self._lock = threading.Lock()
         self._env: Env | None = None  # set when it begins
         self._completion: Completion | None = None
-        self._waiting: dict[_Consumer, None] = {}  # in the order of their coming
+        self._waiting: dict[_Consumer, None] = {}  # in order of arrival
 
     def connect(self, receiver: Receiver) -> OperationState:
         receiver = guarded(receiver)
@@ -75,13 +75,17 @@ class Shared(Sender, CompletionReceiver):
             return
         token = get_stop_token(consumer.env)
         consumer.unlink = token.on_stop(lambda: self._leave(consumer))
-        if self._completion is not None:  # It came before the callback could be withdrawn.
+        if self._completion is not None:  # The work ended before `unlink` was set, so call it now.
             consumer.unlink()
         elif not token.stop_requested():
             self._begin_for(consumer)
 
     def _leave(self, consumer: _Consumer) -> None:
-        """The last consumer stops the work, and waits for it, so that nothing runs unowned."""
+        """Handle a consumer's stop request.
+
+        The last consumer stops the work and waits for it, so that no work is left running without
+        an owner.
+        """
         starting = [it for it in get_starting_joins(consumer.env) if not it.stop_requested()]
         with self._lock:
             if consumer not in self._waiting:
@@ -89,7 +93,7 @@ class Shared(Sender, CompletionReceiver):
             if others := len(self._waiting) - 1:
                 del self._waiting[consumer]
                 self._audience.release(blocked_on(consumer.env))
-        if others:  # Not at the work's own place, which the work may be holding up.
+        if others:  # Avoid the work's own scheduler, which the work may be keeping busy.
             deliver_at(get_scheduler(consumer.env), consumer.receiver, Completion(STOPPED, ()))
         elif starting:  # A sibling that is yet to start may want the result.
             starting[0].on_stop(lambda: self._leave(consumer))

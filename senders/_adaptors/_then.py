@@ -36,7 +36,7 @@ F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 
 @frozen_step
 class Reaction(Step, Generic[F_co]):
-    """A step that gives what arrives on its one channel to a function."""
+    """A step that calls a function on one kind of completion: values, an error or a stop."""
 
     fn: F_co
 
@@ -47,7 +47,7 @@ class Reaction(Step, Generic[F_co]):
         raise NotImplementedError
 
     def _form(self) -> Form:
-        # Which errors and stops reach a step depends on places, which forms leave out.
+        # Which errors and stops can arrive depends on the schedulers, and a form omits those.
         channel = None if self.channels[0] is VALUE else UNKNOWN
         return form_of(type(self), function_form(self.fn), channel)
 

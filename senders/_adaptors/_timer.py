@@ -66,7 +66,7 @@ class ScheduleAfter(Step):
     seconds: float
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
-        # A scheduler with no threads of its own would keep the clock's.
+        # A scheduler that has no threads would run the next steps on the clock's, and block it.
         delay = _Delay(self.seconds, needs_thread=not isinstance(self.scheduler, QueueScheduler))
         return Detour(completion.at(None), (Foreign(delay), ContinuesOn(self.scheduler)), env)
 

@@ -1,4 +1,4 @@
-"""What the library needs of each library that makes arrays."""
+"""The interface that an adapter implements for each array library."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ._view import DType, View
 
-# Makes an array of a shape, or so many bytes. Returns what owns the memory, and its address.
+# Takes a shape or a number of bytes. Returns the object that owns the new memory, and its address.
 Allocator: TypeAlias = Callable[[Any], tuple[Any, int]]
 
 
@@ -19,41 +19,47 @@ class OnlyForItsLibrary(TypeError):
 
 
 class Locator(NamedTuple):
-    """The quick form of `describe`, as Python for a plan. `{0}` is an array like a known one."""
+    """Python expressions with which a plan reads an array faster than `describe` does.
 
-    guards: Sequence[tuple[str, Any]]  # each with its `{1}`; the rank need not be among them
+    In each, `{0}` stands for an array of the same kind as the one that the plan was traced with.
+    """
+
+    guards: Sequence[tuple[str, Any]]  # each test, and its `{1}`; none need test the rank
     address: str | Callable[[Any], int]
     shape: str
     strides: str
-    unit: int = 1  # of the strides, in bytes
-    has_memory: str = ""  # a guard, if the library needs one, whose `{1}` is the address
+    unit: int = 1  # the bytes in one unit of the strides
+    has_memory: str = ""  # an optional test that the array has memory; `{1}` is the address
 
 
 class Adapter(ABC):
-    """A library is never imported here. Its arrays can appear only after its user has done so."""
+    """The base class of the adapters for array libraries.
 
-    name: ClassVar[str]  # of its module
-    class_name: ClassVar[str]  # of its arrays
+    An adapter never imports its library: such arrays exist only once the user has imported it.
+    """
+
+    name: ClassVar[str]  # the library's module name
+    class_name: ClassVar[str]  # the name of the library's array class
 
     @property
     def array_type(self) -> Any:
-        """`None` until the library has been imported."""
+        """The library's array class, or `None` until the library has been imported."""
         return getattr(sys.modules.get(self.name), self.class_name, None)
 
     @abstractmethod
     def describe(self, array: Any) -> View:
-        """Raises `TypeError` if a kernel must not use the array."""
+        """Return a view of the array. Raises `TypeError` if a kernel must not use it."""
 
     def locator(self, view: View) -> Locator | None:
-        """`None` if such an array is to be described anew on each run."""
+        """A fast way to read arrays like this one, or `None` to call `describe` on each run."""
         return None
 
     def gpu_of(self, array: Any) -> int | None:
-        """`None` on the host."""
+        """The number of the array's GPU, or `None` if it is on the host."""
         return None
 
     def from_host(self, host: NDArray[Any]) -> Any:
-        """A new host array, as this library's."""
+        """Convert a new NumPy array to a host array of this library."""
         return host
 
     def finished_copy(self, array: Any) -> Any:
@@ -61,11 +67,14 @@ class Adapter(ABC):
         return array.copy()
 
     def write_marker(self) -> Callable[[Any], object] | None:
-        """What to call on an array before it is written, if the library keeps count of that."""
+        """The function to call on an array before writing it, if the library tracks writes."""
         return None
 
     def hand_back(self, array: Any, gpu: int) -> bool:
-        """Have the allocator keep the memory until the current stream gets here, if it can."""
+        """Ask the allocator not to reuse the array's memory until the queued work is done.
+
+        That is the work on the current stream. Returns False if the library cannot do this.
+        """
         return False
 
 
@@ -74,12 +83,12 @@ class DeviceAdapter(Adapter):
 
     @abstractmethod
     def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
-        """Its memory is from the pool of the stream that is current when it is called."""
+        """An allocator of arrays. Each call uses the memory pool of the then current stream."""
 
     @abstractmethod
     def byte_allocator(self, gpu: int) -> Allocator:
-        """The same, for memory that the user never sees."""
+        """Like `array_allocator`, but for raw memory that the user never sees."""
 
     @abstractmethod
     def using_stream(self, gpu: int, stream: int) -> AbstractContextManager[Any]:
-        """Within it, the library queues its work on `stream`."""
+        """A context manager in which the library queues its work on `stream`."""

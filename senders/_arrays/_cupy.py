@@ -11,7 +11,7 @@ from ._view import DType, View
 
 
 class _CuPy(DeviceAdapter):
-    """It cannot hand an array back: its pool reuses memory on a stream that it does not name."""
+    """CuPy has no `hand_back`: its pool does not say on which stream it will reuse memory."""
 
     name, class_name = "cupy", "ndarray"
 
@@ -42,7 +42,7 @@ class _CuPy(DeviceAdapter):
         return allocate
 
     def array_at(self, address: int, shape: tuple[int, ...], dtype: DType, gpu: int) -> Any:
-        """An array in C order, over memory that its owner must keep alive."""
+        """Wrap existing memory as an array in C order. The caller must keep the memory alive."""
         cuda, size = sys.modules["cupy"].cuda, math.prod(shape) * dtype.itemsize
         memory = cuda.UnownedMemory(address, size, None, gpu)
         return self.array_type(shape, dtype, cuda.MemoryPointer(memory, 0))
@@ -57,7 +57,7 @@ class _CuPy(DeviceAdapter):
         return allocate
 
     def current_stream(self, gpu: int) -> Any:
-        """The stream itself, which is destroyed when nothing refers to it."""
+        """The stream object, not its handle: CuPy destroys a stream that nothing refers to."""
         find = vars(self)["current_stream"] = sys.modules["cupy"].cuda.get_current_stream
         return find(gpu)  # Later calls go straight to CuPy.
 

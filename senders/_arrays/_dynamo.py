@@ -1,7 +1,7 @@
-"""Makes each call of ours a graph break under `torch.compile`, which cannot trace our internals.
+"""Makes each call into this library a graph break, since `torch.compile` cannot trace it.
 
-`torch.compiler.disable` would mean importing torch, and a wrapper around every call. So our
-functions get the same two marks that it gives, and only once a program loads the compiler.
+Using `torch.compiler.disable` would mean importing torch, and wrapping every call. Instead, our
+functions get the two marks that it would set, and only once a program loads the compiler.
 """
 
 import sys
@@ -14,7 +14,7 @@ F = TypeVar("F")
 
 
 def shown_to_torch_compile(function: F) -> F:
-    """The compiler may follow a call of this function. It still never compiles it by itself."""
+    """Let `torch.compile` trace into this function. It is still never compiled on its own."""
     vars(function)["_torchdynamo_disable"] = False
     return function
 
@@ -58,7 +58,7 @@ def _mark_our_functions() -> None:
 
 
 class _Watcher:
-    """Sees the import system look for the compiler. It finds no module itself."""
+    """An import hook that notices when torch's compiler is imported. It loads nothing."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:

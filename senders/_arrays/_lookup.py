@@ -39,14 +39,14 @@ def view_of(candidate: Any) -> View | None:
 
 
 def converted(candidate: Any) -> View:
-    """What is no array, read as NumPy would. It cannot be written."""
+    """A read-only view of something that is not an array, such as a list, converted by NumPy."""
     if isinstance(candidate, StandIn):
         return candidate.view(converts=True)  # type: ignore[return-value]
     return on_host(candidate, np.asarray(candidate), NUMPY, readonly=True)
 
 
 def home_of(candidate: Any) -> tuple[Adapter | None, int | None]:
-    """An array's library and its GPU. That is `None` on the host, and for what is no array."""
+    """An array's library, and its GPU or `None` on the host. A non-array has neither."""
     if (adapter := _adapters.get(type(candidate))) is not None:
         return adapter, adapter.gpu_of(candidate)
     view = view_of(candidate)
@@ -54,7 +54,10 @@ def home_of(candidate: Any) -> tuple[Adapter | None, int | None]:
 
 
 def not_handed_back(arrays: tuple[Any, ...], gpu: int) -> tuple[Any, ...]:
-    """Those of the arrays that must be kept alive while the current stream may use them."""
+    """Call `hand_back` on each array, and return those for which it failed.
+
+    The caller must keep these alive while the current stream may use them.
+    """
     kept: tuple[Any, ...] = ()
     for array in arrays:
         adapter = _adapters.get(type(array))

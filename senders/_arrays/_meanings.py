@@ -1,6 +1,7 @@
-"""Where a subclass or a container means something other than the NumPy array that it holds.
+"""Finds the operations for which a subclass or a container behaves unlike a NumPy array.
 
-A use is named as Python names it, such as `__add__` or `shape`. Indexing has finer names, below.
+Such an operation is called a "use", and has its Python name, such as `__add__` or `shape`. The
+different kinds of indexing have the names below.
 """
 
 import inspect
@@ -14,18 +15,18 @@ ELEMENT_OF_SLICE = "an element of a slice"
 _INDEXING = frozenset({ELEMENT, ROW, SLICE, ELEMENT_OF_SLICE})
 _READS = _INDEXING | {"__iter__", "__contains__"}
 
-# Their classes index and compute as NumPy does, but for what `meaning_of` says.
+# These libraries' classes index and compute as NumPy does, except as `meaning_of` says.
 _TRUSTED = frozenset({"builtins", "numpy", "torch", "cupy", "jax", "jaxlib", "numba", "ml_dtypes"})
 _TRUSTED |= {"pandas", "polars", "pyarrow", "xarray", "dask", "h5py", "zarr"}
 _POSITIONAL_IN_PANDAS_2 = ("string", "datetime64", "timedelta64", "period", "date", "boolean")
 
 
 class Meaning(NamedTuple):
-    refused: frozenset[str] = frozenset()  # the uses that differ
+    refused: frozenset[str] = frozenset()  # the uses that differ from NumPy's
     reason: str = ""
-    python_numbers: frozenset[str] = frozenset()  # the uses that give those, and not NumPy's
+    python_numbers: frozenset[str] = frozenset()  # the uses that give Python numbers, not NumPy's
     is_by_label: bool = False  # whether an index is a label, so that -1 is a `KeyError`
-    aligns: bool = False  # whether arithmetic matches its labels to another's
+    aligns: bool = False  # whether arithmetic pairs the operands' elements by label
 
 
 def _library_of(kind: type) -> str:
@@ -37,7 +38,7 @@ def overrides(kind: type, name: str) -> bool:
     for base in kind.__mro__:
         if name in vars(base):
             found = vars(base)[name]
-            # `enum` copies its methods into each class. Only `~` has another value than for an int.
+            # `enum` copies its methods into each class. Only `~` differs from an int's.
             if _library_of(base) == "enum" or (
                 inspect.isfunction(found) and found.__module__ == "enum"
             ):
@@ -56,7 +57,7 @@ def overridden_for(kind: type, use: str) -> str | None:
 
 
 class _PlainTypes(dict[type, bool]):
-    """Whether a class's arrays all mean just what NumPy's do. It is a dict for a quick guard."""
+    """Whether a class's arrays behave exactly like NumPy's. It is a dict so guards are fast."""
 
     def __missing__(self, kind: type) -> bool:
         libraries = set(map(_library_of, kind.__mro__))
@@ -94,7 +95,7 @@ def _has_one_type_and_no_nulls(frame: Any) -> bool:
 
 
 def _has_nulls(column: Any) -> bool:
-    if hasattr(column, "isna"):  # In a column of NumPy's, NaN is a number.
+    if hasattr(column, "isna"):  # With a NumPy dtype, NaN is a number and not a null.
         return not isinstance(column.dtype, np.dtype) and bool(column.isna().any())
     count = getattr(column, "null_count", 0)
     return bool(count() if callable(count) else count)
@@ -122,7 +123,7 @@ def _of_pandas(container: Any) -> Meaning:
 
 
 def are_aligned(left: Any, right: Any) -> bool:
-    """Whether arithmetic by label pairs the elements that broadcasting does, in that layout."""
+    """Whether arithmetic by label gives the same pairs and layout as NumPy's broadcasting."""
     if hasattr(type(left), "axes") and hasattr(type(right), "axes"):
         pairs = zip(left.axes[::-1], right.axes[::-1], strict=False)
         return all(one.equals(other) for one, other in pairs)

@@ -9,10 +9,10 @@ import numpy as np
 from ._adapter import Adapter, Locator
 from ._view import View, on_host
 
-# Of an array's flags, those that tell only its layout and its owner. The rest say who may write.
+# The array flags that describe only layout and ownership. The other flags say who may write.
 _LAYOUT_FLAGS = 0x107
-# NumPy's ABI keeps the address first in an array. Each of its own ways to tell it takes longer
-# than all else that a plan reads.
+# NumPy's ABI puts the data pointer right after the object header. It is read from there because
+# each of NumPy's own ways to get it is slower than everything else that a plan reads.
 _ADDRESS_AT = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
 

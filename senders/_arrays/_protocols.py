@@ -27,7 +27,7 @@ class ForeignView(View):
     def __init__(self, source: Any) -> None:
         self.source = source
         is_jax = _is_jax(source)
-        # JAX takes -1 for a handle. Ordering the legacy stream, 1, does no harm.
+        # JAX mistakes -1 for a stream handle. Making the legacy stream, 1, wait is harmless.
         self.export = described = self.exported_to(1 if is_jax else -1)
         if hasattr(source, "__dlpack__"):
             dtype, shape = described.dtype, tuple(described.shape)
@@ -46,7 +46,7 @@ class ForeignView(View):
         return False
 
     def exported_to(self, stream: int) -> Any:
-        """Make `stream` wait for the array's producer; -1 orders nothing."""
+        """Export the array, making `stream` wait for its producer. With -1, no stream waits."""
         from cuda.core.utils import StridedMemoryView
 
         source = self.source
@@ -55,21 +55,21 @@ class ForeignView(View):
             if interface.get("mask") is not None:
                 refuse_masked()
             address, readonly = interface["data"]
-            if not address:  # It is empty. No GPU can be found from that, and nothing is to wait.
+            if not address:  # An empty array has no GPU to look up, and nothing to wait for.
                 gpu = min(gpus_in_use, default=0)
                 return SimpleNamespace(ptr=0, device_id=gpu, readonly=readonly)
-            # Older versions differ only in naming no stream, but cuda.core refuses them.
+            # cuda.core refuses versions before 3, although they only lack the stream.
             plain = {**interface, "version": 3, "strides": None}
             source = SimpleNamespace(__cuda_array_interface__=plain, owner=source)
         return StridedMemoryView.from_any_interface(source, stream_ptr=stream)
 
     def producer_stream(self) -> int | None:
-        """The stream on which its owner may write it next. DLPack does not say."""
+        """The stream on which the array's owner may next write it. DLPack does not give one."""
         if _is_jax(self.source):
             return None
         try:
             return self.source.__cuda_array_interface__.get("stream")  # type: ignore[no-any-return]
-        except Exception:  # It has only DLPack, or a type that the interface cannot spell.
+        except Exception:  # It has only DLPack, or a type that the interface cannot express.
             return None
 
 

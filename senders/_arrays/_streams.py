@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 from ._cupy import CUPY
 from ._torch import TORCH
 
-# The handles, CuPy's first, and CuPy's stream itself, to keep it alive.
+# The streams' handles, with CuPy's first; and CuPy's stream object, to keep that stream alive.
 CurrentStreams: TypeAlias = tuple[tuple[int, ...], Any]
 
-# Those that have a scheduler. Asking about another GPU would set it up for nothing.
+# The GPUs that have a scheduler. Asking about any other GPU would initialise it needlessly.
 gpus_in_use: set[int] = set()
 
 

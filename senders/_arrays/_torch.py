@@ -32,7 +32,7 @@ def _numpy_dtype(dtype: Any) -> DType:
 
 
 def as_dtype(candidate: Any) -> DType:
-    """`np.dtype`, which knows JAX's types, and also for one of torch's."""
+    """Like `np.dtype`, which already accepts JAX's types, but also accepts torch's."""
     if TORCH.is_dtype(candidate):
         return _numpy_dtype(candidate)
     found: DType = np.dtype(candidate)
@@ -40,7 +40,7 @@ def as_dtype(candidate: Any) -> DType:
 
 
 def _require_unrecorded(torch: Any, tensor: Any) -> None:
-    """torch cannot see a kernel of ours, so nothing may be following this tensor's operations."""
+    """Raise if autograd or a tracer is recording this tensor, since torch cannot see kernels."""
     if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(
             "this tensor requires grad, and the result would be cut from its graph. Pass "
@@ -60,7 +60,7 @@ def _require_unrecorded(torch: Any, tensor: Any) -> None:
 
 
 def _require_memory(torch: Any, tensor: Any) -> None:
-    """Its address must lead to the values that torch would give."""
+    """Raise unless the memory at the tensor's address holds the tensor's actual values."""
     kind = type(tensor)
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         remedy = _REMEDIES.get(kind.__name__, "pass a plain tensor")
@@ -107,7 +107,7 @@ class _Torch(DeviceAdapter):
         return View(tensor, self, dtype, shape, strides, tensor.data_ptr(), tensor.get_device())
 
     def locator(self, view: View) -> Locator | None:
-        """A tensor that is not dense has no address, and so misses by raising."""
+        """A tensor that is not dense raises when its address is read, which fails the guards."""
         tensor, torch = view.source, sys.modules["torch"]
         if is_recording():
             return None
@@ -172,14 +172,14 @@ class _Torch(DeviceAdapter):
         return bits.view(dtype).reshape(array.shape).clone()
 
     def write_marker(self) -> Callable[[Any], object]:
-        """Then `backward` refuses a tensor that was saved before the write."""
+        """Raising a tensor's version makes `backward` refuse it if it was saved earlier."""
         return sys.modules["torch"].autograd.graph.increment_version  # type: ignore[no-any-return]
 
     def array_allocator(self, dtype: DType, gpu: int) -> Allocator:
         torch = sys.modules["torch"]
         theirs, device = getattr(torch, dtype.name), torch.device("cuda", gpu)
-        # torch's own compiled code allocates with this, in a third of the time. It takes the
-        # current GPU, which is a run's.
+        # torch's own compiled code allocates with this, in a third of the time. It uses the
+        # current GPU, which during a run is the right one.
         guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
         new = getattr(guards, "_empty_strided_cuda", None) or (
             lambda shape, strides, dtype: torch.empty(shape, dtype=dtype, device=device)
@@ -198,7 +198,7 @@ class _Torch(DeviceAdapter):
     def current_stream(self, gpu: int) -> int | None:
         """The handle of the current stream, once torch has begun to use CUDA."""
         torch = sys.modules.get("torch")
-        cuda = getattr(torch, "cuda", None)  # It may be halfway through its import.
+        cuda = getattr(torch, "cuda", None)  # torch may be halfway through its import.
         if torch is None or cuda is None or not getattr(cuda, "is_initialized", bool)():
             return None
         quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
@@ -219,8 +219,8 @@ class _Torch(DeviceAdapter):
         stream = self._lasting_streams.get(key)
         if stream is None:
             stream = sys.modules["torch"].cuda.current_stream(gpu)
-            # The allocator uses the stream when the tensor is freed. By then an external one,
-            # whose id is its handle, may have been destroyed.
+            # The allocator uses the stream when the tensor is freed, and an external stream may
+            # be destroyed by then. A stream is external if its id equals its handle.
             if stream.stream_id and stream.stream_id == stream.cuda_stream:
                 return False
             self._lasting_streams[key] = stream

@@ -1,4 +1,4 @@
-"""The modes that torch keeps for each thread. Work that changes threads takes them along."""
+"""Saves and restores torch's per-thread modes, so that they follow work to other threads."""
 
 import sys
 from collections.abc import Callable
@@ -16,9 +16,13 @@ class TorchModes(NamedTuple):
 
 
 def active_tracer() -> str | None:
-    """What is recording torch's operations, and would miss a kernel of ours."""
+    """The name of the tracer that is recording torch's operations, if any.
+
+    It would not see our kernels.
+    """
     torch = sys.modules["torch"]
-    # It records an `autograd.Function` as a whole, and only that turns forward gradients off.
+    # `jit.trace` records an `autograd.Function` as one call, so kernels are safe inside one.
+    # Forward gradients are off only there, or in inference mode.
     if torch._C._is_tracing() and (
         torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
     ):
@@ -31,7 +35,7 @@ def active_tracer() -> str | None:
 
 
 def is_recording() -> bool:
-    """A quick test for whether `active_tracer` could name one, or sizes could be tensors."""
+    """A fast test for whether a tracer may be active, in which case sizes may be tensors."""
     torch = sys.modules["torch"]
     return bool(
         torch._C._is_tracing()
@@ -41,7 +45,7 @@ def is_recording() -> bool:
 
 
 def torch_modes() -> TorchModes | None:
-    """`None` until torch has been imported, to the end."""
+    """This thread's modes, or `None` until torch has been fully imported."""
     torch = sys.modules.get("torch")
     if torch is None or getattr(torch.__spec__, "_initializing", False):
         return None

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 
 class StandIn:
-    """Stands for a value while a plan is traced, and notes what is asked of it."""
+    """A placeholder for a value while a plan is traced. It records what is read from it."""
 
     __slots__ = ()
-    value: Any  # as it is on this run
+    value: Any  # the real value in the run that is being traced
 
     def view(self, *, converts: bool) -> View | None:
-        """What `view_of` gives for the value, or with `converts`, what `converted` does."""
+        """The result of `view_of` for the value or, with `converts`, that of `converted`."""
         raise NotImplementedError
 
     def guard_type(self) -> type:
@@ -33,16 +33,16 @@ class StandIn:
         raise NotImplementedError
 
     def integers(self, function: Callable[[Any], tuple[int, ...]]) -> tuple[int, ...]:
-        """What `function` returns for the value, on each run."""
+        """Call `function` on the value, now and in each later run, and return its integers."""
         raise NotImplementedError
 
     def through(self, function: Callable[[Any], Any]) -> StandIn:
-        """Stands for what `function` returns for the value."""
+        """A stand-in for the result of calling `function` on the value."""
         raise NotImplementedError
 
 
 class View:
-    """An array's type, layout and home. It keeps the array alive."""
+    """An array's type, layout, library and device. It keeps the array alive."""
 
     __slots__ = (
         "address",
@@ -69,7 +69,7 @@ class View:
         host: NDArray[Any] | None = None,
     ) -> None:
         self.source = source  # the user's own object
-        self.library = library  # that makes new arrays like this one
+        self.library = library  # the adapter that makes new arrays like this one
         self.dtype = dtype
         self.shape = shape
         self.strides = strides  # in bytes
@@ -92,12 +92,12 @@ class View:
         return self.library.name != "numpy" or isinstance(self.source, np.ndarray)
 
     def mark_written(self) -> None:
-        """Tell its library of a write that the library does not make itself."""
+        """Tell the array's library that we write the array, since it cannot see that."""
         if mark := self.library.write_marker():
             mark(self.source)
 
     def memory(self) -> object:
-        """Views can overlap only if this is equal."""
+        """Identifies the address space. Two views can overlap only if theirs are equal."""
         return self.device
 
     @property
@@ -119,7 +119,7 @@ class View:
         return self._decide(_repeats)
 
     def _decide(self, question: Callable[..., bool], *others: View) -> bool:
-        """A traced view makes one guard of the whole question."""
+        """Answer a question about layouts. A traced view overrides this to record one guard."""
         return question(self.layout, *[it.layout for it in others])
 
 

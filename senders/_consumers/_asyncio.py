@@ -102,7 +102,7 @@ class _Awaiting:
             self.source.request_stop()
 
     async def polled(self, run: Any) -> Completion | None:
-        """The event loop polls short work between its other tasks. A thread would wake it late."""
+        """Poll short work from the event loop, since a wake-up from a thread would come late."""
         import asyncio
 
         try:

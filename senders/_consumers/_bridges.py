@@ -70,7 +70,7 @@ class _Begun(Sender):
 
 
 class _Bridge(Step):
-    """Waits for something outside, and comes back to where it started, as `just` does."""
+    """Waits for a future or a task, then returns to the scheduler on which it started."""
 
     def begin(self, receiver: Receiver, place: object) -> None:
         raise NotImplementedError
@@ -92,12 +92,12 @@ def _completion_of(future: Any) -> Completion:
 
 
 def _soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> None:
-    with contextlib.suppress(RuntimeError):  # The loop has closed, and its work with it.
+    with contextlib.suppress(RuntimeError):  # The loop has closed, so its work is gone too.
         loop.call_soon_threadsafe(job)
 
 
 class _WaitOnLoop:
-    """A wait for something on an event loop. It ends early if that loop cannot get to it."""
+    """A wait for something on an event loop. It ends early if that loop is halted or blocked."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, receiver: Receiver, name: str) -> None:
         env = get_env(receiver)
@@ -113,7 +113,7 @@ class _WaitOnLoop:
         self._unfinished = [receiver]
         self._unlink: Callable[[], object] = lambda: None
         self._unlink = get_stop_token(env).on_stop(partial(self._stop_if_halted, loop))
-        # Only a thread that blocks the loop, now or later, is given this job.
+        # This job fails the wait. Only a thread that blocks the loop, now or later, will run it.
         self._refusal = Ticket(lambda: self.finish(failure(blocking)), lambda reason: None, None)
         if audience := get_audience(env):
             audience.offer(self._refusal, AsyncioScheduler(loop))

@@ -32,12 +32,13 @@ Ts = TypeVarTuple("Ts")
 
 
 class SenderFuture(Future[Any]):
-    """A thread that waits for it also runs the work that is queued for that thread."""
+    """The future of `to_future`. A thread that waits for it also runs work queued for itself."""
 
     def __init__(self) -> None:
         super().__init__()
         self.audience = Audience()
-        self._ended = ended = StopSource()  # Unlike a future's, its callbacks can be withdrawn.
+        # A stop source signals the end because, unlike a future, it lets callbacks be removed.
+        self._ended = ended = StopSource()
         self.add_done_callback(lambda _: ended.request_stop())
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
@@ -52,11 +53,11 @@ class SenderFuture(Future[Any]):
         try:
             raise error
         finally:
-            del self, error  # Its traceback holds this frame, and a cycle would keep the arrays.
+            del self, error  # The traceback holds this frame; a cycle would keep arrays alive.
 
 
 class _Ended(Sender):
-    """Completes when the future has, or when asked to stop. It never cancels the future."""
+    """Completes when the future is done, or when asked to stop. It never cancels the future."""
 
     def __init__(self, future: SenderFuture) -> None:
         self._future = future

@@ -1,4 +1,4 @@
-"""A queue of jobs that a thread of the caller's choice runs."""
+"""`RunLoop`: a queue of jobs, run by whichever thread the user chooses."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from .._core import Closing, Job, QueueScheduler, Waiter, closed_error
 
-# A sleeping thread wakes about 0.1 ms late, which short device work would feel.
+# Poll this long before sleeping. A sleeping thread wakes about 0.1 ms late, which slows short work.
 SPIN_SECONDS = 0.004
 _LONGEST_NAP = 0.001
 
@@ -19,7 +19,7 @@ def _nothing() -> None:
 
 
 def _nap(spin_until: float) -> float:
-    """How long to sleep between polls: not at all at first, then a little of the time gone by."""
+    """How long to sleep between polls: zero at first, then a fraction of the time waited."""
     return min(max((time.perf_counter() - spin_until) / 16, 0), _LONGEST_NAP)
 
 

@@ -167,7 +167,7 @@ class Scope:
 class _Spawned(Shared):
     def __init__(self, sender: AnySender, scope: Scope) -> None:
         super().__init__(sender)
-        self._scope = [scope]  # given up on completion
+        self._scope = [scope]  # emptied on completion, to release the scope
         self._has_consumer = False
 
     def begin(self) -> None:

@@ -139,7 +139,7 @@ def _wait_for(
     try:
         wait.watch(wait.waiter.thread)
         run_blocking(wait.run, sender, operation)
-    except BaseException:  # A second Ctrl-C, or another signal's handler: nobody waits any more.
+    except BaseException:  # A second Ctrl-C, or another signal's handler, has ended the wait.
         wait.request_stop()
         raise
     finally:

@@ -1,4 +1,4 @@
-"""Most compiled pipelines are one run from end to end, which a consumer can see to by itself."""
+"""A fast path for a pipeline that compiles to one plan, which the waiting thread can drive."""
 
 from typing import Any
 
@@ -18,12 +18,12 @@ from .._core import (
     recorders,
 )
 
-# It stands in for the token that a wait has, until one is arranged.
+# A placeholder stop token, used until the wait is set up and has a real one.
 _NOT_YET_STOPPABLE: Env = {get_stop_token: StopSource().get_token()}
 
 
 def _offer(pipeline: AnySender, hook: str) -> tuple[Any, tuple[Step, ...], Form] | None:
-    """That method of the scheduler that the pipeline first moves to, and all the steps."""
+    """The method `hook` of the pipeline's first scheduler, with the steps and their form."""
     if type(pipeline) is not Pipeline:
         return None
     steps, form = pipeline._flat or pipeline.flatten()
@@ -47,7 +47,7 @@ def as_one_run(pipeline: AnySender, stop_token: StopToken | None) -> Any:
 
 
 def start_waited(pipeline: AnySender, operation: OperationState, receiver: Receiver) -> None:
-    """Start it on a thread that will block until the end, and so may as well do the work."""
+    """Start the operation from a thread that will wait for it, and so may do the work itself."""
     if (offer := _offer(pipeline, "_start_waited")) is None:
         operation.start()
     else:

@@ -55,7 +55,7 @@ def pipeable(
 
     @functools.wraps(make)
     def either_form(*args: Any, **kwargs: Any) -> Any:
-        # Asking an abstract class is slow, and most first arguments are plainly no senders.
+        # `isinstance` on an abstract class is slow, so rule out most arguments with `hasattr`.
         has_sender = args and hasattr(args[0], "connect") and is_applied(args, kwargs)
         try:
             made = make(*args[1:], **kwargs) if has_sender else make(*args, **kwargs)
@@ -154,7 +154,7 @@ def body_of(candidate: object, call: str) -> tuple[Step, ...]:
 
 @frozen_step
 class _Predecessor(Step):
-    """Stands for the sender before an adaptor, when only its completion is at hand."""
+    """Stands in for the sender before an adaptor, when only its completion is available."""
 
     name = "predecessor"
     completion: Completion | None

@@ -1,4 +1,4 @@
-"""What a function's parameters and annotations say of the values it takes and sends."""
+"""Reads a function's parameters and annotations, to learn what it takes and sends."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from ._inference import ANY_ERROR, ANY_VALUES, Inferred
 from ._signatures import Types, spell_types
 
 _UNIONS = (typing.Union, types.UnionType)
-# Python enforces no annotation, and duck types are welcome. Only these are never mistaken.
+# Duck typing is allowed, so an annotation is enforced only between these incompatible families.
 _DISJOINT_FAMILIES = (numbers.Number, str, bytes)
 
 
@@ -38,7 +38,7 @@ def require_accepts(adaptor: str, fn: Callable[..., Any], calls: Iterable[Types]
 
 
 def _plainly_accepts(fn: Any, count: int) -> bool:
-    """A quick yes for most functions, since `inspect` is slow."""
+    """A fast check that accepts most functions without `inspect`, which is slow."""
     if type(fn) is types.MethodType:
         fn, count = fn.__func__, count + 1
     if type(fn) is not types.FunctionType:
@@ -88,7 +88,7 @@ def is_named_tuple(kind: object) -> bool:
 
 
 def first_annotation(fn: Any) -> Any:
-    """That of a function's first parameter, or `Any`."""
+    """The annotation of a function's first parameter, or `Any`."""
     try:
         parameters = inspect.signature(fn).parameters
     except Exception:  # It has no signature, or an annotation that cannot be evaluated.
@@ -121,7 +121,7 @@ def return_annotation(fn: Callable[..., Any]) -> Any:
 
 
 def result_of(fn: Callable[..., Any], place: Any) -> Inferred:
-    """The completions of a call to `fn` whose result is sent on."""
+    """Infer the completions of a step that calls `fn` and sends its result."""
     annotation = return_annotation(fn)
     if annotation is Any:
         return Inferred(ANY_VALUES, ANY_ERROR, place=place, counted=False)

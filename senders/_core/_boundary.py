@@ -1,8 +1,9 @@
-"""Where the library meets a user's own senders and receivers.
+"""Protects a pipeline from exceptions in a user's own senders and receivers.
 
-A user's adaptor puts its own receiver between its predecessor and ours. If that receiver raises
-before it forwards, ours would wait for ever. So while a user's sender connects or starts, the
-thread notes which of our receivers waits for it, and the exception is sent there.
+A user's adaptor puts its own receiver between the previous sender and our receiver. If it raises
+before it forwards the completion, our receiver would wait for ever. So while a user's sender
+connects or starts, a thread-local records which of our receivers is waiting for it, and the
+exception is sent there.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def _within(downstream: _Downstream | None, place: Any, job: Callable[..., T], *
 
 
 class _Downstream(CompletionReceiver):
-    """Our receiver, as a user's sender gets it. It is also that sender's operation state."""
+    """Wraps our receiver for a user's sender. It also wraps that sender's operation state."""
 
     def __init__(self, sender: Any, receiver: CompletionReceiver) -> None:
         self._receiver = receiver
@@ -61,7 +62,7 @@ class _Downstream(CompletionReceiver):
             self._receiver.complete(completion)
 
     def fail(self, error: BaseException) -> bool:
-        """False if it has been completed already."""
+        """Send `error` to our receiver. Returns False if it has already been completed."""
         with self._lock:
             if self._is_complete:
                 return False
@@ -71,7 +72,7 @@ class _Downstream(CompletionReceiver):
 
 
 class _Upstream(CompletionReceiver):
-    """A user's receiver, as our senders get it."""
+    """Wraps a user's receiver for our senders, to catch what it raises."""
 
     def __init__(self, receiver: Receiver, downstream: _Downstream) -> None:
         self._receiver = receiver
@@ -97,12 +98,12 @@ def connect_ours(sender: Any, receiver: CompletionReceiver) -> OperationState:
 
 
 def guarded(receiver: Receiver) -> Receiver:
-    """What one of our senders is to complete, when it is connected to `receiver`."""
+    """Wrap `receiver` if it belongs to a user's adaptor, so that its exceptions are sent on."""
     if isinstance(receiver, CompletionReceiver) or _state.downstream is None:
         return receiver
     return _Upstream(receiver, _state.downstream)
 
 
 def place_before_users_adaptor() -> Scheduler | None:
-    """Where the values were, if a user's receiver is now forwarding them."""
+    """The scheduler that the values came from, if a user's receiver is now forwarding them."""
     return _state.upstream_place

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 
 class Claims(Iterator[int]):
-    """Gives each index to exactly one thread. Without the GIL, a range's own iterator does not."""
+    """Gives each index to exactly one thread. A range's iterator is unsafe without the GIL."""
 
     def __init__(self, indices: range) -> None:
         self._unclaimed = iter(indices)

@@ -9,7 +9,8 @@ import time
 from ._forking import after_fork
 from ._queued import Job
 
-# Starting or waking a thread costs more than a short run, so a thread for timeouts stays this long.
+# After a timeout is set, the thread stays for this many seconds. Starting or waking a thread costs
+# more than a short run does.
 _LINGER = 1.0
 
 
@@ -29,7 +30,7 @@ class _Clock:
         self._stays_until = 0.0
 
     def call_after(self, seconds: float, job: Job, *, is_timeout: bool = False) -> int:
-        """Returns the job's number, for `cancel`."""
+        """Call `job` after a delay. Returns a number to pass to `cancel`."""
         with self._lock:
             now = time.monotonic()
             if is_timeout:
@@ -45,7 +46,7 @@ class _Clock:
         return number
 
     def cancel(self, number: int) -> bool:
-        """Says whether that was in time."""
+        """Cancel a job. Returns False if it is too late."""
         with self._lock:
             was_due = self._jobs.pop(number, None) is not None
             if not self._jobs:

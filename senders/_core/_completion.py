@@ -67,7 +67,7 @@ class Completion(NamedTuple):
         return Completion(self.channel, self.values, place)
 
     def unwrap(self) -> tuple[Any, ...]:
-        """The values, or the error or `Stopped` raised."""
+        """Return the values, or raise the error or `Stopped`."""
         if self.channel is VALUE:
             return self.values
         raise self.values[0] if self.channel is ERROR else Stopped("the work was stopped")
@@ -78,7 +78,7 @@ def failure(error: BaseException, place: Scheduler | None = None) -> Completion:
 
 
 def first_of(errors: Sequence[BaseException], others: str) -> BaseException:
-    """The first error, with a note for each of the `others`."""
+    """The first error, with a note for each later one. `others` says where those came from."""
     for later in errors[1:]:
         note = "\n".join([f"{others} also failed: {later!r}", *getattr(later, "__notes__", ())])
         if later is not errors[0]:
@@ -87,10 +87,10 @@ def first_of(errors: Sequence[BaseException], others: str) -> BaseException:
 
 
 class CompletionReceiver:
-    """A receiver of the library's own, which takes all three channels, and the place, as one."""
+    """An internal receiver, which gets any completion and its scheduler through `complete`."""
 
     __slots__ = ()
-    lowered_by: Scheduler | None = None  # if it waits for the sender that a `lower` returned
+    lowered_by: Scheduler | None = None  # the scheduler whose `lower` made the sender, if any
 
     def complete(self, completion: Completion) -> None:
         raise NotImplementedError

@@ -18,13 +18,13 @@ class SavedContext:
         self._modes = torch_modes()
 
     def run(self, job: Callable[..., object], *args: Any) -> None:
-        """Each call gets a copy, so several threads may make one at once."""
+        """Run `job` in a copy of the saved context, so several threads may call this at once."""
         self._variables.copy().run(self._run_serving, serving.get(), job, args)
 
     def _run_serving(
         self, blocked: Blocked | None, job: Callable[..., object], args: tuple[Any, ...]
     ) -> None:
-        serving.set(blocked)  # This one variable is about the thread, and not about the work.
+        serving.set(blocked)  # This variable belongs to the thread, so it is not restored.
         run_in_torch_modes(self._modes, job, *args)
 
     def is_current(self) -> bool:

@@ -63,7 +63,7 @@ get_stop_token: Query[StopToken] = Query("get_stop_token", StopToken())
 get_starting_streams: Query[dict[int, CurrentStreams] | None] = Query("get_starting_streams", None)
 # The loop of the task that awaits the work.
 get_event_loop: Query[AbstractEventLoop | None] = Query("get_event_loop", None)
-# For each enclosing join that has yet to start all its children, a token that fires when it has.
+# A token for each enclosing join whose children have not all started. It fires when they have.
 get_starting_joins: Query[tuple[StopToken, ...]] = Query("get_starting_joins", ())
 
 

@@ -1,4 +1,4 @@
-"""What running work tells the traces that are recording."""
+"""The events that running work reports to any active traces."""
 
 import textwrap
 import threading
@@ -31,7 +31,7 @@ class Recorder:
         self._events: list[Event] = []
 
 
-# The traces that are recording. While there is none, looking here is their whole cost.
+# The traces that are recording. When there are none, tracing costs only a test of this list.
 recorders: list[Recorder] = []
 
 
@@ -43,7 +43,7 @@ def record_event(
     ended: float | None = None,
     where: str | None = None,
 ) -> None:
-    """An instant, or with `began`, a span. Times are `time.perf_counter()`'s."""
+    """Record an instant or, with `began`, a span. Times come from `time.perf_counter()`."""
     ended = time.perf_counter() if ended is None else ended
     name = textwrap.shorten(name[:400], 160, placeholder=" ...")
     where = where or threading.current_thread().name

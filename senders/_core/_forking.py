@@ -1,4 +1,4 @@
-"""A forked child has none of its parent's other threads, nor the locks that they held."""
+"""Resets state after a fork. The child lacks the other threads, so their locks stay held."""
 
 import os
 from collections.abc import Callable

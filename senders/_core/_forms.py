@@ -1,7 +1,7 @@
-"""Forms: what stays the same when a pipeline is built again on other data.
+"""Forms are cache keys: what stays the same when a pipeline is built again on other data.
 
 A step's form is its class, its options, its functions' code and its values' types. It holds no
-address, size or number. The check of signatures and the plans are both cached by form.
+address, size or number. The signature check and the plans are both cached by form.
 """
 
 import functools
@@ -21,10 +21,10 @@ class Form:
     __slots__ = ("is_checked", "is_complete", "may_be_one_native_run", "may_be_one_run")
 
     def __init__(self, is_complete: bool) -> None:
-        self.is_complete = is_complete  # whether it says all that the check of signatures reads
+        self.is_complete = is_complete  # whether it covers all that the signature check reads
         self.is_checked = False  # whether a pipeline of this form has passed that check
-        self.may_be_one_run = is_complete  # until a scheduler has declined to take it whole
-        # Likewise on the CPU, whose plans hold fewer kinds of step. `None` until it has looked.
+        self.may_be_one_run = is_complete  # False once a scheduler fails to make it one plan
+        # The same for the CPU, whose plans hold fewer kinds of step. `None` until first checked.
         self.may_be_one_native_run: bool | None = None
 
 
@@ -32,7 +32,7 @@ UNKNOWN = Form(is_complete=False)
 
 
 class HasOwnForm:
-    """A callable whose form is like no other's, even of its class."""
+    """A callable for which each instance has a different form."""
 
     @functools.cached_property
     def own_form(self) -> Form:
@@ -48,7 +48,7 @@ form_of: Callable[..., Form] = functools.lru_cache(maxsize=_MOST_FORMS)(_new_for
 
 
 def form_of_any(*parts: Any) -> Form:
-    """The same, where a part comes from the user and may have no hash."""
+    """Like `form_of`, but for parts that come from the user and may not be hashable."""
     try:
         return form_of(*parts)
     except TypeError:
@@ -64,10 +64,10 @@ def _hashable(part: Any) -> Any:
 
 
 def function_form(fn: Any) -> Hashable:
-    """A part of a form that tells functions apart, though not closures of one."""
+    """A function's part of a form. Closures that share their code get the same one."""
     kind = type(fn)
     if kind is FunctionType:
-        code = weakref.ref(fn.__code__)  # It keeps its hash, which a code object does not.
+        code = weakref.ref(fn.__code__)  # A weak reference caches its hash; a code object does not.
         try:
             annotations = fn.__annotations__
         except Exception:  # From Python 3.14 on, they are evaluated here.

@@ -1,4 +1,4 @@
-"""The decorator that makes a step class of its arguments."""
+"""The decorator that turns a class of annotated fields into a step."""
 
 import dataclasses
 from typing import Any, TypeVar
@@ -10,9 +10,9 @@ T = TypeVar("T")
 
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen_step(cls: type[T]) -> type[T]:
-    """Make a step of its annotated arguments. Steps hold arrays, so they compare by identity.
+    """Make a step class, like a dataclass. Steps hold arrays, so they compare by identity.
 
-    Steps are built on every call, so only the type checker keeps them frozen.
+    Steps are built on every call, so for speed only the type checker enforces that they are frozen.
     """
     step: Any = dataclasses.dataclass(eq=False, repr=False, init=False)(cls)
     fields = dataclasses.fields(step)

@@ -21,9 +21,9 @@ def _module_with(name: str) -> str | None:
 
 
 def missing_from_module(module: str, name: str) -> NoReturn:
-    """For a module's `__getattr__`."""
+    """Raise for a module's `__getattr__`, naming the module that has `name`, if one does."""
     message = f"module {module!r} has no attribute {name!r}"
-    # `from module import name` asks first from there, and would discard an AttributeError.
+    # `from module import name` first looks from `_handle_fromlist`, which hides an AttributeError.
     is_import = sys._getframe(2).f_code.co_name == "_handle_fromlist"
     if is_import and importlib.util.find_spec(f"{module}.{name}"):
         raise AttributeError(message)
@@ -34,7 +34,7 @@ def missing_from_module(module: str, name: str) -> NoReturn:
 
 
 def method_hint(name: str) -> str | None:
-    """For `sender.name`, where there is no such attribute."""
+    """A hint for `sender.name`, when a sender has no such attribute."""
     if name in CONSUMERS or name in ("get", "result", "run", "start", "wait"):
         return f"to run it, write {CONSUMERS.get(name, CONSUMERS['sync_wait'])}"
     for module in map(sys.modules.get, _MODULES):
@@ -45,7 +45,7 @@ def method_hint(name: str) -> str | None:
 
 
 def too_few_values_hint(types: Sequence[Any]) -> str | None:
-    """For a function that wants more than values of these types."""
+    """A hint for a function that got values of these types, but needs more arguments."""
     if not types:
         return "the step before sent no value. If it is a function, it may lack a return"
     for kind in types:

@@ -13,7 +13,7 @@ from ._sender import AnySender, Pipeline, Step
 
 
 class ImmediateScheduler:
-    """A place that work enters on the thread where it already is."""
+    """A scheduler that work moves to without changing threads."""
 
     _closed = False
 

@@ -30,7 +30,7 @@ class Inferred(NamedTuple):
     stopped: bool = False
     place: Any = None  # a scheduler, None for plain Python, or UNDECIDED
     counted: bool = True  # False where an `Any` stands for any number of values
-    samples: tuple[Any, ...] | None = None  # the values, or stand-ins, for a compiler to type
+    samples: tuple[Any, ...] | None = None  # values or stand-ins, for a compiler's inference
 
     def signatures(self) -> CompletionSignatures:
         return CompletionSignatures(self.values, self.errors, self.stopped)
@@ -48,7 +48,7 @@ class Inferred(NamedTuple):
         return NO_VALUES if self.stopped else frozenset()
 
     def without(self, channel: Channel) -> Inferred:
-        """The completions that go past a step on `channel`."""
+        """These completions, except for those on `channel`."""
         if channel is VALUE:
             return Inferred(frozenset(), self.errors, self.stopped, self.place)
         if channel is ERROR:
@@ -59,7 +59,7 @@ class Inferred(NamedTuple):
         return self._replace(errors=self.errors | ANY_ERROR)
 
     def merged(self, other: Inferred) -> Inferred:
-        """Either this or `other` happens. The place is that of the values, if there are any."""
+        """Either this or `other` may happen. The place comes from whichever sends values."""
         lead, rest = (self, other) if self.values else (other, self)
         agreed = not rest.values or lead.place == rest.place
         return Inferred(
@@ -81,7 +81,7 @@ def anything(place: Any) -> Inferred:
 
 
 class TypeChecker:
-    """A walk over steps that runs none of them, and raises if one cannot take its values."""
+    """Walks through steps without running them, and raises if one cannot take its values."""
 
     def sender(self, steps: Iterable[Step], env: Env) -> Inferred:
         return self.follow(steps, sending((), get_scheduler(env)), env)

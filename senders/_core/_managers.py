@@ -1,4 +1,4 @@
-"""`contextlib.contextmanager`, for blocks that a user's exception may leave.
+"""A replacement for `contextlib.contextmanager`, for blocks that may raise a user's exception.
 
 The standard one assigns to the exception's `__traceback__`, which a frozen dataclass refuses.
 """

@@ -23,8 +23,8 @@ from ._waiters import get_waiter
 if TYPE_CHECKING:
     from ._sender import AnySender, Step
 
-# A sender that completes inside its own start() is followed from there, so that the next steps
-# run within whatever it has set up. Past this depth the stack unwinds first.
+# If a sender completes inside its own start(), the next steps run inside that call too, so they see
+# any context that it has set up. Beyond this depth, the stack is unwound before they run.
 _MAX_NESTING = 8
 
 
@@ -59,7 +59,7 @@ class Operation:
         if recorders and steps:
             self._name = " | ".join(map(repr, steps[:16]))
             record_event("connect", self._name)
-        # A lowered sender may be made of the very steps that it stands for.
+        # A sender from `lower` may contain the steps that it replaces. Do not lower them again.
         self._lowered_by = receiver.lowered_by if isinstance(receiver, CompletionReceiver) else None
 
     def start(self) -> None:
@@ -81,7 +81,10 @@ class Operation:
         outer: Route | None,
         nesting: int,
     ) -> None:
-        """Go on from a place in a route, which is given in parts since most steps need no more."""
+        """Run the steps from `position` on, and then the route `outer`.
+
+        The position is passed as separate arguments because most steps never need a `Route` object.
+        """
         while True:
             if position == len(steps):
                 if outer is None:
@@ -133,7 +136,11 @@ class Operation:
 
 
 def _lowered(sender: Any, place: Scheduler | None) -> Outcome:
-    """After work that is done at once, the loop goes on in this frame, and frees its values."""
+    """The outcome of a sender that `lower` returned.
+
+    If its work finishes at once, return the completion, so the loop continues in the same frame and
+    frees the old values.
+    """
     if isinstance(sender, Run):
         try:
             if sender.poll(0):
@@ -156,7 +163,7 @@ def _checked_answer(answer: Any, place: object) -> tuple[int, Any]:
 
 
 def _note_starting_streams(env: Env) -> None:
-    """Work can leave the thread that started it only by awaiting a sender."""
+    """Save the current streams before awaiting a sender, the only way that work changes thread."""
     if gpus_in_use and (streams := env.get(get_starting_streams)) == {}:
         streams.update({gpu: current_streams(gpu) for gpu in tuple(gpus_in_use)})
 
@@ -171,7 +178,7 @@ def _traced(step: Step, completion: Completion, env: Env) -> Outcome:
 
 
 class _Resume(CompletionReceiver):
-    """Receives from an awaited sender, and takes the pipeline on from there."""
+    """The receiver of an awaited sender. It continues the pipeline with that completion."""
 
     def __init__(
         self,
@@ -196,7 +203,7 @@ class _Resume(CompletionReceiver):
         return self._env
 
     def run(self, sender: AnySender) -> Completion | None:
-        """Start `sender`. Returns its completion if the caller is to go on with it."""
+        """Start `sender`. Returns its completion if the caller must continue the pipeline."""
         self._starting_thread = get_ident()
         try:
             self._child = connect_ours(sender, self)
@@ -221,7 +228,7 @@ class _Resume(CompletionReceiver):
         if self._starting_thread != get_ident():
             arguments = completion, (), 0, self._env, route, 0
             waiter = get_waiter(self._env)
-            # Back on the waiting thread, what a step sets is the caller's to see.
+            # On the waiting thread, use the caller's own context, so it sees what the steps set.
             if waiter is not None and waiter.thread == get_ident() and self._context.is_current():
                 operation.advance(*arguments)
             else:

@@ -40,7 +40,7 @@ class Ticket:
             serving.reset(token)
 
     def drop(self, reason: BaseException) -> None:
-        """The queue has discarded it."""
+        """Report that the queue discarded the job, unless it has already run."""
         try:
             _, dropped, _ = self._unclaimed.pop()
         except IndexError:
@@ -62,7 +62,7 @@ class QueueScheduler(ABC):
         """Whether the waiter's thread is one that runs this scheduler's jobs."""
 
     def _post_for(self, receiver: Receiver, job: Job) -> None:
-        """Queue `job`. If a thread of ours is blocked waiting for it, that one may take it."""
+        """Queue `job`. If one of this scheduler's threads is waiting for it, that may run it."""
         blocked = blocked_on(get_env(receiver))
         ticket = Ticket(job, lambda reason: deliver(receiver, failure(reason)), blocked)
         self._post(ticket)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Route(Sequence["Step"]):
-    """An immutable stack of runs of steps, so that a detour costs constant time."""
+    """The remaining steps, as an immutable stack of tuples, so a detour takes constant time."""
 
     __slots__ = ("env", "outer", "position", "steps")
 
@@ -30,7 +30,7 @@ class Route(Sequence["Step"]):
 
     @staticmethod
     def of(pairs: Sequence[tuple[Step, Env]]) -> Route | None:
-        """Through steps that each have an environment of their own."""
+        """A route through steps that each have their own environment."""
         route = None
         for _, alike in itertools.groupby(reversed(pairs), lambda pair: id(pair[1])):
             steps, envs = zip(*alike, strict=True)

@@ -21,15 +21,18 @@ class Run:
         raise NotImplementedError
 
     def poll(self, seconds: float) -> bool:
-        """Begin, wait on this thread for at most so long, and say whether it is ready."""
+        """Begin the work, wait for at most `seconds`, and return whether it is ready."""
         self.begin()
         return self.is_ready()
 
     def abandon(self) -> None:
-        """An interrupt has come, and no wait may have been arranged. End the work safely."""
+        """End the work safely after an interrupt, even if no wait was set up for it."""
 
     def deliver_when_ready(self, receiver: Receiver) -> None:
-        """Begin, if need be. By default, the work is then done."""
+        """Begin the work, and complete `receiver` when it ends.
+
+        The default assumes that `begin` does all the work.
+        """
         self.begin()
         deliver(receiver, self.finish())
 

@@ -48,7 +48,7 @@ Ts = TypeVarTuple("Ts", default=Unpack[tuple[Any, ...]])
 
 
 class _Unchecked(Protocol):
-    """Any adaptor but those whose function must match the values."""
+    """For type checkers: any adaptor whose function they need not match to the values."""
 
     @property
     def _checks_values(self) -> Literal[False]: ...
@@ -89,7 +89,7 @@ class Sender(ABC, Generic[*Ts]):
         """Return the scheduler on which this sender completes, or `None` if that is unknown.
 
         Override this so that the following steps run on that scheduler. With the default, `None`,
-        they run as plain Python.
+        they may run as plain Python even after a compiled scheduler.
 
         Args:
             env: The environment in which the sender would run.
@@ -117,7 +117,7 @@ class Sender(ABC, Generic[*Ts]):
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         return self._drawn()
 
-    # For a type checker, each adaptor is generic over its whole function, and is matched here.
+    # Each adaptor is generic in its function's type. These overloads match that to the values.
     @overload
     def __or__(self, adaptor: Then[Callable[[*Ts], NoReturn]]) -> AnySender: ...
     @overload
@@ -132,7 +132,7 @@ class Sender(ABC, Generic[*Ts]):
     def __or__(self, adaptor: Bulk | ContinuesOn) -> Sender[*Ts]: ...
     @overload
     def __or__(self, adaptor: _Unchecked) -> AnySender: ...
-    @overload  # Only a sender of unknown values can be taken for one of `_Unchecked`.
+    @overload  # Only a sender of unknown values matches `Sender[_Unchecked]`.
     def __or__(self: Sender[_Unchecked], adaptor: Adaptor) -> AnySender: ...
     def __or__(self, adaptor: Any) -> AnySender:
         if isinstance(adaptor, Step):
@@ -162,7 +162,7 @@ class Adaptor:
             raise _not_an_adaptor(adaptor)
         return Composition((self, adaptor))
 
-    if not TYPE_CHECKING:  # It would accept what the overloads above have refused.
+    if not TYPE_CHECKING:  # Type checkers would use it to accept what `__or__` refuses.
 
         def __ror__(self, left: object) -> AnySender:
             raise not_a_sender(left, f"... | {self!r}")
@@ -173,7 +173,7 @@ class Composition(Adaptor):
         self._parts = parts
 
     def __or__(self, adaptor: Adaptor) -> Adaptor:
-        # A few steps stay in one tuple. More would make each `|` copy them all.
+        # Keep short chains in one tuple. Nest long ones, or each `|` would copy every step.
         if isinstance(adaptor, Step) and len(self._parts) < 16:
             return Composition((*self._parts, adaptor))
         return super().__or__(adaptor)
@@ -203,7 +203,7 @@ class Composition(Adaptor):
 
 
 class Step(Adaptor):
-    """One link of a pipeline: its arguments, its rule for signatures, its meaning in Python."""
+    """One step of a pipeline: its arguments, its type inference, and how it runs in Python."""
 
     name: ClassVar[str]
     # Completions on other channels go past the step.
@@ -217,15 +217,15 @@ class Step(Adaptor):
         raise NotImplementedError
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
-        """What may follow this step, given what may reach it."""
+        """Infer the completions that this step may send, from those that may reach it."""
         raise NotImplementedError
 
     def _form(self) -> Form:
-        """A step that a compiled scheduler takes must have a form."""
+        """The step's cache key. Any step that a compiled scheduler takes must override this."""
         return UNKNOWN
 
     def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]] | None:
-        """The steps that this one stands for, if it is no more than those."""
+        """The steps that this one is shorthand for, or `None` if it is not a shorthand."""
         return None
 
     def heading(self) -> str:
@@ -260,7 +260,7 @@ _form_of_step = operator.attrgetter("form")
 
 
 class Pipeline(Sender[*Ts]):
-    """A step linked on to its predecessor. Every sender that the library makes is one."""
+    """A sender made of a step and the sender before it. Most built-in senders are these."""
 
     def __init__(self, last: Step, predecessor: AnySender | None = None) -> None:
         self._last = last
@@ -308,7 +308,7 @@ class Pipeline(Sender[*Ts]):
     def __copy__(self) -> Self:
         return self
 
-    if not TYPE_CHECKING:  # It would accept any name.
+    if not TYPE_CHECKING:  # With `__getattr__`, type checkers would accept any name.
 
         def __getattr__(self, name: str) -> NoReturn:
             hint = method_hint(name)
@@ -330,7 +330,7 @@ class Foreign(Step):
     sender: AnySender
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
-        if isinstance(self.sender, CompletionReceiver):  # It passes on a completion with its place.
+        if isinstance(self.sender, CompletionReceiver):  # Its completion already has a place.
             return Await(self.sender)
         return Await(self.sender, self.sender.completion_scheduler(env))
 
@@ -353,7 +353,7 @@ def as_pipeline(sender: AnySender) -> Pipeline:
 
 
 def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySender, ...]:
-    """`f(f(a, b), c)` as `f(a, b, c)`, so that building one up in a loop adds no depth."""
+    """Turn `f(f(a, b), c)` into `f(a, b, c)`, so that nesting in a loop adds no depth."""
     found: list[AnySender] = []
     for sender in senders:
         step: Any = (
@@ -364,7 +364,7 @@ def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySend
 
 
 def checked(sender: AnySender, env: Env) -> tuple[tuple[Step, ...], Form]:
-    """The steps and their form, once it is known that each can take its predecessor's values."""
+    """Check that each step can take the values before it. Returns the steps and their form."""
     pipeline = sender if type(sender) is Pipeline else Pipeline(Foreign(sender))
     steps, form = flat = pipeline.flatten()
     if not form.is_checked:
@@ -468,7 +468,7 @@ def _not_an_adaptor(candidate: object) -> TypeError:
 
 
 def spell(value: object) -> str:
-    """An argument, briefly, as it might have been written."""
+    """A short text for an argument, as a user might have written it."""
     if isinstance(value, StandIn):
         value = value.value
     if isinstance(value, Sender | Adaptor) or hasattr(value, "schedule"):

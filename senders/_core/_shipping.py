@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-# Text that has come with functions from other processes, oldest first. It is not kept by file
-# name, which cloudpickle may replace.
+# Source text that came with functions from other processes, oldest first. It is not keyed by file
+# name, because cloudpickle may change that.
 _carried: dict[str, None] = {}
 _MOST_CARRIED = 256
 
@@ -35,7 +35,10 @@ def texts_of(function: FunctionType) -> Iterator[str]:
 
 
 def dump_with_source(value: Any) -> bytes:
-    """Lambdas and local functions need `cloudpickle`, which is used if it is installed."""
+    """Pickle `value` with its functions' source.
+
+    Uses `cloudpickle`, if installed, which lambdas and local functions need.
+    """
     try:
         from cloudpickle import Pickler
     except ImportError:

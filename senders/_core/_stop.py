@@ -17,7 +17,7 @@ class StopToken:
     def __init__(self) -> None:
         self._possible = False
         self._requested = False
-        # Whoever removes an entry owns it, so each callback runs at most once without a lock.
+        # Only the thread that pops a callback runs it, so it runs at most once without a lock.
         self._callbacks: dict[object, Callable[[], object]] = {}
 
     def stop_requested(self) -> bool:

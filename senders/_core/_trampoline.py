@@ -36,7 +36,7 @@ def bounce(job: Callable[[], object]) -> None:
 
 
 def run_blocking(job: Callable[..., object], *args: Any) -> None:
-    """Run `job` on a thread that may wait. It does not unwind, so nothing may be put off."""
+    """Run a `job` that may block. Jobs inside it cannot be deferred to an outer `bounce`."""
     if not _state.depth:
         job(*args)
         return

@@ -1,7 +1,7 @@
-"""Who is blocked on a piece of work.
+"""Tracks which threads are blocked waiting for a piece of work.
 
-A thread that waits for work on its own scheduler may be the only one that could run it. So each
-job that is queued is also offered to the threads that wait for it.
+A thread that waits for work on its own scheduler may be the only one that could run it. So each job
+that is queued is also offered to the threads that wait for it.
 """
 
 from __future__ import annotations
@@ -32,12 +32,12 @@ class Waiter:
         self.outer = outer  # who waits, in turn, for the work that called sync_wait
         asyncio = sys.modules.get("asyncio.events")  # No loop runs unless it has been imported.
         running = getattr(asyncio, "_get_running_loop", None)
-        # The event loop that cannot turn while this thread is blocked.
+        # The event loop that cannot run while this thread is blocked.
         self.event_loop: AbstractEventLoop | None = running and running()
 
     @property
     def has_left(self) -> bool:
-        """Whether it has its completion, and so is to be given no work that lasts."""
+        """Whether the wait has its result, so the thread must not be given long work."""
         return self.loop._finishing
 
     def offer(self, ticket: Ticket, scheduler: QueueScheduler) -> None:
@@ -48,7 +48,7 @@ class Waiter:
 
 
 class Audience:
-    """Those who wait for shared or spawned work, which may have begun before they came."""
+    """The waiters for shared or spawned work, which may have begun before they arrived."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -72,7 +72,7 @@ class Audience:
             member.offer(ticket, scheduler)
 
     def release(self, member: Blocked | None) -> None:
-        """It waits no longer."""
+        """Remove a member that has stopped waiting."""
         with self._lock:
             if member in self._members:
                 self._members.remove(member)
@@ -86,7 +86,7 @@ Blocked: TypeAlias = Waiter | Audience
 
 get_waiter: Query[Waiter | None] = Query("get_waiter", None)
 get_audience: Query[Audience | None] = Query("get_audience", None)
-# Whose work this thread is running, so that a sync_wait inside it knows who else is blocked.
+# Who waits for the work that this thread is running. A nested sync_wait offers jobs to them too.
 serving: ContextVar[Blocked | None] = ContextVar("serving", default=None)
 
 

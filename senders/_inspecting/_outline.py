@@ -56,7 +56,7 @@ def place_name(place: Any) -> str:
 class Outliner(TypeChecker):
     """Follows the steps as `sync_wait` would run them.
 
-    In detail, it also follows the senders that a user's sender holds.
+    With `in_detail`, it also follows the senders that a user's sender holds.
     """
 
     def __init__(self, *, in_detail: bool = False) -> None:
@@ -76,7 +76,7 @@ class Outliner(TypeChecker):
         return nodes, inferred
 
     def next_nodes(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
-        """Take one step or more."""
+        """Take one or more steps from the queue, and append their nodes to `nodes`."""
         step, env = steps.popleft()
         if (inner := step.expansion(before.place, env)) is not None:
             steps.extendleft(reversed(inner))
@@ -108,7 +108,7 @@ class Outliner(TypeChecker):
         return step.heading() if is_heading else repr(step)
 
     def _users_sender(self, node: Node, sender: AnySender, env: Env) -> Node:
-        """Only its `connect` knows what it runs, and calling that might do anything."""
+        """Show the senders that a user's sender holds. Calling its `connect` might do anything."""
         held = _held_by(sender)
         if held or type(sender).__repr__ is object.__repr__:
             node = node._replace(label=type(sender).__name__)
@@ -124,7 +124,11 @@ class Outliner(TypeChecker):
         return node._replace(parts=parts, remark="holds these steps, and decides how they run")
 
     def held(self, sender: AnySender, env: Env) -> list[Node]:
-        """Its holder may never start it, or may handle its error, so this does not raise."""
+        """Outline a held sender.
+
+        This never raises, because the sender that holds it may never start it, or may handle its
+        error.
+        """
         outer, place = self._parts, get_scheduler(env)
         try:
             return self.walk(deque((it, env) for it in steps_of(sender)), sending((), place))[0]
@@ -149,7 +153,7 @@ class Outliner(TypeChecker):
 
 
 def _held_by(sender: AnySender) -> list[AnySender]:
-    """The senders in its attributes, and in lists, tuples and dicts there. No property is read."""
+    """The senders in its attributes, or in lists, tuples and dicts there. Reads no property."""
     state: Any = object.__getstate__(sender)  # With slots, this is a pair of dicts.
     found: dict[int, AnySender] = {}
     for attributes in state if isinstance(state, tuple) else [state]:
@@ -162,7 +166,7 @@ def _held_by(sender: AnySender) -> list[AnySender]:
 
 
 class _Applied(TypeChecker):
-    """Notes the steps that an adaptor makes, where it is applied on each run."""
+    """Records the steps that an adaptor makes, for an adaptor that is applied on each run."""
 
     def __init__(self) -> None:
         self.steps: list[tuple[Step, Env]] = []

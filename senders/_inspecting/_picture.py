@@ -22,7 +22,7 @@ _KERNEL = 'style="filled,bold" fillcolor="#dcf2dc" color="#2e7d32"'
 
 
 def _quoted(text: str) -> str:
-    """As a label that shows exactly `text`. Graphviz reads escapes and entities in labels."""
+    """Quote `text` for a label. Graphviz would otherwise interpret escapes and entities."""
     printable = "".join(it if it.isprintable() or it == "\n" else repr(it)[1:-1] for it in text)
     lines = [part for line in printable.split("\n") for part in textwrap.wrap(line, 56) or [""]]
     escaped = (
@@ -53,7 +53,7 @@ class _Drawing:
     def chain(
         self, nodes: Sequence[Node], outer: Any, sources: list[tuple[str, str]]
     ) -> list[tuple[str, str]]:
-        """Returns the boxes from which the next node's edges come, each with its signatures."""
+        """Draw nodes in order. Returns the last boxes and their signatures, for the next edges."""
         for place, group in itertools.groupby(nodes, lambda node: node.place):
             if place != outer:
                 self.cluster(place_name(place), _PLACE)
@@ -99,7 +99,7 @@ def as_dot(nodes: Sequence[Node]) -> str:
 
 
 def for_notebook(nodes: Sequence[Node], text: str) -> dict[str, str]:
-    """A picture where Graphviz is installed and the pipeline is not huge, and always the text."""
+    """A notebook's MIME bundle: the text, and a picture if Graphviz is there and it is small."""
     bundle = {"text/plain": text}
     if (dot := shutil.which("dot")) and _size(nodes) <= _MOST_NODES:
         try:
