@@ -54,6 +54,7 @@ plugins:
             members_order: source
             show_bases: false
             show_labels: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_signature: false  # The extension shows how each name is called.

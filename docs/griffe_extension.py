@@ -5,6 +5,7 @@ and overloads, and are full of private type variables.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import griffe
@@ -68,7 +69,7 @@ def _is_scheduler(cls: griffe.Class) -> bool:
     return "schedule" in cls.all_members and cls.name != "Scheduler"
 
 
-def _objects_in(parent: Any) -> Any:
+def _objects_in(parent: Any) -> Iterator[Any]:
     for member in parent.members.values():
         if not member.is_alias:
             yield member
