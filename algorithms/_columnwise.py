@@ -34,7 +34,7 @@ from ._virtual import Counter, Virtual, positions_in
 
 
 class Columnwise(Map):
-    added = 0  # columns
+    added = 0  # how many columns the step adds
 
     def bind(self, values: tuple[Any, ...]) -> MapCall:
         return MapCall(*columns_of(self.name, split_values(self, values)))
@@ -92,16 +92,17 @@ class WithIndex(Columnwise):
         columns, shape, *_ = self.bind(completion.values)
         for column in columns:
             if not isinstance(column, Virtual):
-                host_array(column, self.name)  # It refuses a device array.
+                host_array(column, self.name)  # This raises for a device array.
         index = at_home([self.positions(shape).built()], columns, shape)
         return Completion(VALUE, (*completion.values, *index), completion.place)
 
 
 @frozen_step
 class Lag(WithIndex):
-    """For gradients: it also reads some columns `distance` rows earlier along the axis.
+    """A `with_index` for gradients, which also reads some columns `distance` rows earlier.
 
-    The first row reads itself. It is only ever a compiled pipeline's first step, on whole columns.
+    The first row along the axis has no earlier row, so it reads itself. This step is only used
+    first in a compiled pipeline, on whole columns.
     """
 
     name = "lag"
@@ -114,9 +115,10 @@ class Lag(WithIndex):
 
 @algorithm
 def astype(dtype: Any) -> AsType:
-    """Send every column cast to `dtype`, or for a tuple, each to its own type.
+    """Convert each column to another type, and send the new columns.
 
-    A type may be NumPy's, torch's or JAX's.
+    Args:
+        dtype: A NumPy, torch or JAX type for all the columns, or a tuple with one for each.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just([1.5, 2.5]) | astype(np.int32))
@@ -127,7 +129,10 @@ def astype(dtype: Any) -> AsType:
 
 @algorithm
 def with_index(axis: SupportsIndex | None = None) -> WithIndex:
-    """Send the columns, and after them each element's position along `axis`, or in C order.
+    """Send the columns, followed by an int64 column that holds each element's position.
+
+    Args:
+        axis: The axis along which to count. By default, all elements are counted in C order.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(np.array([5, 7])) | with_index())

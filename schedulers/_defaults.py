@@ -1,4 +1,4 @@
-"""Shared schedulers: the best one here, and the one that fits given arrays."""
+"""The shared schedulers that `default_scheduler` and `scheduler_for` return."""
 
 import functools
 import threading
@@ -13,7 +13,7 @@ from .native._internal import NativeScheduler
 
 class _Shared:
     def close(self) -> None:
-        """It is shared, so it stays open."""
+        """Do nothing, because this scheduler is shared and must stay open."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return default_scheduler, ()
@@ -46,9 +46,10 @@ def _find_best() -> StreamScheduler | NativeScheduler:
 
 
 def default_scheduler() -> StreamScheduler | NativeScheduler:
-    """A shared `StreamScheduler` where there is a usable GPU, else a shared `NativeScheduler`.
+    """Return a scheduler that compiles for the GPU if one is usable, and else for the CPU.
 
-    Closing it does nothing. To learn why no GPU is used, call `StreamScheduler()`.
+    It is a `StreamScheduler` or a `NativeScheduler` that the whole process shares, so closing it
+    does nothing. To learn why no GPU is used, call `StreamScheduler()` and read its error.
     """
     if not _best:
         with _lock:
@@ -57,9 +58,17 @@ def default_scheduler() -> StreamScheduler | NativeScheduler:
 
 
 def scheduler_for(*arrays: Any) -> Scheduler:
-    """A scheduler on the caller's current stream for device arrays, else the shared native one.
+    """Return a scheduler that runs where the given arrays are.
 
-    The stream is torch's if the first device array is a tensor, and otherwise CuPy's.
+    For arrays on a GPU, it uses the caller's current stream. That is torch's stream if the first
+    such array is a tensor, and CuPy's otherwise. If no array is on a GPU, it is the shared
+    `NativeScheduler`. You need not close it.
+
+    Args:
+        *arrays: The arrays that the work will use.
+
+    Raises:
+        ValueError: If the arrays are on different GPUs.
     """
     library = gpu = None
     for array in arrays:
@@ -77,7 +86,8 @@ def scheduler_for(*arrays: Any) -> Scheduler:
     if gpu not in gpus_in_use:
         device_numbered(gpu)  # imports CuPy
     stream = CUPY.current_stream(gpu)
-    if stream.ptr == PER_THREAD_STREAM:  # It cannot be borrowed, but work is ordered with it.
+    # The per-thread stream cannot be borrowed, so use another stream that is ordered with it.
+    if stream.ptr == PER_THREAD_STREAM:
         return _borrowing(gpu, None, None)
     return _borrowing(gpu, stream.ptr, _Identity(stream) if stream.ptr else None)
 
@@ -99,7 +109,7 @@ class _Identity:
         return id(self.owner)
 
 
-# The same scheduler for the same stream lets a library's steps join its caller's region.
+# A stream keeps the same scheduler, so that a library's steps can share a plan with its caller's.
 @functools.lru_cache(maxsize=64)
 def _borrowing(ordinal: int, handle: int | None, identity: _Identity | None) -> StreamScheduler:
     return SharedStream(identity.owner if identity else handle, device=ordinal)

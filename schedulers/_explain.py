@@ -60,12 +60,24 @@ _KERNEL_STEPS = Then, Bulk, Map, Fold
 
 @dataclass(frozen=True)
 class PlannedKernel:
+    """One kernel of a `Plan`.
+
+    Attributes:
+        source: The generated C++.
+        ptx: The PTX, if `explain` was given an `arch`. Otherwise it is `None`.
+    """
+
     source: str = field(repr=False)
-    ptx: str | None = field(repr=False)  # with `arch`
+    ptx: str | None = field(repr=False)
 
 
 class Plan:
-    """What `explain` found. Print it, or let a notebook draw it."""
+    """The result of `explain`. Print it, or display it in a notebook to get a picture.
+
+    Attributes:
+        kernels: A list with a `PlannedKernel` for each kernel. The one that is printed as "kernel
+            1" is `kernels[0]`.
+    """
 
     def __init__(self, nodes: Sequence[Node], kernels: list[PlannedKernel]) -> None:
         self._nodes = nodes
@@ -84,8 +96,8 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._arch = arch
         self.kernels: dict[str, PlannedKernel] = {}  # by source
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
-        self._earlier: dict[Launch, list[Launch]] = {}  # the launches that prepare for each
-        self._unshown: dict[Launch, None] = {}  # of the region, in their order
+        self._earlier: dict[Launch, list[Launch]] = {}  # each launch's preparatory launches
+        self._unshown: dict[Launch, None] = {}  # the region's launches not yet shown, in order
         self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
 
     def label(self, step: Step, is_heading: bool = False) -> str:
@@ -197,7 +209,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         return before
 
     def _helpers(self, place: Any, until: Launch | None = None) -> list[Node]:
-        """The kernels that loops and choices add: tests, copies, and rounds on other types."""
+        """Nodes for the extra kernels of loops and choices: tests, copies, rounds on new types."""
         nodes = []
         for launch in list(takewhile(lambda it: it is not until, self._unshown)):
             count = len(self.kernels)
@@ -219,7 +231,7 @@ class _Explainer(Outliner, KernelTypeChecker):
 
 
 def _wait(steps: StepQueue, inferred: Inferred) -> list[Node]:
-    """None if the next step is queued on the stream too."""
+    """A node for a host wait, unless the next step is queued on the stream too."""
     following: Step | None = steps[0][0] if steps else None
     stays = isinstance(following, Enqueue) or (
         isinstance(following, _KERNEL_STEPS) and inferred.samples is None
@@ -258,13 +270,25 @@ def _copies(
 
 
 def explain(sender: AnySender, *, arch: str | None = None) -> Plan:
-    """The plan of `sender`, which is not run.
+    """Return a `Plan` that shows how a sender would run, without running it.
 
-    Printed, it shows each step's place, what is fused, the copies and the host waits. Its
-    `.kernels`, in the order of their numbers, each have a `.source`. With an `arch` such as
-    `"sm_90"`, every compiled step is compiled for that GPU, which need not be present, and each
-    kernel also has `.ptx`. A function that cannot be compiled raises its `CompileError` here,
-    unless it is inside a sender of your own.
+    Print the plan to see where each step runs, which steps are fused into one kernel, which arrays
+    are copied, and where the host waits.
+
+    Args:
+        sender: The sender to examine.
+        arch: A GPU architecture such as `"sm_90"`. Every kernel is then compiled for that GPU,
+            which need not be present, so that you can read its PTX.
+
+    Raises:
+        CompileError: If a function cannot be compiled. Inside a sender class of your own, the plan
+            marks the step instead.
+
+    >>> from senders import just, then
+    >>> print(explain(just(1) | then(str)))
+    on the waiting thread:
+      just(1)
+      then(str)
     """
     require_sender(sender, "explain(sender)")
     if arch is not None:

@@ -39,13 +39,21 @@ _SMALLEST_ADDRESS = 1 << 16
 
 
 class StreamScheduler(ImmediateScheduler, Closing):
-    """Runs functions as CUDA kernels, on a stream of its own or on a borrowed one.
+    """A scheduler that compiles functions into CUDA kernels, and runs them on a stream.
 
-    `stream` is an object with `__cuda_stream__`, such as a CuPy or torch stream, or a raw handle.
-    A borrowed stream is never destroyed. `device` is by default the stream's, or the current
-    one. A lower `priority` is more urgent, and is for a stream of its own.
+    NumPy arrays are copied to the GPU, and copied back if they are written. Leaving a `with` block
+    closes it.
 
-    Raises `CudaError`, saying what is missing, where there is no usable GPU.
+    Args:
+        stream: An existing stream to use, which the scheduler never destroys. Give an object with
+            `__cuda_stream__`, such as a CuPy or torch stream, or a raw handle as an int. By default
+            the scheduler gets a stream of its own.
+        device: The GPU's number. The default is the GPU of `stream`, or else the current GPU.
+        priority: The priority of the scheduler's own stream; a lower number is more urgent. It
+            cannot be combined with `stream`.
+
+    Raises:
+        CudaError: If there is no usable GPU. The message says what is missing.
     """
 
     _forks = True
@@ -59,12 +67,12 @@ class StreamScheduler(ImmediateScheduler, Closing):
                 "priority is for a scheduler's own stream; a borrowed one keeps its own"
             )
         self._device = _device_of(handle, ordinal)
-        self._in_flight: set[StreamRun] = set()  # that somebody waits for
+        self._in_flight: set[StreamRun] = set()  # the runs that somebody is waiting for
         self._unwaited = Unwaited()
         self._closed = self._is_forked = False
         # A subclass's own `lower` must see every step.
         self._takes_whole = type(self).lower is StreamScheduler.lower
-        self._is_shared = handle is not None  # Nobody can capture a stream that they lack.
+        self._is_shared = handle is not None  # Only a stream that others know can be captured.
         self._give_back: Any = None
         if handle is None:
             with self._device.context.current():
@@ -77,14 +85,20 @@ class StreamScheduler(ImmediateScheduler, Closing):
 
     @property
     def stream(self) -> Stream:
-        """The stream, which has `__cuda_stream__`, and its handle in `.ptr`."""
+        """The scheduler's CUDA stream. It has `__cuda_stream__`, and its raw handle is `.ptr`."""
         self._is_shared = True
         return self._stream
 
     def lower(
         self, steps: Sequence[Step], values: tuple[Any, ...], env: Env
     ) -> tuple[int, AnySender] | None:
-        """Take every coming step that can stay on the stream."""
+        """Take as many of the next steps as can stay on the stream. See `Scheduler` for this hook.
+
+        Args:
+            steps: The remaining steps.
+            values: The values that have reached the first of them.
+            env: Their environment.
+        """
         if is_never_taken(route := as_route(steps, env)):
             return None
         if self._closed or self._is_forked:
@@ -96,12 +110,12 @@ class StreamScheduler(ImmediateScheduler, Closing):
         return (plan.taken, StreamRun(self, env, plan, bound)) if plan.taken else None
 
     def _lower_whole(self, steps: tuple[Step, ...], form: Form, env: Env) -> StreamRun | None:
-        """A run of all of a pipeline's steps, if one plan holds them."""
+        """A run of the whole pipeline, or `None` if its steps do not fit in one plan."""
         if self._closed or self._is_forked or not self._takes_whole:
             return None
         try:
             plan, bound = plans.find_whole(self._device.back_end, self, form, steps, env)
-        except Exception:  # The step raises it again when its turn comes.
+        except Exception:  # The failing step raises this again on the ordinary path.
             return None
         if plan.taken == len(steps):
             return StreamRun(self, env, plan, bound)
@@ -124,7 +138,7 @@ class StreamScheduler(ImmediateScheduler, Closing):
         return infer_kernel(self, step, before, after, env)
 
     def close(self) -> None:
-        """Wait for this scheduler's work, then refuse more."""
+        """Wait for this scheduler's work to end. Later work gets a `RuntimeError`."""
         me = threading.get_ident()
         while not self._is_forked:
             if self._unwaited.are_all_concluded() and not any(

@@ -1,4 +1,4 @@
-"""Adaptors that move a stop to another channel, or change the predecessor's environment."""
+"""Adaptors that turn a stop into a value or an error, or change earlier steps' environment."""
 
 from collections.abc import Mapping
 from types import NoneType
@@ -73,7 +73,7 @@ class WriteEnv(Adaptor):
 
 @frozen_step
 class Under(Step):
-    """A sender, run in an environment with more answers."""
+    """Runs a sender with extra entries in its environment."""
 
     name = "write_env"
     sender: AnySender
@@ -98,7 +98,9 @@ class Under(Step):
 
 @pipeable
 def stopped_as_optional() -> StoppedAsOptional:
-    """Turn a stop into the one value `None`. Values and errors go past.
+    """Turn a stop into the single value `None`.
+
+    Values and errors pass through unchanged.
 
     >>> from senders import just_stopped, sync_wait
     >>> sync_wait(just_stopped() | stopped_as_optional())
@@ -109,14 +111,31 @@ def stopped_as_optional() -> StoppedAsOptional:
 
 @pipeable
 def stopped_as_error(exception: BaseException) -> StoppedAsError:
-    """Turn a stop into the error `exception`. Values and errors go past."""
+    """Turn a stop into an error.
+
+    Values and other errors pass through unchanged.
+
+    Args:
+        exception: The exception instance to send if the previous step is stopped.
+
+    >>> from senders import just_stopped, sync_wait
+    >>> sync_wait(just_stopped() | stopped_as_error(RuntimeError("gave up")))
+    Traceback (most recent call last):
+    RuntimeError: gave up
+    """
     require_exception(exception, "stopped_as_error")
     return StoppedAsError(exception)
 
 
 @pipeable
 def write_env(mapping: Mapping[Any, Any]) -> WriteEnv:
-    """Add answers to the environment of the steps before this one.
+    """Add entries to the environment that the earlier steps see.
+
+    An environment is passed from the end of a pipeline towards its start, so later steps do not see
+    these entries. The earlier steps' result is sent on unchanged.
+
+    Args:
+        mapping: The entries, as `{query: answer}`. They replace entries that have the same keys.
 
     >>> from senders import read_env, sync_wait
     >>> sync_wait(read_env("user") | write_env({"user": "guest"}))
@@ -131,5 +150,8 @@ def write_env(mapping: Mapping[Any, Any]) -> WriteEnv:
 
 @pipeable
 def unstoppable() -> WriteEnv:
-    """Hide stop requests from the steps before this one."""
+    """Hide stop requests from the earlier steps, so that they run to the end.
+
+    Write `sender | unstoppable()`. The sender's result is sent on unchanged.
+    """
     return WriteEnv({get_stop_token: get_stop_token({})}, "unstoppable()")

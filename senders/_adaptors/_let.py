@@ -34,22 +34,26 @@ F_co = TypeVar("F_co", bound=Callable[..., Any], covariant=True)
 
 
 class _Kept(NamedTuple):
-    """The values of the enclosing `let_*`s. They live as long as the inner sender's environment."""
+    """The values that enclosing `let_*` steps keep alive, in the inner sender's environment."""
 
-    resources: Any  # a linked list
-    latest: dict[object, tuple[Any, ...]]  # by the code of the function that was given them
+    resources: Any  # a linked list of the context managers among the values
+    latest: dict[object, tuple[Any, ...]]  # each function's latest values, keyed by its code
 
 
 _get_kept = Query("get_kept", _Kept(None, {}))
 
 
 def _kept(fn: Any, values: tuple[Any, ...], outer: _Kept) -> _Kept:
-    """A function that recurs is a loop, which must not pile up the data of its earlier rounds."""
+    """Add `values` to those that are kept alive.
+
+    A function that is called again through `let_*` is a loop. Its new values replace the old ones,
+    except for context managers, so that memory does not grow with each round.
+    """
     resources = outer.resources
     for value in values:
         if hasattr(type(value), "__exit__"):
             resources = value, resources
-    fn = getattr(fn, "func", fn)  # of a partial
+    fn = getattr(fn, "func", fn)  # Unwrap a partial.
     return _Kept(resources, {**outer.latest, getattr(fn, "__code__", type(fn)): values})
 
 
@@ -99,10 +103,14 @@ def let_value(fn: F) -> LetValue[F]: ...
 def let_value(sender: Sender[*Ts], fn: Callable[[*Ts], Sender[*Us]], /) -> Sender[*Us]: ...
 @pipeable
 def let_value(fn: Callable[..., Any]) -> Adaptor:
-    """Run the sender that `fn(*values)` returns, and complete as and where it does.
+    """Call a function that returns a sender, then run that sender.
 
-    `fn` is plain Python on every scheduler. The inner sender starts where the predecessor
-    completed, and the values are kept alive until it completes.
+    Use it when the next work depends on a result. The new sender starts on the scheduler where the
+    previous step completed, and the pipeline continues with whatever it sends. The values are kept
+    alive until it completes. If the previous step fails or is stopped, the function is skipped.
+
+    Args:
+        fn: Called as `fn(*values)`, always as plain Python. It must return a sender.
 
     >>> from senders import just, sync_wait
     >>> sync_wait(just(2) | let_value(lambda n: just(*range(n))))
@@ -113,7 +121,12 @@ def let_value(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def let_error(fn: Callable[..., Any]) -> Adaptor:
-    """On an error, run the sender that `fn(exception)` returns. Values and stops go past.
+    """Recover from an error by running another sender.
+
+    The pipeline continues with whatever that sender sends. Values and stops pass through unchanged.
+
+    Args:
+        fn: Called as `fn(exception)`, always as plain Python. It must return a sender.
 
     >>> from senders import just, just_error, sync_wait
     >>> sync_wait(just_error(KeyError()) | let_error(lambda error: just("a default")))
@@ -124,5 +137,16 @@ def let_error(fn: Callable[..., Any]) -> Adaptor:
 
 @pipeable
 def let_stopped(fn: Callable[..., Any]) -> Adaptor:
-    """On a stop, run the sender that `fn()` returns. Values and errors go past."""
+    """Recover from a stop by running another sender.
+
+    The pipeline continues with whatever that sender sends. Values and errors pass through
+    unchanged.
+
+    Args:
+        fn: Called with no arguments, always as plain Python. It must return a sender.
+
+    >>> from senders import just, just_stopped, sync_wait
+    >>> sync_wait(just_stopped() | let_stopped(lambda: just("a default")))
+    ('a default',)
+    """
     return LetStopped(fn)

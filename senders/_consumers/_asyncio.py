@@ -33,7 +33,14 @@ if TYPE_CHECKING:
 
 
 class AsyncioScheduler(QueueScheduler):
-    """Runs plain Python on an asyncio event loop, by default the one that is running."""
+    """A scheduler that runs plain Python on an asyncio event loop.
+
+    Args:
+        loop: The event loop. By default it is the one that is running.
+
+    Raises:
+        RuntimeError: If no loop is given and none is running.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         import asyncio  # Slow to import, and most programs never need it.
@@ -95,7 +102,7 @@ class _Awaiting:
             self.source.request_stop()
 
     async def polled(self, run: Any) -> Completion | None:
-        """The event loop polls short work between its other tasks. A thread would wake it late."""
+        """Poll short work from the event loop, since a wake-up from a thread would come late."""
         import asyncio
 
         try:

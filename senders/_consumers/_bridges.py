@@ -70,7 +70,7 @@ class _Begun(Sender):
 
 
 class _Bridge(Step):
-    """Waits for something outside, and comes back to where it started, as `just` does."""
+    """Waits for a future or a task, then returns to the scheduler on which it started."""
 
     def begin(self, receiver: Receiver, place: object) -> None:
         raise NotImplementedError
@@ -92,12 +92,12 @@ def _completion_of(future: Any) -> Completion:
 
 
 def _soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> None:
-    with contextlib.suppress(RuntimeError):  # The loop has closed, and its work with it.
+    with contextlib.suppress(RuntimeError):  # The loop has closed, so its work is gone too.
         loop.call_soon_threadsafe(job)
 
 
 class _WaitOnLoop:
-    """A wait for something on an event loop. It ends early if that loop cannot get to it."""
+    """A wait for something on an event loop. It ends early if that loop is halted or blocked."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, receiver: Receiver, name: str) -> None:
         env = get_env(receiver)
@@ -113,7 +113,7 @@ class _WaitOnLoop:
         self._unfinished = [receiver]
         self._unlink: Callable[[], object] = lambda: None
         self._unlink = get_stop_token(env).on_stop(partial(self._stop_if_halted, loop))
-        # Only a thread that blocks the loop, now or later, is given this job.
+        # This job fails the wait. Only a thread that blocks the loop, now or later, will run it.
         self._refusal = Ticket(lambda: self.finish(failure(blocking)), lambda reason: None, None)
         if audience := get_audience(env):
             audience.offer(self._refusal, AsyncioScheduler(loop))
@@ -229,10 +229,14 @@ class FromAsync(_Bridge):
 
 
 def from_future(future: concurrent.futures.Future[Any] | asyncio.Future[Any]) -> AnySender:
-    """Complete as a `concurrent.futures` or asyncio future does; as stopped, if it is cancelled.
+    """Make a sender that waits for a future, and sends its result or its exception.
 
-    A stop request cancels the future, and waits for it if it is past cancelling. A result of
-    `None` sends no value, as in `then`.
+    A result of `None` sends no value, as in `then`. If the future is cancelled, the sender
+    completes as stopped. A stop request cancels the future, or waits for it if it is too late to
+    cancel.
+
+    Args:
+        future: A `concurrent.futures` future, or an asyncio future or task.
 
     >>> from concurrent.futures import ThreadPoolExecutor
     >>> from senders import sync_wait
@@ -251,11 +255,18 @@ def from_future(future: concurrent.futures.Future[Any] | asyncio.Future[Any]) ->
 
 
 def from_async(fn: Callable[..., Awaitable[Any]], *args: Any) -> AnySender:
-    """Run `fn(*args)` as a new asyncio task each time, and complete as it does.
+    """Make a sender that runs an async function, and sends its result or its exception.
 
-    The task runs on the event loop that awaits the sender, or on that of an `AsyncioScheduler`
-    where it starts. With neither, it gets a loop and a thread of its own. A stop request cancels
-    the task. A result of `None` sends no value, as in `then`.
+    Each run creates a new asyncio task, which a stop request cancels. A result of `None` sends no
+    value, as in `then`.
+
+    If the sender starts on an `AsyncioScheduler`, the task runs on that scheduler's event loop.
+    Otherwise it runs on the loop that awaits the sender. If there is no such loop, as under
+    `sync_wait`, it gets a loop and a thread of its own.
+
+    Args:
+        fn: The async function itself, not a coroutine that it returned.
+        *args: The arguments to call it with.
 
     >>> import asyncio
     >>> from senders import just, sync_wait, when_all

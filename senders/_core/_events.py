@@ -1,4 +1,4 @@
-"""What running work tells the traces that are recording."""
+"""The events that running work reports to any active traces."""
 
 import textwrap
 import threading
@@ -7,11 +7,22 @@ from typing import NamedTuple
 
 
 class Event(NamedTuple):
-    kind: str  # "connect", "start", "step", "kernel", "set_value", "set_error" or "set_stopped"
+    """One thing that happened while a trace was recording.
+
+    Attributes:
+        kind: `"connect"`, `"start"`, `"step"`, `"kernel"`, `"set_value"`, `"set_error"` or
+            `"set_stopped"`.
+        name: The step or the pipeline, as text.
+        where: The name of the thread or the stream.
+        time: When it began, in seconds since the start of the trace.
+        duration: How many seconds a step or a kernel took. It is `None` for other events.
+    """
+
+    kind: str
     name: str
-    where: str  # a thread or a stream
-    time: float  # in seconds, since the trace began
-    duration: float | None  # of a step or a kernel
+    where: str
+    time: float
+    duration: float | None
 
 
 class Recorder:
@@ -20,7 +31,7 @@ class Recorder:
         self._events: list[Event] = []
 
 
-# The traces that are recording. While there is none, looking here is their whole cost.
+# The traces that are recording. When there are none, tracing costs only a test of this list.
 recorders: list[Recorder] = []
 
 
@@ -32,7 +43,7 @@ def record_event(
     ended: float | None = None,
     where: str | None = None,
 ) -> None:
-    """An instant, or with `began`, a span. Times are `time.perf_counter()`'s."""
+    """Record an instant or, with `began`, a span. Times come from `time.perf_counter()`."""
     ended = time.perf_counter() if ended is None else ended
     name = textwrap.shorten(name[:400], 160, placeholder=" ...")
     where = where or threading.current_thread().name

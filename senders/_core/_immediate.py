@@ -13,12 +13,12 @@ from ._sender import AnySender, Pipeline, Step
 
 
 class ImmediateScheduler:
-    """A place that work enters on the thread where it already is."""
+    """A scheduler that work moves to without changing threads."""
 
     _closed = False
 
     def schedule(self) -> AnySender:
-        """A sender that completes on this scheduler, with no values."""
+        """Return a sender that completes on this scheduler, with no values."""
         return Pipeline(Enter(self))
 
     def _entered(self, values: tuple[Any, ...], env: Env) -> Completion:

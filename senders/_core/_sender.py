@@ -48,16 +48,19 @@ Ts = TypeVarTuple("Ts", default=Unpack[tuple[Any, ...]])
 
 
 class _Unchecked(Protocol):
-    """Any adaptor but those whose function must match the values."""
+    """For type checkers: any adaptor whose function they need not match to the values."""
 
     @property
     def _checks_values(self) -> Literal[False]: ...
 
 
 class Sender(ABC, Generic[*Ts]):
-    """An immutable description of work. Building one runs nothing; it can be run many times.
+    """The base class of all senders. A sender is a description of work.
 
-    To write your own, subclass it and define `connect`.
+    Building one runs nothing. It is immutable, so it can be run many times, from any thread. Add
+    steps with `sender | adaptor`, and run it with `sync_wait(sender)` or `await sender`.
+
+    To write your own, subclass this and define `connect`.
     """
 
     # Consumers and pictures are built on senders, so their packages supply these two methods.
@@ -66,27 +69,55 @@ class Sender(ABC, Generic[*Ts]):
 
     @abstractmethod
     def connect(self, receiver: Receiver) -> OperationState:
-        """Join this work to `receiver`. Nothing runs until the result's `start()`."""
+        """Return an operation state, whose `start()` runs the work.
+
+        Args:
+            receiver: The receiver that gets the result.
+        """
 
     def completion_signatures(self, env: Env) -> CompletionSignatures:
-        """The ways in which this sender may complete; by default, any."""
+        """Return the `CompletionSignatures` that say how this sender may complete.
+
+        Overriding this is optional. The default allows any values, any error and a stop.
+
+        Args:
+            env: The environment in which the sender would run.
+        """
         return anything(None).signatures()
 
     def completion_scheduler(self, env: Env) -> Scheduler | None:
-        """Where this sender completes, or `None` if that is not known."""
+        """Return the scheduler on which this sender completes, or `None` if that is unknown.
+
+        Override this so that the following steps run on that scheduler. With the default, `None`,
+        they may run as plain Python even after a compiled scheduler.
+
+        Args:
+            env: The environment in which the sender would run.
+        """
         return None
 
     def __await__(self) -> Generator[Any, None, tuple[*Ts]]:
-        """Run on the current event loop, which is the environment's scheduler, as `sync_wait` does.
+        """Run the sender from a coroutine, and return its values as a tuple.
 
-        Cancelling the task requests a stop, waits for what is running, and raises `CancelledError`.
+        It returns or raises what `sync_wait` would, without blocking the event loop while it waits.
+        Steps that have not moved to a scheduler run on the event loop.
+
+        Cancelling the task asks the work to stop, waits for whatever is still running, and then
+        raises `CancelledError`.
+
+        >>> import asyncio
+        >>> from senders import just
+        >>> async def main():
+        ...     return await just(1, 2)
+        >>> asyncio.run(main())
+        (1, 2)
         """
         return self._awaited().__await__()
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         return self._drawn()
 
-    # For a type checker, each adaptor is generic over its whole function, and is matched here.
+    # Each adaptor is generic in its function's type. These overloads match that to the values.
     @overload
     def __or__(self, adaptor: Then[Callable[[*Ts], NoReturn]]) -> AnySender: ...
     @overload
@@ -101,7 +132,7 @@ class Sender(ABC, Generic[*Ts]):
     def __or__(self, adaptor: Bulk | ContinuesOn) -> Sender[*Ts]: ...
     @overload
     def __or__(self, adaptor: _Unchecked) -> AnySender: ...
-    @overload  # Only a sender of unknown values can be taken for one of `_Unchecked`.
+    @overload  # Only a sender of unknown values matches `Sender[_Unchecked]`.
     def __or__(self: Sender[_Unchecked], adaptor: Adaptor) -> AnySender: ...
     def __or__(self, adaptor: Any) -> AnySender:
         if isinstance(adaptor, Step):
@@ -131,7 +162,7 @@ class Adaptor:
             raise _not_an_adaptor(adaptor)
         return Composition((self, adaptor))
 
-    if not TYPE_CHECKING:  # It would accept what the overloads above have refused.
+    if not TYPE_CHECKING:  # Type checkers would use it to accept what `__or__` refuses.
 
         def __ror__(self, left: object) -> AnySender:
             raise not_a_sender(left, f"... | {self!r}")
@@ -142,7 +173,7 @@ class Composition(Adaptor):
         self._parts = parts
 
     def __or__(self, adaptor: Adaptor) -> Adaptor:
-        # A few steps stay in one tuple. More would make each `|` copy them all.
+        # Keep short chains in one tuple. Nest long ones, or each `|` would copy every step.
         if isinstance(adaptor, Step) and len(self._parts) < 16:
             return Composition((*self._parts, adaptor))
         return super().__or__(adaptor)
@@ -172,7 +203,7 @@ class Composition(Adaptor):
 
 
 class Step(Adaptor):
-    """One link of a pipeline: its arguments, its rule for signatures, its meaning in Python."""
+    """One step of a pipeline: its arguments, its type inference, and how it runs in Python."""
 
     name: ClassVar[str]
     # Completions on other channels go past the step.
@@ -186,15 +217,15 @@ class Step(Adaptor):
         raise NotImplementedError
 
     def infer(self, before: Inferred, env: Env, checker: TypeChecker) -> Inferred:
-        """What may follow this step, given what may reach it."""
+        """Infer the completions that this step may send, from those that may reach it."""
         raise NotImplementedError
 
     def _form(self) -> Form:
-        """A step that a compiled scheduler takes must have a form."""
+        """The step's cache key. Any step that a compiled scheduler takes must override this."""
         return UNKNOWN
 
     def expansion(self, place: Any, env: Env) -> list[tuple[Step, Env]] | None:
-        """The steps that this one stands for, if it is no more than those."""
+        """The steps that this one is shorthand for, or `None` if it is not a shorthand."""
         return None
 
     def heading(self) -> str:
@@ -229,7 +260,7 @@ _form_of_step = operator.attrgetter("form")
 
 
 class Pipeline(Sender[*Ts]):
-    """A step linked on to its predecessor. Every sender that the library makes is one."""
+    """A sender made of a step and the sender before it. Most built-in senders are these."""
 
     def __init__(self, last: Step, predecessor: AnySender | None = None) -> None:
         self._last = last
@@ -277,7 +308,7 @@ class Pipeline(Sender[*Ts]):
     def __copy__(self) -> Self:
         return self
 
-    if not TYPE_CHECKING:  # It would accept any name.
+    if not TYPE_CHECKING:  # With `__getattr__`, type checkers would accept any name.
 
         def __getattr__(self, name: str) -> NoReturn:
             hint = method_hint(name)
@@ -299,7 +330,7 @@ class Foreign(Step):
     sender: AnySender
 
     def receive(self, completion: Completion, env: Env) -> Outcome:
-        if isinstance(self.sender, CompletionReceiver):  # It passes on a completion with its place.
+        if isinstance(self.sender, CompletionReceiver):  # Its completion already has a place.
             return Await(self.sender)
         return Await(self.sender, self.sender.completion_scheduler(env))
 
@@ -322,7 +353,7 @@ def as_pipeline(sender: AnySender) -> Pipeline:
 
 
 def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySender, ...]:
-    """`f(f(a, b), c)` as `f(a, b, c)`, so that building one up in a loop adds no depth."""
+    """Turn `f(f(a, b), c)` into `f(a, b, c)`, so that nesting in a loop adds no depth."""
     found: list[AnySender] = []
     for sender in senders:
         step: Any = (
@@ -333,7 +364,7 @@ def flattened(kind: type[Step], senders: tuple[AnySender, ...]) -> tuple[AnySend
 
 
 def checked(sender: AnySender, env: Env) -> tuple[tuple[Step, ...], Form]:
-    """The steps and their form, once it is known that each can take its predecessor's values."""
+    """Check that each step can take the values before it. Returns the steps and their form."""
     pipeline = sender if type(sender) is Pipeline else Pipeline(Foreign(sender))
     steps, form = flat = pipeline.flatten()
     if not form.is_checked:
@@ -355,20 +386,49 @@ def form_of_sender(sender: AnySender) -> Form:
 
 
 def connect(sender: AnySender, receiver: Receiver) -> OperationState:
-    """Join `sender` to `receiver`. Call `start()` on the result to run the work."""
+    """Connect a sender to a receiver, and return an operation state.
+
+    Nothing runs until you call `start()` on the result.
+
+    Args:
+        sender: The work to run.
+        receiver: The receiver that gets the result.
+
+    Raises:
+        TypeError: If a step's function is known not to accept the previous step's values.
+    """
     require_sender(sender, "connect(sender, receiver)")
     require_receiver(receiver)
     return sender.connect(receiver)
 
 
 def completion_signatures(sender: AnySender, env: Env | None = None) -> CompletionSignatures:
-    """The ways in which `sender` may complete. Runs nothing."""
+    """Return the types of values and errors that a sender may send, and whether it may stop.
+
+    The sender is not run. The result is a `CompletionSignatures`. Types come from annotations, or
+    from the compiler on a compiled scheduler, and are `Any` otherwise.
+
+    Args:
+        sender: The sender to examine.
+        env: The environment in which it would run. By default it is empty.
+
+    >>> from senders import just
+    >>> completion_signatures(just(1, "a"))
+    set_value(int, str)
+    """
     require_sender(sender, "completion_signatures(sender)")
     return sender.completion_signatures(env or {})
 
 
 def get_completion_scheduler(sender: AnySender, env: Env | None = None) -> Scheduler | None:
-    """Where `sender` sends its values, or `None` if that is not known before it runs."""
+    """Return the scheduler on which a sender will send its values.
+
+    The sender is not run. The result is `None` if the scheduler cannot be known beforehand.
+
+    Args:
+        sender: The sender to examine.
+        env: The environment in which it would run. By default it is empty.
+    """
     require_sender(sender, "get_completion_scheduler(sender)")
     return sender.completion_scheduler(env or {})
 
@@ -408,7 +468,7 @@ def _not_an_adaptor(candidate: object) -> TypeError:
 
 
 def spell(value: object) -> str:
-    """An argument, briefly, as it might have been written."""
+    """A short text for an argument, as a user might have written it."""
     if isinstance(value, StandIn):
         value = value.value
     if isinstance(value, Sender | Adaptor) or hasattr(value, "schedule"):
