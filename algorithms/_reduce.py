@@ -30,8 +30,9 @@ class SegmentedReduce(Fold):
         if spelling == "ids" and not is_counted:
             raise TypeError(f"{self.name}: ids= needs count=, which is how many rows it makes")
         if self.columns is not None and is_counted:
+            by_runs = ", or keys=, heads= or tails=" * (self.name == "segmented_reduce")
             raise TypeError(
-                f"{self.name}: columns= needs spread=True, or keys=, heads= or tails=; otherwise "
+                f"{self.name}: columns= needs spread=True{by_runs}; otherwise "
                 "the other columns have no row to go with each total"
             )
         if self.out is not None and not is_counted:

@@ -98,6 +98,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         self._launches: dict[int, deque[Launch]] | None = None  # within a region, by step
         self._earlier: dict[Launch, list[Launch]] = {}  # each launch's preparatory launches
         self._unshown: dict[Launch, None] = {}  # the region's launches not yet shown, in order
+        self._written: list[Any] = []  # host arrays that go back when the work leaves the stream
         self._outermost: StepQueue = deque()  # the region's steps that are in no loop or branch
 
     def label(self, step: Step, is_heading: bool = False) -> str:
@@ -126,7 +127,7 @@ class _Explainer(Outliner, KernelTypeChecker):
         if isinstance(place, StreamScheduler | NativeScheduler) and isinstance(step, _KERNEL_STEPS):
             nodes[-1] = nodes[-1]._replace(remark=remark or "kernel decided at run time")
         if isinstance(place, StreamScheduler) and isinstance(step, (*_KERNEL_STEPS, Enqueue)):
-            nodes += _wait(steps, after)
+            nodes += self._leaving(steps, after)
         return after
 
     def _region(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred | None:
@@ -156,7 +157,7 @@ class _Explainer(Outliner, KernelTypeChecker):
             if not region.taken:
                 return None
             launches, values = launches_in(region.tracer.commands), example_of(region.tracer.values)
-            up, down = _copies(launches, values, place) if target.forks else ([], [])
+            up, written = _copied(launches)
             self._launches, self._unshown = {}, dict.fromkeys(launches)
             earlier: list[Launch] = []
             for launch in launches:
@@ -170,14 +171,34 @@ class _Explainer(Outliner, KernelTypeChecker):
         inner, after = self.walk(self._outermost, before)
         inner += self._helpers(place)
         self._launches = None
+        given = {it.buffer for it in pending_in(samples)}
+        results = [it for it in pending_in(values) if it.device is None and it.buffer not in given]
         learns_lengths, values = has_unknown_length(values), tuple(map(at_most, values))
         is_known = not region.never_returns and Deferred not in map(type, values)
         after = after._replace(samples=values if is_known else None)
         if launches and target.forks:
-            waits = [Node("wait", "host wait, to learn the length", place)] * learns_lengths
-            inner = [*up, *inner, *(waits or _wait(steps, after)), *down]
+            self._written += written
+            wait = "host wait, to learn the length" if learns_lengths else None
+            inner = _copy("device", up, place) + inner + self._leaving(steps, after, results, wait)
         nodes += inner
         return after
+
+    def _leaving(
+        self,
+        steps: StepQueue,
+        after: Inferred,
+        results: Sequence[Any] = (),
+        wait: str | None = None,
+    ) -> list[Node]:
+        """The host wait and the copies back, unless the next step is queued on the stream too."""
+        following: Step | None = steps[0][0] if steps else None
+        nodes = [Node("wait", wait or "host wait", after.place)]
+        if isinstance(following, Enqueue) or (
+            isinstance(following, _KERNEL_STEPS) and after.samples is None
+        ):
+            return nodes if wait else []
+        written, self._written = self._written, []
+        return nodes + _copy("host", [*written, *results], after.place)
 
     def _within_region(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         assert self._launches is not None
@@ -230,18 +251,8 @@ class _Explainer(Outliner, KernelTypeChecker):
         return list(self.kernels).index(source) + 1
 
 
-def _wait(steps: StepQueue, inferred: Inferred) -> list[Node]:
-    """A node for a host wait, unless the next step is queued on the stream too."""
-    following: Step | None = steps[0][0] if steps else None
-    stays = isinstance(following, Enqueue) or (
-        isinstance(following, _KERNEL_STEPS) and inferred.samples is None
-    )
-    return [] if stays else [Node("wait", "host wait", inferred.place)]
-
-
-def _copies(
-    launches: Sequence[Launch], values: Sequence[Any], place: Any
-) -> tuple[list[Node], list[Node]]:
+def _copied(launches: Sequence[Launch]) -> tuple[list[Any], list[Any]]:
+    """Return the host arrays that are uploaded for these launches, and those that they write."""
     made = {output.buffer.example() for launch in launches for output in launch.outputs}
     up, down = {}, {}
     for launch in launches:
@@ -256,17 +267,15 @@ def _copies(
                     up[key] = view
                 if slot in launch.kernel.written:
                     down[key] = view
-    results = [it for it in pending_in(values) if it.device is None and it.buffer in made]
+    return list(up.values()), list(down.values())
 
-    def nodes(verb: str, views: Sequence[Any]) -> list[Node]:
-        names = (spell(it) if it.shape else "a number" for it in views)
-        counted = [
-            name + (f" x {n}" if (n := len(list(same))) > 1 else "")
-            for name, same in groupby(names)
-        ]
-        return [Node("copy", f"copy to the {verb}: {', '.join(counted)}", place)] if views else []
 
-    return nodes("device", list(up.values())), nodes("host", [*down.values(), *results])
+def _copy(where: str, views: Sequence[Any], place: Any) -> list[Node]:
+    names = (spell(it) if it.shape else "a number" for it in views)
+    counted = [
+        name + (f" x {n}" if (n := len(list(same))) > 1 else "") for name, same in groupby(names)
+    ]
+    return [Node("copy", f"copy to the {where}: {', '.join(counted)}", place)] if views else []
 
 
 def explain(sender: AnySender, *, arch: str | None = None) -> Plan:

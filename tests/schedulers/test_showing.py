@@ -194,6 +194,18 @@ def test_enqueue_is_no_wait_in_a_plan(gpu):
     assert str(explain(work)).count("host wait") == 1
 
 
+def test_a_plan_shows_a_copy_back_only_where_the_work_leaves_the_stream(gpu):
+    def ending(adaptor):
+        lines = str(explain(just(np.ones(3)) | continues_on(gpu) | adaptor)).split("\n  host wait")
+        assert "copy to the host" not in lines[0]
+        return lines[1].strip()
+
+    assert ending(transform(abs) | enqueue(np.sort)) == ""
+    assert ending(bulk(3, bump) | enqueue(np.sort)) == "copy to the host: <float64[3]>"
+    halved = conditional(lambda x: x < 1, then(lambda x: x), then(lambda x: x / 2))
+    assert ending(reduce() | halved) == "copy to the host: a number"
+
+
 def test_a_plan_raises_what_cannot_be_compiled(native):
     with pytest.raises(CompileError, match="a dict"):
         explain(just() | continues_on(native) | then(lambda: {}))
