@@ -120,14 +120,15 @@ def reduce(
     Built-in operators, such as `np.maximum`, work on each column separately.
 
     Args:
-        op: Called as `op(left, right)` to combine two values. It must be associative, but need not
-            be commutative. The default adds.
+        op: Called as `op(left, right)` to combine two values. Your own must be associative, but
+            need not be commutative. The default adds.
         axis: Reduce along this axis only, and send arrays without that axis.
         spread: If true, send arrays of the input's shape, in which each element holds its total.
         columns: Reduce only this many columns, from the first, and send the others unchanged after
             them. It needs `spread=True`.
         init: A starting value, which is combined before the first row. An empty input needs one,
-            unless `op` is a built-in with a known identity.
+            unless `op` is a built-in with a known identity. With `axis`, it may be an array with a
+            value for each line.
         dtype: The type in which to accumulate and send the totals.
 
     >>> from senders import just, sync_wait
@@ -168,8 +169,8 @@ def segmented_reduce(
     then cannot give `out`, and on a `StreamScheduler` the host waits once to learn that number.
 
     Args:
-        op: Called as `op(left, right)` to combine two values. It must be associative, but need not
-            be commutative. The default adds.
+        op: Called as `op(left, right)` to combine two values. Your own must be associative, but
+            need not be commutative. The default adds.
         offsets: The n + 1 boundaries of n segments, which must not decrease. Segment `i` is the
             rows `offsets[i]:offsets[i + 1]`.
         begins: The first row of each segment. These segments may be in any order and leave gaps.

@@ -86,7 +86,8 @@ def scan(
         axis: The axis to scan along. It is required unless the columns are 1-D.
         columns: Scan only this many columns, from the first, and send the others unchanged after
             them.
-        init: A starting value, which is combined before the first row.
+        init: A starting value, which is combined before the first row. With `axis`, it may be an
+            array with a value for each line.
         exclusive: If true, each row's total leaves out the row itself. It needs `init`, unless `op`
             is a built-in with a known identity.
         reverse: If true, scan from the last row to the first.
@@ -153,7 +154,7 @@ def segmented_scan(
         columns: Scan only this many columns, from the first, and send the others unchanged after
             them.
         init: A starting value for each segment. It may be an array with a value for each segment,
-            except with `keys`, `heads` or `tails`.
+            except with `keys`, `heads`, `tails`, or `ids` without `count`.
         exclusive: If true, each row's total leaves out the row itself. It needs `init`, unless `op`
             is a built-in with a known identity.
         reverse: If true, scan each segment from its last row to its first.

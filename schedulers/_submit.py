@@ -22,9 +22,10 @@ _ALWAYS_WAITS = os.environ.get("SENDERS_SYNC", "0") not in ("", "0")
 def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
     """Start a sender on a scheduler, and return a `Submission` with `.values` and `.wait()`.
 
-    On a `StreamScheduler` it returns without waiting. The work runs after whatever is already
-    queued on the caller's current CuPy and torch streams, and before whatever is queued there
-    later. On other schedulers it returns when the work is done.
+    On a `StreamScheduler` it returns without waiting, unless the host needs a length or a count
+    that a kernel computes. The work runs after whatever is already queued on the caller's current
+    CuPy and torch streams, and before whatever is queued there later.
+    On other schedulers it returns when the work is done.
 
     If the work fails and you never ask for its result, you get a `RuntimeWarning`. Start Python
     with `SENDERS_SYNC=1` to make `submit` wait, and raise errors at once.
@@ -37,8 +38,9 @@ def submit(scheduler: Scheduler, sender: AnySender) -> Submission:
         sender: The work to run.
 
     Raises:
-        TypeError: On a `StreamScheduler`, if the sender uses a host array, or has a step other
-            than `enqueue` that runs on the host.
+        TypeError: On a `StreamScheduler`, if the sender uses a NumPy array, has a step other
+            than `enqueue` that runs on the host, or needs a wait inside a loop, a `conditional` or
+            a graph capture.
 
     >>> from senders import just, then
     >>> from senders.schedulers import InlineScheduler

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib.metadata
+import importlib.util
 import os
 import pkgutil
 import re
@@ -40,8 +41,10 @@ def test_every_code_block_runs_and_prints_what_the_page_shows(page, tmp_path):
 
 
 def test_the_docstrings_examples():
-    names = [it.name for it in pkgutil.walk_packages(senders.__path__, "senders.")]
-    results = [doctest.testmod(importlib.import_module(it)) for it in ("senders", *names)]
+    """Only modules that have examples are imported, since some of the others need torch."""
+    names = ["senders", *(it.name for it in pkgutil.walk_packages(senders.__path__, "senders."))]
+    names = [it for it in names if ">>>" in importlib.util.find_spec(it).loader.get_source(it)]
+    results = [doctest.testmod(importlib.import_module(it)) for it in names]
     assert sum(it.failed for it in results) == 0
     assert sum(it.attempted for it in results) > 50
 

@@ -230,7 +230,8 @@ def finally_(cleanup_sender: AnySender) -> Finally:
     """Run a cleanup after the earlier steps, whether they succeed, fail or are stopped.
 
     The pipeline then continues with the earlier steps' result, on the scheduler where they
-    completed. If the cleanup fails, its error is sent instead, with any earlier error as a note.
+    completed. If the cleanup fails, its error is sent instead, with any earlier error as a note. If
+    the cleanup is stopped, the values are dropped and the pipeline is stopped.
 
     Args:
         cleanup_sender: The sender to run. It starts on the environment's scheduler and sees no stop

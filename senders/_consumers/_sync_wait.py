@@ -90,7 +90,8 @@ def sync_wait(
 
     Raises:
         Stopped: If the sender completed as stopped.
-        TimeoutError: If the timeout passed first.
+        TimeoutError: If the timeout passed first, even if the work then succeeded or failed. Any
+            error is its `__cause__`.
 
     >>> from senders import just
     >>> sync_wait(just(1, 2))

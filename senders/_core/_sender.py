@@ -88,8 +88,9 @@ class Sender(ABC, Generic[*Ts]):
     def completion_scheduler(self, env: Env) -> Scheduler | None:
         """Return the scheduler on which this sender completes, or `None` if that is unknown.
 
-        Override this so that the following steps run on that scheduler. With the default, `None`,
-        they may run as plain Python even after a compiled scheduler.
+        Override this so that the following steps can be compiled for that scheduler. It moves
+        nothing, so the sender must really complete there. With the default, `None`, the following
+        steps may run as plain Python even after a compiled scheduler.
 
         Args:
             env: The environment in which the sender would run.

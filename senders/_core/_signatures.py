@@ -17,8 +17,9 @@ class CompletionSignatures:
     `a | b` allows everything that either `a` or `b` allows.
 
     Args:
-        values: A tuple of types for each list of values that may be sent. `(Any,)` may stand for
-            any number of values.
+        values: Each way to succeed, as a tuple of the values' types. `[(int,)]` sends one int,
+            `[()]` sends no values, and `[]` never succeeds. `(Any,)` may stand for any number of
+            values.
         errors: The exception classes that may be sent.
         stopped: Whether the sender may complete as stopped.
 
@@ -36,7 +37,12 @@ class CompletionSignatures:
         errors: Iterable[type[BaseException]] = (),
         stopped: bool = False,
     ) -> None:
-        object.__setattr__(self, "values", frozenset(map(tuple, values)))
+        try:
+            object.__setattr__(self, "values", frozenset(map(tuple, values)))
+        except TypeError as error:
+            raise TypeError(
+                f"values must be a list of tuples of types, such as [(int,)], not {values!r}"
+            ) from error
         object.__setattr__(self, "errors", frozenset(errors))
         object.__setattr__(self, "stopped", stopped)
 

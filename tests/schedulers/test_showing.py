@@ -214,7 +214,7 @@ def test_a_plan_raises_what_cannot_be_compiled(native):
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_89", "sm_90", "sm_120"])
 def test_kernels_compile_for_a_gpu_that_is_not_here(native, arch):
     kernels = explain(
         just(np.ones(3)) | continues_on(native) | bulk(3, bump) | scan(), arch=arch

@@ -162,6 +162,11 @@ def test_a_users_sender_joins_pipelines_and_says_where_it_completes(compiled):
     )
 
 
+def test_signatures_whose_values_lack_a_tuple_are_refused_with_an_example():
+    with pytest.raises(TypeError, match=r"such as \[\(int,\)\], not \(<class 'int'>,\)"):
+        CompletionSignatures(values=(int,))
+
+
 def test_a_sender_whose_connect_raises_sends_the_error():
     class Broken(Sender):
         def connect(self, receiver):
