@@ -1,6 +1,8 @@
 site_name: senders
 theme:
   font: false
+extra_css:
+  - style.css
 nav:
   - index.md
   - Learn:
