@@ -10,21 +10,21 @@ from senders.schedulers import default_scheduler, explain
 
 
 def compose(p: Any, q: Any) -> Any:
-    """Rows are the maps h -> a*h + b. Doing one and then the other is such a map too."""
+    """Compose two affine maps, `p` first. A pair (a, b) stands for the map h -> a*h + b."""
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 def of_rollout(done: Any, gamma: float, lam: float) -> Any:
     """An adaptor from (reward, value, next value) to the advantage, in one kernel.
 
-    All are [time, environments], and `done` is true at the last step of an episode. The next value
-    there is 0 if the episode ended, and an estimate if it was cut off.
+    All arrays have the shape [time, environments]. `done` is true at the last step of an episode.
+    At that step, the next value should be 0 if the episode ended, or an estimate if it was cut off.
     """
     return _discounted(segmented_scan(compose, tails=done, axis=0, reverse=True), gamma, lam)
 
 
 def advantages(episodes: Any, gamma: float, lam: float) -> Any:
-    """The same for episodes that are packed end to end, between these offsets."""
+    """Like `of_rollout`, for episodes that are packed end to end. `episodes` has their offsets."""
     return _discounted(segmented_scan(compose, offsets=episodes, reverse=True), gamma, lam)
 
 

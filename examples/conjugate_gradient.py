@@ -10,7 +10,7 @@ from senders.schedulers import counters, default_scheduler
 
 
 class Matrix(NamedTuple):
-    """Symmetric and positive definite, in compressed sparse rows."""
+    """A symmetric, positive definite matrix in compressed sparse row (CSR) format."""
 
     offsets: Any
     columns: Any
@@ -18,14 +18,15 @@ class Matrix(NamedTuple):
 
 
 def dot(a: Any, b: Any) -> Any:
-    """An adaptor that drops its values, and sends a . b."""
+    """An adaptor that ignores the values it receives, and sends the dot product of `a` and `b`."""
     return then(lambda *_: Values(a, b)) | transform(lambda x, y: x * y) | reduce()
 
 
 def solve(matrix: Matrix, b: Any, scheduler: Any, tolerance: float = 1e-10) -> tuple[Any, int]:
-    """The solution, and how many iterations it took."""
+    """Solve `matrix @ x = b`. Return `x` and the number of iterations."""
     x, r, p, ap = 0 * b, b.copy(), b.copy(), 0 * b
-    squares, count = np.zeros_like(b, shape=2), np.zeros_like(b, int, shape=1)  # |r|^2, and |b|^2
+    # `squares` holds |r|^2 and |b|^2. It and `count` are arrays so that kernels can update them.
+    squares, count = np.zeros_like(b, shape=2), np.zeros_like(b, int, shape=1)
 
     def begin(square: Any) -> Any:
         squares[0] = squares[1] = square
@@ -67,7 +68,7 @@ def solve(matrix: Matrix, b: Any, scheduler: Any, tolerance: float = 1e-10) -> t
 
 
 def laplacian(side: int) -> Matrix:
-    """Poisson's equation on a square grid with fixed edges."""
+    """The matrix of Poisson's equation on a square grid, with the boundary held at zero."""
     i, j = np.divmod(np.arange(side * side), side)
     near_i, near_j = i[:, None] + [-1, 0, 0, 0, 1], j[:, None] + [0, -1, 0, 1, 0]
     inside = (near_i >= 0) & (near_i < side) & (near_j >= 0) & (near_j < side)

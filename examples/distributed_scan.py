@@ -1,7 +1,7 @@
 """One running sum over partitions that are scanned on different workers.
 
-Each worker first reduces its partition. The sums before a partition are then its `init`.
-It runs on Dask if that is installed, and otherwise on a pool of processes.
+First, the workers sum each partition. Then they scan each partition, starting from the total of all
+earlier ones. The workers are Dask's if Dask is installed, and otherwise a pool of processes.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from senders.schedulers import remote
 
 
 def running_sum(executor: Executor, partitions: Sequence[Any]) -> Any:
-    """A sender of each partition's part of the running sum."""
+    """A sender of the running sum, as one array for each partition."""
 
     def scan_each(*totals: Any) -> Any:
         carries = np.cumsum([0, *totals[:-1]])

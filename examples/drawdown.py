@@ -25,8 +25,9 @@ from senders.algorithms import segmented_scan, transform
 from senders.schedulers import default_scheduler
 
 COLUMNS = ["symbol", "date", "price"]
-WEEKDAY = r"^[A-Za-z]+[,. ]+"  # in a date that does not name its month
+WEEKDAY = r"^[A-Za-z]+[,. ]+"  # a leading weekday, in a date whose month is a number
 TIME = r"\d\d?:[\d:.]+"
+# Matches a date in which the day cannot be mistaken for the month.
 CLEAR_DATE = (
     "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"  # The month has a name,
     r"|^\D*\d{4}(?:\D{1,2}(?:0?[1-9]|1[0-2])(?!\d)|(?:0[1-9]|1[0-2])\d\d)"  # or follows the year,
@@ -39,7 +40,7 @@ def peak_and_last(left: Any, right: Any) -> Any:
 
 
 def decay(left: Any, right: Any) -> Any:
-    """Rows are (how much of the past survives, weighted sum, sum of the weights)."""
+    """Combine two rows of (decay factor, weighted sum, sum of the weights)."""
     return left[0] * right[0], left[1] * right[0] + right[1], left[2] * right[0] + right[2]
 
 
@@ -67,7 +68,10 @@ def analysed(table: pd.DataFrame, span: float, scheduler: Any) -> pd.DataFrame:
 
 
 def read_rows(text: str) -> pd.DataFrame:
-    """The three columns as text, indexed by line, from below the first row that names them all."""
+    """Read the three columns as text, indexed by line number.
+
+    The header is the first row that names all three. Anything above it is skipped.
+    """
     for delimiter in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -105,7 +109,11 @@ def parsed(texts: pd.Series, form: str) -> pd.Series:
 
 
 def read_dates(texts: pd.Series, date_format: str | None) -> pd.Series:
-    """Dates such as 05/02/2024 are read only if the file as a whole fits one order."""
+    """Parse the dates.
+
+    Without `date_format`, an ambiguous date such as 05/02/2024 is accepted only if exactly one
+    order of day and month fits every date in the file.
+    """
 
     dates = parsed(texts, date_format or "mixed")
     require(dates.notna(), texts, "is not understood; pass --date-format, such as %Y-%m-%d")
@@ -145,7 +153,8 @@ def read_prices(
         rows["price"],
         f"is not a positive number such as 1234{decimal}5 (see --decimal)",
     )
-    with warnings.catch_warnings(action="ignore"):  # pandas warns of the guesses that we check.
+    # pandas warns when it guesses a date's format, but `read_dates` checks those guesses.
+    with warnings.catch_warnings(action="ignore"):
         date = read_dates(rows["date"], date_format)
     return rows.assign(date=date, price=price.astype(float))
 

@@ -10,7 +10,10 @@ from senders.schedulers import default_scheduler, explain
 
 
 def softmax(targets: Any, nodes: int) -> Any:
-    """An adaptor from scores to weights, both (edges, heads). The edges are sorted by target."""
+    """An adaptor from scores to weights, both of shape (edges, heads).
+
+    `targets` has the node that each edge leads to, and must be sorted.
+    """
     return (
         transform(lambda score: (score, score))
         | segmented_reduce(np.logaddexp, ids=targets, count=nodes, axis=0, spread=True, columns=1)
@@ -19,7 +22,10 @@ def softmax(targets: Any, nodes: int) -> Any:
 
 
 def weighted_sum(targets: Any, nodes: int) -> Any:
-    """From weights (edges, heads, 1) and messages (edges, heads, features), a row for each node."""
+    """An adaptor from weights and messages to each node's weighted sum of its messages.
+
+    The weights have the shape (edges, heads, 1), and the messages (edges, heads, features).
+    """
     weighted = transform(lambda weight, message: weight * message)
     return weighted | segmented_reduce(ids=targets, count=nodes, axis=0)
 

@@ -14,12 +14,16 @@ from senders.schedulers import as_function
 
 
 def compose(p: Any, q: Any) -> Any:
+    """Compose two affine maps, `p` first. A pair (a, b) stands for the map h -> a*h + b."""
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 @as_function
 def returns(discount: Any, rewards: jax.Array, done: jax.Array) -> Any:
-    """Arrays are [time, environments]. `discount` is a column, and so it gets a gradient."""
+    """The discounted return of each step. `rewards` and `done` are [time, environments].
+
+    `discount` is passed to `just`, and so it gets a gradient.
+    """
     backwards = segmented_scan(compose, tails=done, axis=0, reverse=True)
     return just(discount, rewards) | backwards | transform(lambda product, total: total)
 

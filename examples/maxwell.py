@@ -20,7 +20,7 @@ LIGHT = 299_792_458.0
 
 
 class Grid:
-    """The fields of a Yee scheme, in float32. `arrays` is NumPy or CuPy."""
+    """The fields of a Yee (finite-difference) scheme, in float32. `arrays` is NumPy or CuPy."""
 
     def __init__(self, size: int, arrays: Any = np) -> None:
         self.size = size
@@ -58,7 +58,7 @@ class Grid:
         self.ez[i, j] = dz / eps
 
     def advance(self, steps: int) -> Any:
-        """An adaptor that takes `steps` steps."""
+        """An adaptor that advances the fields by `steps` time steps."""
         cells = self.size, self.size
         step = for_each_in_extents(cells, self.update_h) | for_each_in_extents(cells, self.update_e)
         return repeat_n(steps, step)

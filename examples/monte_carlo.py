@@ -1,4 +1,4 @@
-"""Prices an option by following random paths. Every scheduler draws the same ones."""
+"""Prices an option by simulating random price paths. Every scheduler draws the same paths."""
 
 import math
 from statistics import NormalDist
@@ -12,7 +12,7 @@ from senders.schedulers import default_scheduler
 
 
 class Call(NamedTuple):
-    """The right to buy at the strike price, after so many years."""
+    """A European call option: the right to buy at the price `strike` after `years` years."""
 
     spot: float = 100.0
     strike: float = 105.0
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 def price(call: Call, paths: int, steps: int, seed: int) -> Any:
-    """An adaptor from the numbers of the paths to their mean discounted payoff."""
+    """An adaptor from an array of path indices to the mean discounted payoff of those paths."""
     dt = call.years / steps
     drift, spread = (call.rate - call.volatility**2 / 2) * dt, call.volatility * math.sqrt(dt)
 

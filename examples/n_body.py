@@ -11,7 +11,7 @@ SOFTENING = 0.01  # keeps the force finite where two bodies meet
 
 
 def advance(steps: int, dt: float) -> Any:
-    """An adaptor that moves (positions, velocities, masses) on in place."""
+    """An adaptor that takes (positions, velocities, masses) and advances the bodies in place."""
 
     def kick(i: int, p: Any, v: Any, m: Any) -> None:
         pull = np.zeros_like(p[i])

@@ -1,8 +1,9 @@
-"""A linear recurrence over packed sequences, as a torch function that trains and compiles.
+"""A linear recurrence over packed sequences, as a differentiable torch function.
 
     h[t] = a[t] * h[t-1] + b[t],   with h = 0 before each sequence
 
-Its gradient is derived from `compose`. Each pass runs on torch's current stream, or on the CPU.
+The gradient is derived from `compose`, and the function works under `torch.compile`. The forward
+and backward passes run on torch's current CUDA stream, or on the CPU for CPU tensors.
 """
 
 from typing import Any
@@ -15,12 +16,17 @@ from senders.schedulers import as_function
 
 
 def compose(p: Any, q: Any) -> Any:
+    """Compose two affine maps, `p` first. A pair (a, b) stands for the map h -> a*h + b."""
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 @as_function
 def recurrence(a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> Any:
-    """Tokens lie along the first axis. `offsets` runs from 0 to `len(a)`, on the same device."""
+    """Compute `h`, with time along the first axis.
+
+    `offsets` marks where the sequences begin and end. It runs from 0 to `len(a)`, and is on the
+    same device as `a`.
+    """
     scan = segmented_scan(compose, offsets=offsets, axis=0)
     return just(a, b) | scan | transform(lambda product, h: h)
 
@@ -31,7 +37,7 @@ def main() -> None:
     a, b = (torch.rand(7, dtype=torch.float64, device=device, requires_grad=True) for _ in range(2))
     print("h =", recurrence(a, b, offsets).detach().cpu().numpy().round(3))
     print(f"gradcheck on {device}:", torch.autograd.gradcheck(recurrence, (a, b, offsets)))
-    # Leave out `backend` for torch's own compiler, which takes longer to start.
+    # Leave out `backend` to use torch's default compiler, which takes longer to start.
     whole = torch.compile(recurrence, fullgraph=True, backend="aot_eager")
     print(
         "compiled whole:",

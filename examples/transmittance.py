@@ -31,7 +31,7 @@ def weights(rays: Any) -> Any:
 
 
 def behind(front: Any, back: Any) -> Any:
-    """Rows are (light let through, colour given off)."""
+    """Put one layer behind another. Each is (fraction of light let through, colour given off)."""
     return front[0] * back[0], front[1] + front[0] * back[1]
 
 
@@ -50,7 +50,7 @@ def colours(rays: Any, background: float) -> Any:
 
 
 def main() -> None:
-    rays = [0, 3, 3, 5]  # The second ray meets nothing.
+    rays = [0, 3, 3, 5]  # Offsets into the samples. The second ray has no samples.
     density, step, colour = np.float32([[0.1, 2, 9, 0.5, 0.5], [1] * 5, [0.2, 0.9, 0.4, 0.1, 0.3]])
     there = continues_on(default_scheduler())
     print("light:  ", *sync_wait(just(density, step) | there | transmittance(rays)))
