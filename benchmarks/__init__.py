@@ -1,1 +1,4 @@
-"""Times `senders` and its peers on the same data, in one process, and checks every result."""
+"""Times `senders` and other libraries (its peers) on the same data, and checks the results.
+
+All of them run in one process.
+"""

@@ -46,7 +46,7 @@ def _card() -> str | None:
 
 
 def _free_device_memory() -> None:
-    """Each library keeps a pool of its own, so what one holds is lost to the next group."""
+    """Empty CuPy's and torch's memory pools, since neither can use memory that the other caches."""
     import cupy
 
     gc.collect()

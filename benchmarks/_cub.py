@@ -46,7 +46,7 @@ def library() -> Any:
 
 
 def prepared(name: str, *arguments: Any) -> Callable[[], None]:
-    """The call, with its scratch memory allocated beforehand."""
+    """Return a function that calls CUB and waits. Its scratch memory is allocated beforehand."""
     import cupy
 
     function, size = getattr(library(), name), ctypes.c_size_t()

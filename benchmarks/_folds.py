@@ -1,4 +1,4 @@
-"""Pipelines with an axis, as a user writes them."""
+"""Scans and reductions along an axis, written as a user would write them."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def compose(p: Any, q: Any) -> Any:
 
 
 def recurrence(offsets: Any, dtype: Any) -> Any:
-    """From (g, x) to h, where h = exp(g) * h + x along the tokens of each packed sequence."""
+    """An adaptor from (g, x) to h, where h[t] = exp(g[t]) * h[t-1] + x[t] in each sequence."""
     return (
         astype(np.float32)
         | transform(lambda g, x: (np.exp(g), x))
@@ -31,7 +31,7 @@ def segment_mean(ids: Any, count: int) -> Any:
 
 
 def advantages(done: Any, decay: float) -> Any:
-    """From one-step errors on [time, environments]."""
+    """An adaptor from temporal-difference errors to advantages, both [time, environments]."""
     return (
         transform(lambda error: (np.float32(decay), error))
         | segmented_scan(compose, tails=done, axis=0, reverse=True)
@@ -40,7 +40,7 @@ def advantages(done: Any, decay: float) -> Any:
 
 
 def follows_recurrence(h: Any, g: Any, x: Any, offsets: Any, arrays: Any) -> Any:
-    """What each row must be, given the row before it. That determines them all."""
+    """Compute each row of `h` from the row before it. If every row matches, all of `h` is right."""
     before = arrays.roll(h, 1, 0)
     before[offsets[offsets < len(h)]] = 0
     return arrays.exp(g) * before + x

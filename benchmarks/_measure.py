@@ -12,9 +12,10 @@ from senders import continues_on, just, sync_wait
 from senders.schedulers import default_scheduler
 
 US, FLOOR = "senders", "floor"
-SECOND = "one second"  # A limit in seconds is stated against this made-up contestant.
+# Limits are ratios, so a limit in seconds is a ratio to this dummy contestant, which takes 1 s.
+SECOND = "one second"
 
-Timer: TypeAlias = Callable[[], float]  # runs one round, and gives the seconds that a call took
+Timer: TypeAlias = Callable[[], float]  # A timer runs one round, and returns the seconds per call.
 
 
 @dataclass
@@ -22,8 +23,9 @@ class Case:
     work: str
     name: str
     seconds: dict[str, float] = field(default_factory=dict)  # by contestant
-    limits: dict[str, float] = field(default_factory=dict)  # on our time, in multiples of theirs
-    peak_bytes: dict[str, int] = field(default_factory=dict)  # by contestant, or by what it is
+    # By contestant: the highest ratio of our time to theirs that meets the target.
+    limits: dict[str, float] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)  # by contestant or other label
 
     def time(
         self, who: str, run: Callable[[], Any], check: Callable[[Any], object] | None = None
@@ -51,7 +53,7 @@ def median_seconds(run: Callable[[], Any], budget: float = 0.15) -> float:
 
 
 def medians_in_turns(timers: Mapping[str, Timer], rounds: int = 30) -> dict[str, float]:
-    """The host's speed drifts. Taking turns lets that touch every contestant alike."""
+    """Each timer's median. They take turns, so that drift in the host's speed affects all alike."""
     times: dict[str, list[float]] = {who: [] for who in timers}
     for _ in range(rounds):
         for who, timer in timers.items():
@@ -68,7 +70,7 @@ def require_close(got: Any, expected: Any, tolerance: float = 1e-4) -> None:
 
 
 def waited(run: Callable[[], Any]) -> Callable[[], Any]:
-    """`run`, followed by a wait for CuPy's current stream, where a peer queues its work."""
+    """Wrap `run` so that it waits for CuPy's current stream, where the peers queue their work."""
     import cupy
 
     wait = cupy.cuda.get_current_stream().synchronize
@@ -76,12 +78,12 @@ def waited(run: Callable[[], Any]) -> Callable[[], Any]:
 
 
 def on_stream(build: Callable[[], Any], *values: Any) -> Callable[[], Any]:
-    """A whole call of ours: it builds the adaptor, runs it on the values, and waits."""
+    """Return a function that builds the adaptor, runs it on the values, and waits."""
     return lambda: sync_wait(just(*values) | continues_on(default_scheduler()) | build())
 
 
 def floor_seconds(traffic: int) -> float:
-    """The time of a device copy that reads and writes so many bytes in all."""
+    """The floor: the time of a device copy whose reads and writes add up to `traffic` bytes."""
     import cupy
 
     source = cupy.random.default_rng(0).integers(0, 2**32, traffic // 8, dtype=cupy.uint32)

@@ -1,4 +1,4 @@
-"""The functions whose kernels are timed, written as a user first would."""
+"""The functions whose kernels are timed. They are written the obvious way, with no tuning."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The seven shapes of segments, and their sums in float64. `arrays` is NumPy or CuPy."""
+"""Seven distributions of segment lengths, and reference sums. `arrays` is NumPy or CuPy."""
 
 from typing import Any
 
@@ -9,7 +9,11 @@ SHAPES = [*_MEANS, "one", "skewed"]
 
 
 def offsets_for(shape: str, rows: int, arrays: Any, seed: int = 1) -> Any:
-    """Lengths are uniform in [0, 2 x mean], or if skewed, floor(1/u) up to rows / 8."""
+    """Offsets of random segments that cover `rows` rows.
+
+    Lengths are uniform in [0, 2 x mean]. Skewed lengths are floor(1/u) for a uniform u, up to rows
+    / 8.
+    """
     random = arrays.random.default_rng(seed)
     if shape == "one":
         return arrays.array([0, rows], np.int32)

@@ -1,4 +1,4 @@
-"""Folds along an axis, on the GPU. Each call builds its pipeline, and makes its result."""
+"""GPU scans and reductions along an axis. Times include building the pipeline and its result."""
 
 import importlib
 from collections.abc import Iterator
@@ -81,7 +81,8 @@ def recurrences() -> Iterator[Case]:
             )
             floor = floor_seconds(3 * x.nbytes)
             for length in lengths:
-                offsets = cp.unique(offsets_for(length, shape[0], cp))  # fla needs none empty.
+                # fla does not accept empty sequences, so repeated offsets are removed.
+                offsets = cp.unique(offsets_for(length, shape[0], cp))
                 bounds = torch.from_dlpack(offsets).long()
 
                 def check(result: Any) -> None:

@@ -1,4 +1,4 @@
-"""What one small call costs a library whose caller brings new tensors each time."""
+"""The cost of one small call, when the caller passes different tensors each time."""
 
 import asyncio
 import gc
@@ -22,7 +22,7 @@ from ._measure import US, Case, Timer, medians_in_turns, peer, require_close
 from ._segments import offsets_for, segmented_sums
 
 ROWS, TENSORS, GAMMA = 50_000, 1000, 0.99
-BATCH = 100  # So few calls cannot fill the GPU's queue, so no launch waits for room in it.
+BATCH = 100  # Too few calls to fill the GPU's queue, so no launch has to wait for room.
 MANY = 100_000
 _TRITON, _CUMSUM = "Triton", "torch.cumsum"
 
@@ -41,7 +41,7 @@ def discounted_returns(episodes: Any, gamma: float) -> Any:
 
 
 class _Inputs:
-    """Tensors that all differ in length, and each job's expected results, joined end to end."""
+    """Tensors that all differ in length, and each benchmark's expected results, concatenated."""
 
     def __init__(self, torch: Any) -> None:
         lengths = np.random.default_rng(0).permutation(TENSORS) + ROWS - TENSORS // 2
@@ -63,7 +63,10 @@ class _Inputs:
 
 
 def _returns(x: Any, offsets: Any) -> Any:
-    """A return is the sum of later rewards, each weighted by its place, over its own weight."""
+    """The expected returns: sum x[k] * GAMMA**k from row t on, then divide by GAMMA**t.
+
+    Both k and t count from the start of the episode.
+    """
     rows = cp.arange(len(x), dtype=np.int32)
     segment = cp.searchsorted(offsets, rows, "right") - 1
     weights = cp.exp((rows - offsets[segment]).astype(np.float64) * float(np.log(GAMMA)))
@@ -92,7 +95,7 @@ def _awaited(runner: asyncio.Runner, work: Callable[[Any, Any], Awaitable[Any]])
 
 
 def _checked_timer(batch: Batch, pairs: Sequence[Pair], expected: Any) -> Timer:
-    """Check the result for each input. The timer then goes round them, a batch at a time."""
+    """Check the result for each input, and return a timer that cycles through them in batches."""
     wait, results = cp.cuda.Device().synchronize, []
     batch(pairs, results.append)
     wait()
@@ -104,8 +107,8 @@ def _checked_timer(batch: Batch, pairs: Sequence[Pair], expected: Any) -> Timer:
     batches = itertools.cycle([pairs[k : k + BATCH] for k in range(0, len(pairs), BATCH)])
 
     def timer() -> float:
-        seconds = batch(next(batches), id)  # `id` drops the result at the least cost.
-        wait()  # Off the clock, so that each batch finds the queue empty.
+        seconds = batch(next(batches), id)  # `id` is the cheapest way to drop a result.
+        wait()  # Not timed. It lets the next batch start with an empty queue.
         return seconds / BATCH
 
     return timer
@@ -198,11 +201,11 @@ def _resident_bytes() -> int:
 
 
 def _many(inputs: _Inputs, torch: Any) -> Case:
-    """Nothing waits between the calls, so whatever piles up shows."""
+    """Make many calls with no wait between them, to show any memory that piles up."""
     torch.cuda.synchronize()
     resident = _resident_bytes()
     torch.cuda.reset_peak_memory_stats()
-    # Unlike the allocated bytes, these count what is freed but still held for a stream.
+    # Unlike allocated bytes, active bytes include memory that is freed but still held for a stream.
     active = torch.cuda.memory_stats()["active_bytes.all.current"]
     began = time.perf_counter()
     for x, offsets in itertools.islice(itertools.cycle(inputs.tensors), MANY):

@@ -1,4 +1,4 @@
-"""`NativeScheduler` against a Numba loop, and its small calls against another version's."""
+"""`NativeScheduler` against a Numba loop, and against another version of itself on small calls."""
 
 import itertools
 import subprocess
@@ -77,7 +77,7 @@ def _submit_scan(x: Any) -> Any:
 
 
 def small_scans(call: Callable[[Any], Any] = _submit_scan) -> Timer:
-    """Check a scan of each of 1,000 arrays. The timer then goes round them, 100 at a time."""
+    """Check a scan of each of 1,000 arrays, and return a timer that scans 100 of them per round."""
     random = np.random.default_rng(0)
     arrays = [random.standard_normal(1000, np.float32) for _ in range(1000)]
     for x in arrays:
@@ -111,7 +111,8 @@ def native_calls(baseline: Path | None = None) -> Iterator[Case]:
                 raise RuntimeError(f"the benchmark failed at the baseline, {baseline}")
             return float(answer)
 
-        theirs()  # Its start would otherwise take the cores from our first round.
+        # Wait for the other process to start, or it would compete with our first round for cores.
+        theirs()
         case.seconds = medians_in_turns({**timers, _BASELINE: theirs})
     case.limits[_BASELINE] = 0.25
     yield case

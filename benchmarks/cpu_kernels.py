@@ -1,4 +1,4 @@
-"""Kernels as a user first writes them, on `NativeScheduler`, against parallel Numba loops."""
+"""Untuned kernels on `NativeScheduler`, against parallel Numba loops."""
 
 from collections.abc import Iterator
 from types import SimpleNamespace

@@ -1,5 +1,5 @@
-// CUB's routes to the benchmarks' work. Each queues it on the default stream. Called with no
-// scratch memory, a function only reports how much it needs.
+// The CUB calls that the benchmarks compare with. Each queues its work on the default stream.
+// Called with no scratch memory, a function only reports how much it needs.
 #include <cub/device/device_for.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>

@@ -41,7 +41,7 @@ def _step(
 
     def run() -> tuple[Any, ...]:
         for _ in range(times):
-            result = gradients = None  # A step gives up its memory before the next.
+            result = gradients = None  # Free the previous step's memory first.
             result = function(*given)
             gradients = torch.autograd.grad(result, given, cotangent)
         torch.cuda.synchronize()
@@ -67,7 +67,10 @@ def _peak_bytes(torch: Any, run: Callable[[], Any]) -> int:
 
 
 def _recurrence_holds(torch: Any, given: Any, dh: Any, offsets: Any, tolerance: float) -> Any:
-    """Each row is checked against its neighbour, which determines them all."""
+    """Return a check of the result and gradients.
+
+    It compares each row with what its neighbour implies. If every row matches, all are right.
+    """
     g, x, dh = (it.detach().float() for it in (*given, dh))
     a = g.exp().index_fill(0, offsets[:-1], 0)
 
@@ -119,7 +122,7 @@ def trained_rays() -> Iterator[Case]:
     places = ids * longest + torch.arange(rows, device="cuda") - begins
 
     def by_differences(density: Any, step: Any) -> Any:
-        """One running sum over all rays, which only float64 keeps accurate."""
+        """Take differences of one running sum over all rays. That needs float64 to be accurate."""
         own = density * step
         before = own.double().cumsum(0) - own
         return (before[begins] - before).to(own.dtype).exp() * -(-own).expm1()

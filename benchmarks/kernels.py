@@ -1,4 +1,4 @@
-"""Kernels as a user first writes them, against the same algorithms in plain CUDA."""
+"""Untuned kernels written in Python, against the same algorithms in plain CUDA."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -95,7 +95,7 @@ def _ours(adaptor: Any, *values: Any) -> Any:
 
 
 def _against_plain(work: str, name: str, limit: float, out: Any, plain: Any, ours: Any) -> Case:
-    """Both write `out`, and plain CUDA's result is the reference."""
+    """Time `plain` and `ours`, which both write `out`. The result of `plain` is the reference."""
     case = Case(work, name, limits={PLAIN: limit})
     out.fill(0)
     case.time(PLAIN, plain)

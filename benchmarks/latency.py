@@ -51,7 +51,7 @@ def launches() -> Iterator[Case]:
     ):
         calls = {US: run, "RawKernel": lambda: by_hand(count)}
         for call in calls.values():
-            call()  # It compiles.
+            call()  # The first call compiles.
         seconds = medians_in_turns(
             {who: partial(median_seconds, call, 0.005) for who, call in calls.items()}
         )
@@ -63,7 +63,7 @@ def launches() -> Iterator[Case]:
 
 
 def first_runs() -> Iterator[Case]:
-    """Each in a new process, whose context is already up."""
+    """Time first runs in new processes. Creating the CUDA context is not timed."""
     with tempfile.TemporaryDirectory() as cache:
         env = {**os.environ, "SENDERS_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
         for state, limits in (("empty cache", (0.3, 1)), ("disk cache", (0.05, 0.05))):

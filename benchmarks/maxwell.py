@@ -63,7 +63,10 @@ _CONSUMERS = "sync_wait", "with timeout", "with stop_token", "await", "submit an
 
 
 def _by_hand(grid: Grid, steps: int, block: tuple[int, int], overlaps: bool) -> Callable[[], Any]:
-    """With `overlaps`, each kernel is begun while the one before it runs."""
+    """Capture the steps in a CUDA graph, and return a function that runs it and waits.
+
+    With `overlaps`, each kernel may start before the previous one has finished.
+    """
     module = cp.RawModule(code=_KERNELS, options=(f"-DOVERLAPS={int(overlaps)}",))
     kernels = [module.get_function(it).kernel for it in ("update_h", "update_e")]
     fields = grid.eps, grid.m, grid.hx, grid.hy, grid.ez, grid.dz, grid.clock
@@ -91,9 +94,9 @@ def _by_hand(grid: Grid, steps: int, block: tuple[int, int], overlaps: bool) -> 
 
 
 def _filled(size: int) -> Grid:
-    grid = Grid(size, cp)  # Zeros can run faster than data.
+    grid = Grid(size, cp)  # A grid of zeros can run faster than real data, so fill it with noise.
     grid.dz[:] = cp.random.default_rng(0).standard_normal((size, size), np.float32)
-    grid.clock[0] = 6e-8  # the height of the pulse
+    grid.clock[0] = 6e-8  # the time at which the pulse peaks
     return grid
 
 
@@ -131,7 +134,7 @@ def _timer(consumer: str, advance: Any, runner: asyncio.Runner) -> Timer:
 
 
 def _hand_written(size: int, steps: int, ours: list[Any]) -> dict[str, float]:
-    """The best times of the hand-written graph. Each form of it must give the fields in `ours`."""
+    """The best times of the hand-written graph. Each variant must give the fields in `ours`."""
     can_overlap, times = int(cp.cuda.Device().compute_capability) >= 90, {}
     for overlaps in (False, True) if can_overlap else (False,):
         for block in _BLOCKS:

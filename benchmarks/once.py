@@ -1,4 +1,4 @@
-"""Runs each headline pipeline once, for a profiler: `ncu ... python -m benchmarks.once`."""
+"""Runs each of the main pipelines once, for a profiler: `ncu ... python -m benchmarks.once`."""
 
 from typing import Any
 

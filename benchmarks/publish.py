@@ -1,4 +1,4 @@
-"""`python -m benchmarks.publish [RESULTS]`: put one whole run into docs/performance.md."""
+"""`python -m benchmarks.publish [RESULTS]`: put a full run's results into docs/performance.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Time and memory at one size, and at ten times that."""
+"""How time and memory grow when the input is ten times as large."""
 
 import contextlib
 import tracemalloc

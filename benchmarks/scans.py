@@ -100,7 +100,7 @@ def returns() -> Iterator[Case]:
     discounts = cp.where(ends[1:], 0, np.float32(gamma)).astype(np.float32)
 
     def check(result: Any) -> None:
-        """Each return must follow from the next, which determines them all."""
+        """Check each return against the next one. If every pair matches, all are right."""
         result = cp.from_dlpack(result).astype(float)
         require_close(result, rewards + discounts * cp.roll(result, -1), 1e-6)
 

@@ -105,7 +105,7 @@ def round_trip() -> Iterator[Case]:
 
 
 def _settled(x: Any) -> Any:
-    """Enough work for a row that a kernel takes about as long as its input's upload."""
+    """Do enough arithmetic per row that the kernel takes about as long as uploading its input."""
     for _ in range(_ROUNDS):
         x = np.cos(x)
     return x
