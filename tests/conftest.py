@@ -75,7 +75,7 @@ def _what_decides_shared_memory(family):
 
 @pytest.fixture(autouse=True, scope="session")
 def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
-    """Without a GPU, this is how the CUDA kernels are still compiled."""
+    """Without a GPU, also compile each CPU kernel with NVRTC, to check that its CUDA compiles."""
     if not why_no_gpu() or not has_nvrtc():
         yield
         return
@@ -83,7 +83,8 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
     def load_both(kernel):
         if "native" not in kernel.loaded:
-            # Only the assembler finds too much shared memory, and it is slow.
+            # Only the assembler detects a kernel that uses too much shared memory. It is slow, so
+            # it runs once for each layout of shared memory.
             memory = _what_decides_shared_memory(kernel.family)
             target = ("compute_90", "PTX") if memory in assembled else ("sm_90", "CUBIN")
             assembled.add(memory)
@@ -97,7 +98,10 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
 @pytest.fixture(autouse=True, scope="session")
 def _folds_compile_quickly():
-    """Optimising them fully would take half of the suite's time. A longer run still does."""
+    """Compile scans and reductions with -O1, since -O3 would take half of the suite's time.
+
+    A longer run, with SENDERS_COMBINATIONS set, still uses -O3.
+    """
     if "SENDERS_COMBINATIONS" in os.environ:
         yield
         return
@@ -158,7 +162,7 @@ _every = scheduler_fixture("scheduler", HOSTS + COMPILED)
 _other = scheduler_fixture("other", HOSTS + COMPILED)
 _host = scheduler_fixture("host", HOSTS)
 _compiled = scheduler_fixture("compiled", COMPILED)
-# The algorithms mean the same on every host scheduler, so one stands for them all.
+# The algorithms behave the same on every host scheduler, so testing one is enough.
 _each_kind = scheduler_fixture("place", ["inline", *COMPILED])
 
 

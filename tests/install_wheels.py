@@ -1,7 +1,7 @@
-"""`install_wheels.py NUMPY EXTRA...` fills an environment of `make matrix`.
+"""`install_wheels.py NUMPY EXTRA...` installs the packages for one environment of `make matrix`.
 
-A package of an extra that has no wheel here is left out, and the tests that need it are skipped.
-The project is not installed, so that one environment serves any checkout.
+If an extra's package has no wheel for this environment, it is left out, and the tests that need it
+are skipped. The project itself is not installed, so that any checkout can use the environment.
 """
 
 import subprocess

@@ -32,7 +32,7 @@ def is_gpu(scheduler):
 
 
 def resident(scheduler, array):
-    """`array`, where the scheduler's kernels use it without a copy."""
+    """Put `array` in the memory where the scheduler's kernels can use it without a copy."""
     if not is_gpu(scheduler):
         return np.asarray(array)
     import cupy
@@ -45,7 +45,7 @@ def on_host(array):
 
 
 def assert_same(got, expected, dtype=None):
-    """Equal in type, shape and every element."""
+    """Assert that the type, the shape and every element are equal."""
     np.testing.assert_array_equal(on_host(got), np.asarray(expected, dtype), strict=True)
 
 
@@ -93,7 +93,7 @@ def flattened(segments, dtype=None):
 def serial_scan(
     op, rows, ranges, *, inits=None, exclusive=False, reverse=False, places=None, out=None
 ):
-    """A list of results for a list of rows, by the plainest loop."""
+    """The reference scan: a plain loop over a list of rows."""
     results = list(rows if out is None else out)
     for k, (begin, end) in enumerate(ranges):
         total = None if inits is None else inits[k]

@@ -45,7 +45,7 @@ def package_of(module):
 
 
 def statements_that_run(node):
-    """Those inside functions too, but not those that only a type checker reads."""
+    """Walk the tree, including function bodies, but skip `if TYPE_CHECKING` blocks."""
     if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
         return
     yield node
@@ -84,7 +84,7 @@ def test_a_package_is_imported_only_through_its_interface():
 
 def test_the_folders_of_the_model_are_hidden_behind_it():
     inside = LAYERS[: LAYERS.index("senders") + 1]
-    allowed = [*inside, "senders.testing"]  # It stands beside those folders.
+    allowed = [*inside, "senders.testing"]  # `testing` may use those folders directly.
     assert [
         (a, b) for a, b in ACROSS if package_of(a) not in allowed and package_of(b) in inside[:-1]
     ] == []

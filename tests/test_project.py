@@ -28,7 +28,7 @@ PIP = sys.executable, "-m", "pip"
     "page", [it for it in PAGES if BLOCK.search(it.read_text())], ids=lambda it: it.name
 )
 def test_every_code_block_runs_and_prints_what_the_page_shows(page, tmp_path):
-    """A page's blocks are one program. `...` in the output that follows one matches anything."""
+    """A page's code blocks run as one program. In the output shown, `...` matches anything."""
     blocks = BLOCK.findall(page.read_text())
     for framework in re.findall(r"^import (torch|jax)$", page.read_text(), re.M):
         pytest.importorskip(framework)

@@ -51,7 +51,8 @@ def documented_parts(path):
     if not inspect.isclass(entry):
         yield path, entry.__doc__, parameters_of(entry) if is_ours(entry) else set()
         return
-    is_constructed = path in PUBLIC and is_ours(entry.__init__)  # The others are only returned.
+    # Users never construct the other classes, and only get them as results.
+    is_constructed = path in PUBLIC and is_ours(entry.__init__)
     yield path, entry.__doc__, parameters_of(entry.__init__) if is_constructed else set()
     for name, member in inspect.getmembers(entry, is_ours):
         if not name.startswith("_"):

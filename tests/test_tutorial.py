@@ -1,4 +1,4 @@
-"""The tutorial's notebook, and what the page says of a GPU. `test_project.py` runs the page."""
+"""The tutorial's notebook, and its output on a GPU. `test_project.py` runs the page's code."""
 
 import doctest
 import json

@@ -14,7 +14,7 @@ TENTH = np.float32(0.1)
 
 
 def assert_close(scheduler, got, expected):
-    """A GPU carries floats from each group of tiles to the next, which costs a few roundings."""
+    """A GPU gets more tolerance: it rounds the total that it carries between groups of tiles."""
     np.testing.assert_allclose(got, expected, rtol=2e-5 if is_gpu(scheduler) else 1e-6)
 
 
@@ -76,7 +76,8 @@ def last_nonzero_and_sum(left, right):
 def test_folding_pairwise_keeps_the_order(compiled, options):
     random, offsets = np.random.default_rng(0), [1, 16_383, 65_536, 65_540, 150_000]
     marks = random.integers(1, 99, 150_001) * (random.random(150_001) < 0.01)
-    columns = np.float32([marks, random.integers(0, 9, 150_001)])  # Their sums are exact.
+    # Small whole numbers have exact sums, even in float32.
+    columns = np.float32([marks, random.integers(0, 9, 150_001)])
     scanned = segmented_scan(last_nonzero_and_sum, offsets=offsets, init=(5, 7), **options)
     expected = serial_scan(
         last_nonzero_and_sum, columns.T.tolist(), ranges_of(offsets), inits=[(5, 7)] * 4, **options

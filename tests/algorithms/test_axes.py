@@ -1,4 +1,4 @@
-"""Folds along an axis, by ids, with spread, and with named rows."""
+"""Scans and reductions along an axis, with `ids=`, with `spread=`, and with named rows."""
 
 from typing import NamedTuple
 

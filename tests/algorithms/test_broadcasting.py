@@ -1,4 +1,4 @@
-"""Columns of different shapes, numbers and ranges among them; `astype` and `with_index`."""
+"""Broadcasting of arrays, numbers and ranges as columns. Also `astype` and `with_index`."""
 
 import tracemalloc
 

@@ -1,4 +1,4 @@
-"""Results whose length only the data tell: `select`, and reductions by keys or flags."""
+"""Results whose length depends on the data: `select`, and reductions by keys or flags."""
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ def test_select_fuses_with_the_maps_around_it(place, native):
         | transform(lambda x, k, j: 60 // int(x) + 100 * k + 1000 * j)
         | astype(np.int32)
     )
-    x = np.array([0, 1, 0, 2, 0, 3])  # A row that is dropped would raise.
+    x = np.array([0, 1, 0, 2, 0, 3])  # The zeros would raise if `select` did not drop them.
     assert_same(one(place, steps, resident(place, x)), [130, 1315, 2510], np.int32)
     assert len(explain(just(x) | continues_on(native) | steps).kernels) == 1
 

@@ -1,4 +1,4 @@
-"""Every spelling of segments, with an operator that is not commutative, against a serial loop."""
+"""Every way to specify segments, with a non-commutative operator, against a serial loop."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from senders.algorithms import segmented_reduce, segmented_scan
 
 from ..support import assert_same, ranges_of, resident, run, serial_reduce, serial_scan
 
-# Around a thread's items, a warp's, a tile's, a CPU chunk's, and a group of 32 tiles.
+# Sizes near the number of rows in a thread, a warp, a tile, a CPU chunk, and a group of 32 tiles.
 SIZES = [
     0,
     1,
@@ -49,7 +49,7 @@ def random_offsets(random, rows, *, whole):
 
 
 def spelled(spelling, random, rows, *, may_overlap):
-    """The keywords, and the ranges that they mean."""
+    """Keyword arguments that specify random segments, and each segment's (begin, end)."""
     if spelling == "length":
         length = int(random.choice([1, 7, 32, 4096, 5000, 10**9]))
         return {"length": length}, [(at, min(at + length, rows)) for at in range(0, rows, length)]

@@ -73,7 +73,7 @@ def test_for_each_ignores_the_result_unless_inplace(place):
         run(place, for_each_n(4, abs), x)
 
 
-def test_a_histogram(scheduler):  # A15
+def test_a_histogram(scheduler):
     counts, x = np.zeros(3, np.int64), np.array([2, 2, 2, 0])
     run(scheduler, for_each(lambda v: atomic_add(counts, v, 1)), x)
     assert_same(counts, [1, 0, 3])

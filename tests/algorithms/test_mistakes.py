@@ -1,4 +1,4 @@
-"""Mistaken calls get a message with the right call."""
+"""The error for a mistaken call shows the right call."""
 
 import operator
 import re

@@ -1,4 +1,4 @@
-"""A column with nulls becomes float64, which must not change an integer."""
+"""A column with nulls is converted to float64. That must not change the value of any integer."""
 
 import numpy as np
 import pytest

@@ -57,7 +57,7 @@ def test_a_built_in_scans_as_a_loop_does(place, op, make):
 def test_a_type_that_truncates_makes_an_operator_run_in_order(place):
     x = np.r_[3000, whole_numbers(50, 100)]
     expected = functools.reduce(lambda a, b: math.isqrt(a * a + b * b), x.tolist())
-    # The GPU's hypot may fall just short of a whole root.
+    # The GPU's hypot may fall just short of a whole number, which is then truncated to one less.
     assert one(place, reduce(np.hypot, dtype=int), x) == pytest.approx(expected, abs=20)
 
 

@@ -30,7 +30,7 @@ from tests.support import assert_same, resident, run
 PRIME = 32749
 MARKS = "keys", "heads", "tails"
 SPELLINGS = "whole", "offsets", "begins", "placed", "length", "ids", "bare ids", *MARKS
-# Each combination compiles a kernel or two, so a longer run is asked for by this variable.
+# Each combination compiles a kernel or two, so the default is low. Set the variable to try more.
 COMBINATIONS = int(os.environ.get("SENDERS_COMBINATIONS", 1))
 
 
@@ -58,7 +58,7 @@ class Options:
     serial: bool
     carries: bool  # whether a third column is sent on
     stretched: bool
-    own_marks: bool  # whether each line has its own
+    own_marks: bool  # whether each line has its own keys, heads or tails
     before: bool
     after: bool
     out: bool
@@ -94,7 +94,10 @@ def some_options(choose, kind, spelling):
 
 
 def some_segments(chance, options, shape, axis):
-    """The arguments, and for each line or for all, the segments' (begin, end, target)."""
+    """Keyword arguments for random segments, and each segment's (begin, end, output position).
+
+    For keys, heads and tails the list is `None`, since the segments may differ from line to line.
+    """
     rows, spelling = shape[axis], options.spelling
     count = int(chance.choice([0, 1, 3, rows // 40 + 2, rows // 3 + 1, 2 * rows]))
     if spelling == "whole":
@@ -139,7 +142,7 @@ def runs_in(marks, spelling):
 
 
 def by_a_loop(options, columns, ranges, inits, results):
-    """The arrays have the axis first, and each step takes all lines at once."""
+    """The reference. The folded axis comes first in each array, so a step handles all lines."""
     for k, (begin, end, target) in enumerate(ranges):
         total = inits and [it[k if options.is_counted else 0] for it in inits]
         for at in reversed(range(begin, end)) if options.reverse else range(begin, end):
@@ -159,7 +162,7 @@ def by_a_loop(options, columns, ranges, inits, results):
 
 
 def laid_out(chance, scheduler, array):
-    """The same elements, often with other strides."""
+    """A copy of `array` for the scheduler, often with different strides."""
     if chance.random() < 0.6 or not array.ndim:
         return resident(scheduler, array.copy())
     if chance.random() < 0.5:
@@ -243,7 +246,7 @@ def check(scheduler, options, shape, seed):
 
 
 def shapes_for(options, *, are_large):
-    """Rows along the axis, and the extents of the others, which decide how a GPU tiles them."""
+    """Shapes to test. The sizes of the axes that are not folded decide how a GPU tiles the work."""
     cases = [(7, (3, 5)), (1, (4, 2)), (0, (2, 3)), (5, (0, 2)), (40, (1, 1))]
     if are_large:
         cases += [(19, (300, 2)), (700, (2, 67)), (9000, (3, 2)), (300, (131, 1))]
@@ -281,7 +284,8 @@ def test_compiled(compiled, kind, spelling):
     @settings(max_examples=COMBINATIONS, phases=[Phase.generate])
     @given(st.integers(0, 2**32))
     def holds(seed):
-        # Hypothesis begins with the simplest options, and here there is time for only a few.
+        # Hypothesis would try the simplest options first, and there is time for only a few
+        # examples. So the options are chosen at random.
         chosen = some_options(random.Random(f"{kind} {spelling} {seed}").choice, kind, spelling)
         note(chosen)
         for shape in shapes_for(chosen, are_large=True):

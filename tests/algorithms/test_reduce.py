@@ -9,7 +9,7 @@ from senders.algorithms import arg, reduce, scan, segmented_reduce, transform
 from ..support import assert_same, counting, is_gpu, one, resident, run
 
 
-def test_small_integers_widen(place):  # A16
+def test_small_integers_widen(place):
     total = one(place, reduce(), np.array([200, 200, 200], np.uint8))
     assert (total, type(total)) == (600, np.uint64)
 
@@ -53,7 +53,7 @@ def test_windows_may_overlap_far_beyond_the_rows(compiled):
     assert_same(totals, running[begins + 40_000] - running[begins])
 
 
-def test_millions_of_empty_segments_each_get_a_row(compiled):  # A13
+def test_millions_of_empty_segments_each_get_a_row(compiled):
     offsets = np.r_[0, np.full(3 * 10**6, 3), 5]
     totals = one(compiled, segmented_reduce(offsets=offsets, init=1), [1, 2, 3, 4, 5])
     assert_same(totals, np.r_[7, np.ones(3 * 10**6 - 1, int), 10])

@@ -44,7 +44,7 @@ def test_discounted_returns_stay_in_the_library_of_the_rewards():
     ("segments", "expected"),
     [([[], [3, 1], [], [], [4, 1, 5], []], [3, 4, 4, 5, 10]), ([], []), ([[], []], [])],
 )
-def test_empty_segments_and_empty_inputs(place, segments, expected):  # A1
+def test_empty_segments_and_empty_inputs(place, segments, expected):
     x, offsets = flattened(segments, np.int64)
     assert_same(one(place, segmented_scan(offsets=offsets), x), expected, np.int64)
 
@@ -57,12 +57,12 @@ def last_nonzero(left, right):
     return right if right != 0 else left
 
 
-def test_operands_keep_their_order(place):  # A2
+def test_operands_keep_their_order(place):
     x, offsets = flattened([[5, 0, 7, 0], [0, 2, 0]])
     assert_same(one(place, segmented_scan(last_nonzero, offsets=offsets), x), [5, 5, 7, 7, 0, 2, 2])
 
 
-def test_operands_keep_their_order_across_many_tiles(compiled):  # A2
+def test_operands_keep_their_order_across_many_tiles(compiled):
     random = np.random.default_rng(2)
     x = random.integers(1, 99, 700_000) * (random.random(700_000) < 2e-5)
     offsets = np.array([0, 9, 300_001, 700_000])
@@ -78,7 +78,7 @@ def add_positives(left, right):
 
 @pytest.mark.parametrize("rows", [1, 33, 1025, 100_003])
 @pytest.mark.parametrize("init", [None, 1])
-def test_the_operator_never_sees_padding(place, rows, init):  # A3
+def test_the_operator_never_sees_padding(place, rows, init):
     result = one(
         place, segmented_scan(add_positives, offsets=[0, rows], init=init), np.ones(rows, int)
     )
@@ -97,7 +97,7 @@ def test_the_operator_never_crosses_a_segments_edge(compiled):
         assert_same(one(compiled, scanned, labels), labels)
 
 
-def test_init_is_used_once_in_each_segment(place):  # A4
+def test_init_is_used_once_in_each_segment(place):
     assert_same(
         one(place, segmented_scan(offsets=[0, 5000], init=10), np.ones(5000, int)), range(11, 5011)
     )
@@ -105,7 +105,7 @@ def test_init_is_used_once_in_each_segment(place):  # A4
     assert_same(one(place, exclusive, [1, 2, 3]), [10, 11, 10])
 
 
-def test_nothing_leaks_from_one_segment_to_the_next(place):  # A5
+def test_nothing_leaks_from_one_segment_to_the_next(place):
     assert_same(
         one(place, segmented_scan(offsets=[0, 3, 5]), [1, np.nan, 1, 2, 3]),
         [1, np.nan, np.nan, 2, 5],
@@ -114,7 +114,7 @@ def test_nothing_leaks_from_one_segment_to_the_next(place):  # A5
     assert_same(one(place, segmented_scan(offsets=[0, 1, 3]), huge), [1e30, 1, 2], np.float32)
 
 
-def test_out_may_be_strided_or_of_another_type(place):  # A6
+def test_out_may_be_strided_or_of_another_type(place):
     slots = np.zeros(6, int)
     view = slots[::2]
     assert one(place, segmented_scan(offsets=[0, 3], out=view), [1, 2, 3]) is view
@@ -124,7 +124,7 @@ def test_out_may_be_strided_or_of_another_type(place):  # A6
     assert_same(wide, [1.0, 3.0, 6.0])
 
 
-def test_floats_repeat_bit_for_bit(compiled):  # A7
+def test_floats_repeat_bit_for_bit(compiled):
     x = np.random.default_rng(7).standard_normal(10**7, np.float32)
     offsets = [0, 1_000_003, 9_000_000, 10**7]
     given = resident(compiled, x)
@@ -134,7 +134,7 @@ def test_floats_repeat_bit_for_bit(compiled):  # A7
     np.testing.assert_allclose(on_host(first), exact, atol=0.05)
 
 
-def test_indices_past_32_bits(gpu, cp):  # A8
+def test_indices_past_32_bits(gpu, cp):
     x = cp.zeros(2**32 + 5, np.int8)
     x[0] = x[-1] = 1
     result = one(gpu, segmented_scan(offsets=[0, len(x)], dtype=np.int8), x)
@@ -143,7 +143,7 @@ def test_indices_past_32_bits(gpu, cp):  # A8
     assert int(x[-1]) == 2
 
 
-def test_an_exclusive_scan_starts_from_a_known_identity(place):  # A9
+def test_an_exclusive_scan_starts_from_a_known_identity(place):
     x, offsets = flattened([[0.5, 0.5, 0.2], [], [0.1]])
     product = segmented_scan(operator.mul, offsets=offsets, exclusive=True)
     assert_same(one(place, product, x), [1, 0.5, 0.25, 1])
@@ -156,7 +156,7 @@ def bicyclic(p, q):
     return p[0] + q[0] - matched, p[1] + q[1] - matched
 
 
-def test_a_monoid_of_pairs_is_exact(compiled):  # A10
+def test_a_monoid_of_pairs_is_exact(compiled):
     a, b = np.random.default_rng(10).integers(0, 100, (2, 1_234_567), np.uint32)
     offsets = [0, 17, 400_000, 400_001, 1_234_567]
     expected = serial_scan(
@@ -175,7 +175,7 @@ def matrix_product(p, q):
     )
 
 
-def test_chains_of_matrices(compiled):  # A11
+def test_chains_of_matrices(compiled):
     random = np.random.default_rng(11)
     offsets = np.cumsum([0, *random.integers(10, 1001, 200)])
     matrices = np.linalg.qr(random.standard_normal((offsets[-1], 4, 4)))[0]
@@ -193,7 +193,7 @@ def test_the_widest_rows(compiled):
 
 
 @pytest.mark.parametrize("rows", [7, 700])
-def test_overlapping_inputs_are_placed_by_out_offsets(place, rows):  # A12
+def test_overlapping_inputs_are_placed_by_out_offsets(place, rows):
     x = np.random.default_rng(12).random(rows)
     matrix, expected = np.full((2, rows, rows), -1.0)
     k = np.arange(rows)
@@ -206,12 +206,12 @@ def test_overlapping_inputs_are_placed_by_out_offsets(place, rows):  # A12
     assert_same(matrix, expected)
 
 
-def test_millions_of_empty_segments(place):  # A13
+def test_millions_of_empty_segments(place):
     offsets = np.r_[0, np.full(10**7, 3), 5].astype(np.int32)
     assert_same(one(place, segmented_scan(offsets=offsets), [1, 2, 3, 4, 5]), [1, 3, 6, 4, 9])
 
 
-def test_a_failure_in_an_early_tile_leaves_no_tile_waiting(compiled):  # A14
+def test_a_failure_in_an_early_tile_leaves_no_tile_waiting(compiled):
     rows = 1000 * 8192
     x = np.ones(rows, np.int32)
     x[2 * 8192 + 5] = -(10**6)
@@ -228,7 +228,7 @@ def test_a_failure_in_an_early_tile_leaves_no_tile_waiting(compiled):  # A14
     assert int(one(compiled, scan(add_positives), x)[-1]) == rows
 
 
-def test_max_means_np_maximum(place):  # A16
+def test_max_means_np_maximum(place):
     assert_same(one(place, scan(max), [1, np.nan, 2]), [1, np.nan, np.nan])
 
 

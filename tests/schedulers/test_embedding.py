@@ -59,7 +59,7 @@ def test_host_arrays_get_the_shared_native_scheduler():
     assert scheduler_for() is scheduler_for(np.ones(1))
 
 
-def test_submit_returns_at_once_and_is_ordered_both_ways(gpu, cp):  # G4
+def test_submit_returns_at_once_and_is_ordered_both_ways(gpu, cp):
     a = cp.zeros(1, np.float32)
     double = just(a) | for_each(lambda x: 2 * x, inplace=True)
     submit(gpu, double).wait()
@@ -96,7 +96,7 @@ def test_a_submitted_number_is_a_device_scalar_until_waited_for(gpu, cp):
 
 
 @pytest.mark.parametrize("borrows", [True, False])
-def test_a_captured_scan_replays(gpu, cp, borrows):  # G6
+def test_a_captured_scan_replays(gpu, cp, borrows):
     x, out = cp.zeros((2, 3), int)
     cp.cuda.Device().synchronize()  # The stream below does not wait for those zeros.
     with cp.cuda.Stream(non_blocking=True) as stream:
@@ -128,7 +128,7 @@ def test_loops_forks_and_errors_are_captured_too(cp):
         assert result.wait()[0] == 11
 
 
-def test_tensors_are_used_in_place_and_in_order(gpu, cp, torch):  # G4
+def test_tensors_are_used_in_place_and_in_order(gpu, cp, torch):
     a, double = torch.zeros(1, device="cuda"), for_each(lambda x: 2 * x, inplace=True)
     run(gpu, double, a)
     theirs = torch.cuda.Stream()
@@ -152,7 +152,7 @@ def test_new_arrays_come_from_torch(gpu, torch, dtype):
     assert (result.is_cuda, result.dtype, result.tolist()) == (True, x.dtype, [12, 24, 36, 48])
 
 
-def test_a_tensor_lives_until_its_kernel_ends(gpu, cp, torch):  # G3
+def test_a_tensor_lives_until_its_kernel_ends(gpu, cp, torch):
     run(gpu, reduce(), torch.ones(1000, device="cuda"))
     with cp.cuda.Stream.from_external(gpu.stream):
         nap(0.3)
@@ -161,7 +161,7 @@ def test_a_tensor_lives_until_its_kernel_ends(gpu, cp, torch):  # G3
     assert (future.result(), len(nines)) == ((1000,), 50)
 
 
-def test_a_scan_replays_in_a_torch_graph(gpu, torch):  # G6
+def test_a_scan_replays_in_a_torch_graph(gpu, torch):
     x, out = torch.zeros((2, 3), device="cuda")
     submit(scheduler_for(x), just(x) | scan(out=out))
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):

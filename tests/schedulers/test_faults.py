@@ -41,12 +41,13 @@ def add_one(i, a):
 class Spy:
     """Passes calls on to the real driver and counts them, but fails the one numbered `failing`."""
 
-    # These give things back, or only describe an error, so nobody could act on their failure.
+    # These calls release resources or describe an error, so nobody could act on their failure.
     EXEMPT = ("Destroy", "Free", "Unload", "PopCurrent", "GetError", "CaptureMode")
 
     def __init__(self, api):
         self.api, self.calls, self.failing, self.failed = api, collections.Counter(), None, None
-        self._lock = threading.RLock()  # A finalizer may call while it is held.
+        # Reentrant, since a finalizer may call the driver while the lock is held.
+        self._lock = threading.RLock()
         self._last = None
 
     def __getattr__(self, name):
@@ -246,7 +247,7 @@ def resident_megabytes():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_mixed_runs_leak_nothing(compiled, pool, request):
-    """SENDERS_SOAK_RUNS=100000 makes it the long version."""
+    """Set SENDERS_SOAK_RUNS=100000 for a long soak test."""
     runs = int(os.environ.get("SENDERS_SOAK_RUNS", 2000))
     spy = request.getfixturevalue("spy") if is_gpu(compiled) else None
     x, stopped, seen = resident(compiled, np.ones(1000)), StopSource(), collections.Counter()
@@ -311,7 +312,7 @@ def test_mixed_runs_leak_nothing(compiled, pool, request):
 
 
 class Problems(Exception):
-    """Like an error that is a collection of complaints, and so is false when it has none."""
+    """An exception with a length, which is therefore falsy when it is empty."""
 
     def __len__(self):
         return len(self.args)

@@ -91,7 +91,7 @@ def loss_over(torch, device):
 def test_backward_refuses_a_tensor_that_a_pipeline_has_written(home, torch, way):
     scheduler, device = home
     by_submit = device == "cuda" or not is_gpu(scheduler)
-    for call in range(3):  # The later ones find a plan.
+    for call in range(3):  # The later calls use the cached plan.
         _, x, loss = loss_over(torch, device)
         if call == 2 and by_submit:
             submit(scheduler, WRITES[way](x)).wait()
@@ -130,7 +130,8 @@ def fake(torch, device):
 
 
 def masked(torch, device):
-    with warnings.catch_warnings(action="ignore"):  # It is a prototype, and says so.
+    # torch warns that masked tensors are a prototype.
+    with warnings.catch_warnings(action="ignore"):
         ones = torch.ones(3, device=device)
         return torch.masked.masked_tensor(ones, ones > 0)
 
@@ -159,7 +160,8 @@ def meta(torch, device):
 def test_a_tensor_with_no_plain_memory_is_refused(home, torch, make):
     scheduler, device = home
     ones = torch.ones(3, device=device)
-    assert one(scheduler, reduce(), ones) == 3  # Its plan must not be taken for the next.
+    # The plan that this run caches must not be reused for the next tensor.
+    assert one(scheduler, reduce(), ones) == 3
     with pytest.raises(TypeError, match="no memory|not a dense array"):
         run(scheduler, reduce(), make(torch, device))
     assert one(scheduler, reduce(), ones) == 3
@@ -187,7 +189,7 @@ def under_make_fx(torch, fn, x):
 
 
 def under_jit_trace(torch, fn, x):
-    with warnings.catch_warnings(action="ignore"):  # It is deprecated.
+    with warnings.catch_warnings(action="ignore"):  # `torch.jit.trace` is deprecated.
         torch.jit.trace(fn, x)
 
 
@@ -232,7 +234,7 @@ def test_an_autograd_function_can_be_traced(home, torch):
                 return one(scheduler, scan(), x)
             return submit(scheduler, just(x) | scan()).values[0]
 
-    for _ in range(2):  # The second time, a plan is at hand.
+    for _ in range(2):  # The second run uses the cached plan.
         with warnings.catch_warnings(action="ignore"):
             traced = torch.jit.trace(lambda x: Totals.apply(x), torch.ones(3, device=device))
         assert traced(torch.arange(3.0, device=device)).tolist() == [0, 1, 3]

@@ -40,7 +40,7 @@ def seven(*ignored) -> int:
     return 7
 
 
-# Each with what it makes of the value 1, of ERROR, and of a stop.
+# Each adaptor, and its outcome when it receives the value 1, the error ERROR, and a stop.
 ADAPTORS = [
     (then(inc), (2,), ERROR, STOPPED),
     (s.enqueue(inc), (2,), ERROR, STOPPED),
@@ -212,7 +212,7 @@ def test_a_sequential_bulk_runs_in_order(scheduler):
     )
 
 
-def test_a_shape_of_zero_means_no_call_and_no_launch(scheduler):  # S5
+def test_a_shape_of_zero_means_no_call_and_no_launch(scheduler):
     def never(*arguments):
         raise AssertionError
 

@@ -135,7 +135,7 @@ def test_which_loop_runs_the_task(run, pool):
         assert await starts_on(pool, when_all(sender, sender | split())) == (loop, loop)
         async with Scope() as scope:
             assert await scope.spawn_future(starts_on(AsyncioScheduler(), sender)) == (loop,)
-        assert sync_wait(sender) != (loop,)  # as in a notebook
+        assert sync_wait(sender) != (loop,)  # This blocks inside a running loop, as in a notebook.
 
     run(main())
 

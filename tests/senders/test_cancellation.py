@@ -41,7 +41,7 @@ def second(i, counts):
 
 
 class Endless:
-    """A loop of two passes over an array, which shows whether it was ended between rounds."""
+    """An endless loop with two passes per round. Their counts differ if it stops mid-round."""
 
     def __init__(self, scheduler, kind):
         self.scheduler, self.counts = scheduler, np.zeros((2, 600), int)

@@ -1,4 +1,4 @@
-"""A common slip gets a guess at what was meant."""
+"""The error for a common mistake suggests what was meant."""
 
 import numpy as np
 import pandas as pd

@@ -47,7 +47,7 @@ from ..conftest import COMPILED, opened
 from ..support import assert_same, counting, is_gpu, one, run, thread_name
 
 
-def test_values_cross_between_any_two_schedulers(scheduler, other):  # S1
+def test_values_cross_between_any_two_schedulers(scheduler, other):
     pipeline = (
         just(4)
         | continues_on(scheduler)
@@ -58,7 +58,7 @@ def test_values_cross_between_any_two_schedulers(scheduler, other):  # S1
     assert sync_wait(pipeline) == (15,)
 
 
-def test_compiled_branches_join_on_a_pool(compiled, pool):  # S2
+def test_compiled_branches_join_on_a_pool(compiled, pool):
     both = when_all(schedule(compiled) | then(lambda: 2), schedule(compiled) | then(lambda: 5))
     total, name = sync_wait(
         both | continues_on(pool) | then(lambda a, b: Values(a + b, thread_name()))
@@ -80,7 +80,7 @@ def square(i, squares, where):
         lambda there, start, work: start | continues_on(there) | work,
     ],
 )
-def test_every_way_to_place_a_bulk_makes_a_kernel(compiled, placed):  # S3
+def test_every_way_to_place_a_bulk_makes_a_kernel(compiled, placed):
     with counting() as used:
         squares, where = sync_wait(
             placed(compiled, just(np.zeros(4, int), np.zeros(4, bool)), bulk(4, square))
@@ -89,7 +89,7 @@ def test_every_way_to_place_a_bulk_makes_a_kernel(compiled, placed):  # S3
     assert (where.tolist(), used.launches) == ([is_gpu(compiled)] * 4, 1)
 
 
-def test_work_after_let_value_is_still_a_kernel(compiled):  # S4
+def test_work_after_let_value_is_still_a_kernel(compiled):
     def triple(i, a):
         a[i] *= 3
 
@@ -101,7 +101,7 @@ def test_work_after_let_value_is_still_a_kernel(compiled):  # S4
 
 
 @pytest.mark.parametrize("kind", [ThreadPoolScheduler, NativeScheduler])
-def test_a_task_may_wait_for_its_own_one_thread_pool(kind):  # S6
+def test_a_task_may_wait_for_its_own_one_thread_pool(kind):
     with kind(1) as pool:
         inner = schedule(pool) | then(lambda: 5)
         assert sync_wait(schedule(pool) | let_value(lambda: just(*sync_wait(inner)))) == (5,)
@@ -138,7 +138,7 @@ def joining_a_scope_that_waits_for_another(work):
     ],
 )
 @pytest.mark.parametrize("delay", [0, 0.02])
-def test_a_task_may_wait_for_work_that_it_began_earlier_on_its_own_pool(wait, delay):  # S6
+def test_a_task_may_wait_for_work_that_it_began_earlier_on_its_own_pool(wait, delay):
     pool, threads = ThreadPoolScheduler(1), []
     note = then(lambda: threads.append(thread_name()))
     work = (schedule_after(pool, delay) if delay else schedule(pool)) | note | continues_on(pool)
@@ -147,7 +147,7 @@ def test_a_task_may_wait_for_work_that_it_began_earlier_on_its_own_pool(wait, de
     pool.close()
 
 
-def test_spawned_work_may_wait_for_the_pool_of_the_task_that_joins_it():  # S6
+def test_spawned_work_may_wait_for_the_pool_of_the_task_that_joins_it():
     pool, other = ThreadPoolScheduler(1), ThreadPoolScheduler(1)
     inner = schedule(pool) | then(thread_name)
     spawned = schedule(other) | then(lambda: sync_wait(inner)[0])
@@ -161,13 +161,13 @@ def test_spawned_work_may_wait_for_the_pool_of_the_task_that_joins_it():  # S6
     other.close()
 
 
-def test_a_task_may_wait_for_its_own_executor():  # S6
+def test_a_task_may_wait_for_its_own_executor():
     with ThreadPoolExecutor(1) as executor:
         inner = schedule(ExecutorScheduler(executor)) | then(lambda: 5)
         assert executor.submit(sync_wait, inner).result(60) == (5,)
 
 
-def test_steps_run_on_the_device_until_they_leave_it(compiled, pool):  # S8
+def test_steps_run_on_the_device_until_they_leave_it(compiled, pool):
     pipeline = (
         schedule(compiled)
         | then(lambda: Values(42, on_device()))
@@ -184,12 +184,12 @@ def test_steps_run_on_the_device_until_they_leave_it(compiled, pool):  # S8
     )
 
 
-def test_an_error_moves_too(scheduler, pool):  # S9
+def test_an_error_moves_too(scheduler, pool):
     name = one(scheduler, then(lambda x: 1 // x) | continues_on(pool) | upon_error(thread_name), 0)
     assert name.startswith("ThreadPoolScheduler")
 
 
-def test_on_comes_back(pool):  # S10
+def test_on_comes_back(pool):
     def noted(*names):
         return Values(*names, thread_name().split("-")[0])
 

@@ -73,7 +73,7 @@ def test_none_sends_nothing_a_tuple_one_value_and_values_several(scheduler):
     )
 
 
-def test_ten_thousand_steps_cost_no_stack(scheduler):  # S7
+def test_ten_thousand_steps_cost_no_stack(scheduler):
     chain = just(0) | continues_on(scheduler)
     for _ in range(10_000):
         chain |= then(add_one)

@@ -125,7 +125,7 @@ def expected(tree):
             return x
         if kind == "when_all" and isinstance(x, int) and isinstance(y, int):
             return x + y
-        raise Raced  # A child is asked to stop, at a moment that timing decides.
+        raise Raced  # A child is asked to stop, so the outcome depends on timing.
     if kind == "finally":
         y = expected(parts[1])
         return FAILED if FAILED in (x, y) else STOPPED if y == STOPPED else x

@@ -1,4 +1,4 @@
-"""What steps share: a `split`'s work, a `let_*`'s values, and their starter's context."""
+"""What steps share: a `split`'s work, a `let_*`'s values, and the context they were started in."""
 
 import asyncio
 import contextvars

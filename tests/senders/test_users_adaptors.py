@@ -1,4 +1,4 @@
-"""A user's own adaptor may raise, or hide where its values are. Neither passes in silence."""
+"""If a user's own adaptor raises, or hides which scheduler it runs on, the user is told."""
 
 import asyncio
 import warnings

@@ -1,4 +1,4 @@
-"""Runs a function as plain Python and as a kernel, and holds the two to each other."""
+"""Runs a function as plain Python and as a kernel, and checks that the two agree."""
 
 import copy
 import importlib.util
@@ -24,7 +24,10 @@ def assert_alike(got, expected):
 
 
 def agrees(scheduler, fn, *values, rows=None):
-    """In what it returns, raises and writes. With `rows`, it is a `bulk`'s function."""
+    """Assert that `fn` returns, raises and writes the same as a kernel and as plain Python.
+
+    With `rows`, it runs in a `bulk` of that size. Otherwise it runs in a `then`.
+    """
     mine, theirs = copy.deepcopy(values), copy.deepcopy(values)
     step = then(fn) if rows is None else bulk(rows, fn)
     try:

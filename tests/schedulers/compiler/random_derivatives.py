@@ -4,7 +4,7 @@ import random
 
 
 def random_function(seed):
-    """Its values stay small and smooth, so that differences are exact enough."""
+    """Generate a function with small, smooth values, so that finite differences are accurate."""
     rng = random.Random(seed)
 
     def number(depth=2):

@@ -1,4 +1,4 @@
-"""A refusal guesses what was meant, and its remedy works."""
+"""When the compiler refuses code, its error guesses the intent and suggests a fix that works."""
 
 import dataclasses
 import functools

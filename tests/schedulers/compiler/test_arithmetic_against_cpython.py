@@ -1,7 +1,7 @@
 """Generated functions over all types and operators, on edge values, against CPython with NumPy.
 
-A function holds many expressions, and raises the value of the one that it is asked for. So one
-kernel serves them all, and each result keeps its own type.
+Each function holds many expressions. An argument selects one, and the function raises its value in
+an exception. That way one kernel tests them all, and each result keeps its own type.
 """
 
 import cmath
@@ -177,7 +177,10 @@ def is_stated_difference(expression, x, y):
 
 
 def is_undefined(expression, x):
-    """NumPy's own result depends on the CPU: a float that does not fit the integer."""
+    """Whether there is no reliable reference result.
+
+    For example, NumPy's cast of a float that does not fit the integer type depends on the CPU.
+    """
     to_integer = expression.startswith(("np.int", "np.uint")) and isinstance(x, np.inexact)
     if expression == "math.lgamma(x)" and x == -2.5:  # Near this zero, CPython is off by 70 ulp.
         return True
@@ -226,7 +229,7 @@ def compare(scheduler, folder, expressions, calls):
                 continue
             expected = outcome(lambda: function(k, x, y))
             got = outcome(lambda: run(scheduler, then(function), k, x, y))
-            # Python divides huge ints before it rounds them.
+            # Python divides huge ints exactly and rounds afterwards, so the last bit may differ.
             exactly = expression in EXACT and not (expression == "x / y" and type(x) is int)
             if not is_same(got, expected, exactly=exactly):
                 wrong.append(f"{expression} of {x!r}, {y!r} gave {got!r}, not {expected!r}")

@@ -1,4 +1,4 @@
-"""Python numbers are weak beside bfloat16. The reference converts them by hand."""
+"""A Python number does not promote bfloat16 to a wider type. The reference casts each by hand."""
 
 import numpy as np
 import pytest

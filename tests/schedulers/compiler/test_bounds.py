@@ -1,4 +1,4 @@
-"""A loop whose indices are proven before it starts is as safe as one that checks each."""
+"""Checking a loop's bounds once, before it starts, is as safe as checking every index."""
 
 import random
 

@@ -21,7 +21,7 @@ def read_k():
 
 
 @pytest.mark.parametrize("fn", [lambda x: x + K, lambda x: x + read_k()])
-def test_a_global_is_read_on_each_run(compiled, monkeypatch, fn):  # K1
+def test_a_global_is_read_on_each_run(compiled, monkeypatch, fn):
     assert one(compiled, then(fn), 1) == 11
     monkeypatch.setitem(globals(), "K", 20)
     with counting() as used:
@@ -29,7 +29,7 @@ def test_a_global_is_read_on_each_run(compiled, monkeypatch, fn):  # K1
     assert used.compiles == 0
 
 
-def test_new_closures_share_a_kernel(compiled):  # K2
+def test_new_closures_share_a_kernel(compiled):
     def adder(k):
         return lambda x: x + k
 
@@ -40,7 +40,7 @@ def test_new_closures_share_a_kernel(compiled):  # K2
 
 
 @pytest.mark.parametrize("kind", [list, tuple, np.array])
-def test_a_table_may_change_its_length(compiled, kind):  # K2
+def test_a_table_may_change_its_length(compiled, kind):
     def reader(table):
         return lambda k: table[k] * len(table) + sum(table) + table[0]
 

@@ -183,7 +183,8 @@ def add_in_place(a):
     ],
 )
 def test_an_arrays_override_is_refused(compiled, kind, fn, method):
-    run(compiled, then(fn), np.arange(3))  # This kernel must not be taken for the subclass.
+    # The kernel that is cached for a plain array must not be reused for the subclass.
+    run(compiled, then(fn), np.arange(3))
     assert_refused(compiled, fn, np.arange(3).view(kind), match=f"{kind.__name__}.*{method}")
 
 

@@ -1,4 +1,4 @@
-"""Jacobians from the compiler, held to central differences of the plain Python functions."""
+"""Jacobians from the compiler, against central differences of the plain Python functions."""
 
 import math
 import re
@@ -48,7 +48,7 @@ def computing(program, fn):
 
 
 class Gradient(Macro):
-    """Of the function that a row chooses, so that one kernel serves many."""
+    """A function's value and gradient. Each row picks the function, so one kernel tests many."""
 
     def expand(self, program, args):
         functions, which, *numbers = map(program.arguments.resolve, args)
@@ -66,7 +66,7 @@ GRADIENT = Gradient()
 
 
 def gradients(scheduler, functions, points, dtype=np.float64):
-    """`points[k]` are those of function `k`. Each gives its value and then its derivatives."""
+    """Evaluate function `k` at `points[k]`. Each row has the value, and then the derivatives."""
     which = np.repeat(np.arange(len(functions)), [len(it) for it in points])
     columns = np.concatenate(points).astype(dtype).T.copy()
     found = run(scheduler, transform(partial(GRADIENT, tuple(functions))), which, *columns)
@@ -93,7 +93,11 @@ def check(scheduler, functions, points, dtype=np.float64, tolerance=1e-6):
 
 
 def traced(fn, count=2, active=None, kind=F64, arguments=None):
-    """Its linearization, a function that says which arguments some numbers read, and its code."""
+    """Linearize `fn` without running it.
+
+    Returns the linearization, a function that tells which arguments the given numbers depend on,
+    and the generated code.
+    """
     program = new_program([fn])
     given = arguments or [Number(kind, ir.Variable(f"row.c{k}", kind)) for k in range(count)]
     with define_method(program, None), program.code.inside(block := program.code.open()):
@@ -103,7 +107,7 @@ def traced(fn, count=2, active=None, kind=F64, arguments=None):
 
 
 def pattern(fn, *args, **options):
-    """Each entry of the Jacobian as `None`, its constant, or "x"."""
+    """The Jacobian, with `None` for a zero entry, the value of a constant one, or else "x"."""
     rows = traced(fn, *args, **options)[0].jacobian
     return [[it and ("x" if it.constant is None else it.constant) for it in row] for row in rows]
 

@@ -1,4 +1,4 @@
-"""A number that is Python's on one path and NumPy's on another. CPython is the reference."""
+"""Values that are a Python number on one branch and a NumPy scalar on another, against CPython."""
 
 import math
 import sys

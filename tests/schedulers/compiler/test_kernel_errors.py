@@ -18,7 +18,7 @@ def line_of(function, text):
     return first + next(k for k, line in enumerate(lines) if text in line)
 
 
-def test_a_raise_arrives_with_its_line_and_index(compiled):  # K4
+def test_a_raise_arrives_with_its_line_and_index(compiled):
     def fussy(i, marks):
         if i == 3:
             raise ValueError("bad")
@@ -36,7 +36,7 @@ def test_a_raise_arrives_with_its_line_and_index(compiled):  # K4
     assert_same(one(compiled, bulk(8, mark), marks), [1] * 8)
 
 
-def test_an_index_out_of_range(compiled):  # K5
+def test_an_index_out_of_range(compiled):
     def shift(i, a):
         a[i] = a[i + 1]
 
@@ -180,7 +180,7 @@ def looks_up(x, table={1: 2}):  # noqa: B006
         looks_up,
     ],
 )
-def test_what_cannot_be_compiled_is_refused_at_its_line(compiled, fn):  # K6
+def test_what_cannot_be_compiled_is_refused_at_its_line(compiled, fn):
     with pytest.raises(CompileError, match="Remedy: ") as caught:
         run(compiled, then(fn), 1)
     assert f'"{__file__}", line {line_of(fn, "# here")}' in str(caught.value)

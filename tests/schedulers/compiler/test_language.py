@@ -160,7 +160,8 @@ def maths(x, n):
     )
 
 
-HIGH = 100 if np.__version__.startswith("2.0.") else 300  # 2.0 refuses a bound that does not fit.
+# NumPy 2.0's `clip` refuses a bound that does not fit the dtype.
+HIGH = 100 if np.__version__.startswith("2.0.") else 300
 
 
 def numpy_functions(x):
@@ -246,7 +247,7 @@ def test_every_sort_of_callable(compiled):
         agrees(compiled, fn, (4,))
 
 
-def test_names_and_messages_stay_text(compiled):  # K8
+def test_names_and_messages_stay_text(compiled):
     def awkward(this):
         float, größe, __global_, x_ = this + 1, 2, 3, 4
         if this:
@@ -259,7 +260,7 @@ def test_names_and_messages_stay_text(compiled):  # K8
     assert caught.value.args == ('a "quote", %s, */ and\na newline \\',)
 
 
-def test_python_numbers_are_weak(compiled):  # K3
+def test_python_numbers_are_weak(compiled):
     assert_same(
         one(compiled, transform(lambda x: x * 0.5), np.array([2, 4], np.float32)),
         [1, 2],
@@ -268,7 +269,7 @@ def test_python_numbers_are_weak(compiled):  # K3
 
 
 @pytest.mark.nvrtc
-def test_a_float32_kernel_has_no_64_bit_arithmetic(native):  # K3
+def test_a_float32_kernel_has_no_64_bit_arithmetic(native):
     halved = just(np.ones(2, np.float32)) | continues_on(native) | transform(lambda x: x * 0.5)
     (kernel,) = explain(halved, arch="sm_90").kernels
     assert "mul.rn.f32" in kernel.ptx

@@ -1,4 +1,4 @@
-"""A large launch takes several indices in a thread, and proves them all at once."""
+"""In a large launch, each thread handles several indices and checks their bounds all at once."""
 
 import numpy as np
 import pytest

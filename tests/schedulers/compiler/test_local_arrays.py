@@ -1,4 +1,4 @@
-"""Arrays that a thread makes. Their names, copies and views behave as in Python."""
+"""Arrays that are created inside a kernel. Aliases, copies and views behave as in Python."""
 
 import random
 import re

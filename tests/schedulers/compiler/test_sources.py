@@ -1,4 +1,4 @@
-"""Where a function's text comes from, and the cache of what it compiles to."""
+"""How a function's source is found, and how its compiled code is cached."""
 
 import doctest
 import importlib
@@ -28,7 +28,7 @@ def program(amount=1, scheduler="NativeScheduler"):
     return PROGRAM.format(amount=amount, scheduler=scheduler)
 
 
-def test_a_second_process_compiles_nothing_until_the_function_is_edited(compiled, tmp_path):  # K7
+def test_a_second_process_compiles_nothing_until_the_function_is_edited(compiled, tmp_path):
     script, printed = tmp_path / "script.py", []
     for amount in (1, 1, 2):
         script.write_text(program(amount, type(compiled).__name__))

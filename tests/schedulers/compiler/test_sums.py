@@ -1,4 +1,4 @@
-"""Sums that make up for rounding, against this version of CPython, bit for bit."""
+"""Compensated sums (`sum` and `math.fsum`) match the running version of CPython, bit for bit."""
 
 import math
 import random

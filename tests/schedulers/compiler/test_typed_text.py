@@ -73,7 +73,7 @@ def test_a_pipe_on_stdin_is_named_as_the_cause():
 
 def test_a_function_in_the_history_of_the_prompt_is_compiled():
     pytest.importorskip("readline")
-    lines = [it for it in SESSION.splitlines() if it]  # As on a terminal, which keeps no blank one.
+    lines = [it for it in SESSION.splitlines() if it]  # A terminal's history keeps no blank lines.
     history = f"import readline; _ = [readline.add_history(it) for it in {lines!r}]\n"
     done = started("-i", input=history + SESSION)
     assert done.stdout == "got 42 1\n", done.stderr

@@ -1,4 +1,4 @@
-"""A `bulk` does what it can before the kernel ahead of it has ended. That must never show."""
+"""A `bulk` kernel may start before the previous kernel ends. That must never change a result."""
 
 import numpy as np
 import pytest

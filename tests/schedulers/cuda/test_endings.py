@@ -1,4 +1,4 @@
-"""How runs end: beside a capture, by an interrupt, by `close`, and at exit."""
+"""How runs end: during a graph capture, on an interrupt, on `close`, and at exit."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from senders.schedulers.cuda import _loader
 from ...support import assert_same, python
 from .test_stream import add_one, nap
 
-# If it hangs, it prints its stacks and ends.
+# A test program that hangs prints its stacks and exits.
 PRELUDE = """
 import faulthandler
 faulthandler.dump_traceback_later(90, exit=True)
@@ -89,7 +89,7 @@ def test_a_discarded_await_does_not_wait_for_later_work(gpu, cp):
     sync_wait(work)
     nap(0)
     waiting = work.__await__()
-    next(waiting)  # It has queued the work, and lets other tasks run.
+    next(waiting)  # This queues the work, and suspends the `await`.
     with cp.cuda.Stream.from_external(gpu.stream) as stream:
         nap(1)
     waiting.close()

@@ -1,4 +1,4 @@
-"""Beside other work: a loop on another stream, an array's producer, a thread new to CUDA."""
+"""Running alongside a loop on another stream, an array's producer, or a thread new to CUDA."""
 
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -26,7 +26,8 @@ from .test_stream import add_one, nap
 
 # A kernel's first run, beside a loop
 
-# In a new process no kernel is loaded yet. If it hangs, it prints its stacks and ends.
+# These tests need a new process, where no kernel is loaded yet. If the process hangs, it prints its
+# stacks and exits.
 PRELUDE = """
 import faulthandler, threading
 faulthandler.dump_traceback_later(90, exit=True)
@@ -60,7 +61,7 @@ def outcome_of(work):
         assert not source.get_token().stop_requested(), "only a stop from outside ended the loop"
 """
 
-# Each sends 999.
+# Each of these pipelines sends 999.
 FIRST_RUNS = {
     "one thread": "then(lambda x: x[-1])",
     "a scan": "scan(max) | reduce(max)",
@@ -158,7 +159,7 @@ print(*sync_wait(just(x) | continues_on(other) | reduce(max)), callers.done)
     assert printed_by(gpu, program) == "999 False\n"
 
 
-# The stream that an array's interface names
+# The stream that an array's `__cuda_array_interface__` names
 
 
 def copy_from(source):
@@ -168,7 +169,7 @@ def copy_from(source):
     return copy
 
 
-# Each gives `own` again, from 0, 1, 2... in `theirs`.
+# Each pipeline reads `theirs` in a different way. If it holds 0, 1, 2..., the result equals `own`.
 READERS = {
     "a column": lambda theirs, own: just(theirs) | transform(abs),
     "a capture": lambda theirs, own: just(own * 0) | bulk(len, copy_from(theirs)),
@@ -178,7 +179,7 @@ READERS = {
 
 @pytest.fixture(params=["a stream of its own", "the legacy stream"])
 def producer(request, cp):
-    """A stream, and how an interface names it."""
+    """A stream, and the number that stands for it in `__cuda_array_interface__`."""
     if request.param == "the legacy stream":
         return cp.cuda.Stream.null, 1
     stream = cp.cuda.Stream(non_blocking=True)
@@ -186,7 +187,11 @@ def producer(request, cp):
 
 
 def busy_schedulers(gpu, cp):
-    """Each comes twice: a kernel's first run may wait for the GPU, which would hide a fault."""
+    """Yield functions that submit work to a scheduler whose stream is busy.
+
+    Each scheduler comes twice, because a kernel's first run may wait for the GPU and so hide a
+    race.
+    """
     callers = cp.cuda.Stream(non_blocking=True)
     with callers:
         borrowing = scheduler_for(cp.zeros(1))
@@ -284,5 +289,6 @@ def test_the_first_consumer_of_a_split_can_leave_while_the_stream_works(gpu, cp)
     beside = cp.cuda.Stream(non_blocking=True)
     assert sync_wait(when_any(shared, just() | join | then(lambda: "left"))) == ("left",)
     assert not others[0].done()
-    flag.set(np.ones(1, int), stream=beside)  # A copy, since loading a kernel would wait.
+    # Set the flag by a copy, since loading a new kernel would wait for the running loop.
+    flag.set(np.ones(1, int), stream=beside)
     assert others[0].result(60)[0] < 2_000_000

@@ -1,4 +1,4 @@
-"""Sharing the GPU with its caller."""
+"""How a stream scheduler shares the GPU with the code that calls it."""
 
 import asyncio
 import gc
@@ -47,7 +47,7 @@ extern "C" __global__ void nap(long long length, float* target, float value, lon
 
 
 def nap(seconds, target=0, value=0, times=0):
-    """Keep CuPy's current stream busy, and then write `value`, and the device's clock."""
+    """Keep CuPy's current stream busy. Then write `value` to `target`, and the time to `times`."""
     import cupy
 
     kernel = cupy.RawKernel(NAP, "nap")
@@ -76,7 +76,7 @@ def test_importing_loads_no_cuda_library():
     assert python("-c", program).stdout == "set()\n"
 
 
-def test_start_returns_while_the_stream_is_busy_and_the_host_waits_once(gpu, cp, to_device):  # G1
+def test_start_returns_while_the_stream_is_busy_and_the_host_waits_once(gpu, cp, to_device):
     a = to_device(np.zeros(1000))
     steps = just(a) | continues_on(gpu) | bulk(len, add_one) | scan() | then(lambda a: a[-1])
     sync_wait(steps)
@@ -89,7 +89,7 @@ def test_start_returns_while_the_stream_is_busy_and_the_host_waits_once(gpu, cp,
     assert used.host_waits == 1
 
 
-def test_many_threads_share_a_scheduler_and_keep_their_errors(gpu, cp, to_device):  # G2
+def test_many_threads_share_a_scheduler_and_keep_their_errors(gpu, cp, to_device):
     def work(thread):
         for k in range(500):
             chain = (
@@ -114,7 +114,7 @@ def test_many_threads_share_a_scheduler_and_keep_their_errors(gpu, cp, to_device
         assert sum(it.result() for it in futures) == 4000
 
 
-def test_arrays_live_until_their_kernels_end_and_no_longer(gpu, cp):  # G3
+def test_arrays_live_until_their_kernels_end_and_no_longer(gpu, cp):
     run(gpu, reduce(), cp.ones(1000))
     with cp.cuda.Stream.from_external(gpu.stream):
         nap(0.3)
@@ -129,7 +129,7 @@ def test_arrays_live_until_their_kernels_end_and_no_longer(gpu, cp):  # G3
     assert (alive(), len(nines)) == (None, 50)
 
 
-def test_work_on_the_starting_threads_stream_is_seen(gpu, cp, pool):  # G4
+def test_work_on_the_starting_threads_stream_is_seen(gpu, cp, pool):
     a, double = cp.zeros(1, np.float32), for_each(lambda x: 2 * x, inplace=True)
     run(gpu, double, a)
     for start in (just(a), just(a) | continues_on(pool)):
@@ -140,7 +140,7 @@ def test_work_on_the_starting_threads_stream_is_seen(gpu, cp, pool):  # G4
             assert_same(a, [7], np.float32)
 
 
-def test_the_event_loop_runs_while_the_gpu_works(gpu, to_device):  # G5
+def test_the_event_loop_runs_while_the_gpu_works(gpu, to_device):
     work = (
         just(to_device(np.ones(1)))
         | continues_on(gpu)
@@ -160,7 +160,7 @@ def test_the_event_loop_runs_while_the_gpu_works(gpu, to_device):  # G5
     assert (ticks >= 10, result) == (True, (1,))
 
 
-def test_overlapping_host_views_share_one_copy(compiled):  # G7
+def test_overlapping_host_views_share_one_copy(compiled):
     def write(i, whole, tail):
         whole[i] = 10 * i
 
@@ -170,7 +170,7 @@ def test_overlapping_host_views_share_one_copy(compiled):  # G7
 
 
 @pytest.mark.parametrize("halves", [(slice(5), slice(5, 10)), (slice(0, 10, 2), slice(9, 0, -2))])
-def test_only_a_written_views_own_elements_go_back(gpu, pool, halves):  # G7
+def test_only_a_written_views_own_elements_go_back(gpu, pool, halves):
     b, uploaded = np.zeros(10, int), threading.Event()
     mine, theirs = (b[it] for it in halves)
     on_gpu = (
@@ -184,7 +184,7 @@ def test_only_a_written_views_own_elements_go_back(gpu, pool, halves):  # G7
     assert_same([mine, theirs], [[1] * 5, [2] * 5])
 
 
-def test_a_sequence_of_chunks_keeps_one_on_the_device(gpu, cp):  # G8
+def test_a_sequence_of_chunks_keeps_one_on_the_device(gpu, cp):
     x = np.arange(64 << 18, dtype=np.float64)
     chunks = np.split(x, 64)
     for work in (
@@ -352,7 +352,7 @@ def test_waiting_inside_a_capture_is_refused_and_leaves_it_whole(gpu, cp):
         stream.end_capture()
 
 
-def test_cpu_tensors_share_a_copy_and_go_through_in_chunks(gpu, cp, torch):  # G7, G8
+def test_cpu_tensors_share_a_copy_and_go_through_in_chunks(gpu, cp, torch):
     a = torch.zeros(4, dtype=torch.int64)
     assert run(
         gpu,

@@ -1,4 +1,4 @@
-"""Pipelines whose gradients are held to finite differences, with the shapes of their arguments."""
+"""Pipelines whose gradients are checked by finite differences, and their arguments' shapes."""
 
 import operator
 import random
@@ -20,7 +20,8 @@ from senders.algorithms import (
 )
 
 ROWS = 7
-SEGMENTS = {  # Each that can has an empty segment, and rows in none.
+# Where the form allows it, there is an empty segment, and there are rows outside every segment.
+SEGMENTS = {
     "offsets": {"offsets": [1, 4, 4, 6]},
     "begins": {"begins": [4, 3, 0], "ends": [7, 3, 3]},
     "length": {"length": 3},
@@ -183,7 +184,7 @@ def windows_that_overlap(x):
 
 
 def some_case(kind, spelling, seed):
-    """Affine pairs or a sum, with options that are chosen at random."""
+    """A case that composes affine maps or sums numbers, with options that are chosen at random."""
     choose = random.Random(f"{kind} {spelling} {seed}").choice
     segments, is_counted = SEGMENTS[spelling], spelling not in ("keys", "heads", "tails")
     axis, shape = choose([(None, (ROWS,)), (0, (ROWS, 2)), (-1, (2, ROWS))])

@@ -1,4 +1,4 @@
-"""One small function, and its twin in plain array arithmetic."""
+"""One small pipeline, and the same computation in plain array arithmetic."""
 
 import dataclasses
 import types
@@ -27,7 +27,7 @@ class Slotted:
 
 
 def holders(k):
-    """One of each kind of thing that can hold a setting, as its attribute `k`."""
+    """A module, a class and several kinds of instance, each with the attribute `k`."""
     module, kind = types.ModuleType("settings"), type("Settings", (), {"k": k})
     module.k, instance = k, type("Plain", (), {})()
     instance.k = k
@@ -35,7 +35,7 @@ def holders(k):
 
 
 def scaled_in_a_loop(x):
-    """Six times `x`, by functions whose variables have all changed by the time it returns."""
+    """Return `6 * x`, using closures whose captured variables all change before this returns."""
     table, array = [0.0], np.zeros(1, np.float32)
     for k in (2.0, 3.0):
         table[0] = array[0] = k
@@ -46,7 +46,7 @@ def scaled_in_a_loop(x):
 
 
 def sums_matrix(offsets):
-    """Multiplying by it gives each segment's running sums."""
+    """The matrix that turns a column into the running sums of each segment."""
     offsets = np.array(offsets.tolist() if hasattr(offsets, "tolist") else offsets)
     ids = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     return np.tril(ids[:, None] == ids).astype(np.float32)

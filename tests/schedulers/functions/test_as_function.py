@@ -134,7 +134,7 @@ def test_an_error_is_a_warning_if_the_function_is_dropped(cp):
         function(x, x, cp.asarray([0, 9]))
         del function
         cp.cuda.Device().synchronize()
-        for _ in range(20):  # Later work concludes it.
+        for _ in range(20):  # Later calls notice that the failed run has ended.
             as_function(lambda x: just(x) | transform(abs))(x).tolist()
         gc.collect()
 

@@ -24,7 +24,7 @@ from tests.schedulers.compiler.random_derivatives import random_function
 from .gradient_cases import CASES, SEGMENTS, compose, some_case
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-# Each combination compiles several kernels, so a longer run is asked for by this variable.
+# Each combination compiles several kernels, so few run by default. Set the variable to try more.
 COMBINATIONS = int(os.environ.get("SENDERS_COMBINATIONS", 0))
 KINDS = "scan", "reduce", "spread"
 ALL = CASES | {
@@ -61,7 +61,8 @@ def test_torch(torch, name, device):
     given = [torch.tensor(it, device=device, requires_grad=True) for it in arguments_of(case)]
     assert_plain_results(case, [it.detach().cpu().numpy() for it in as_tuple(function(*given))])
 
-    def joined(*arguments):  # Each set of cotangents would compile a kernel of its own.
+    # Join the results into one, or each set of cotangents would compile a kernel of its own.
+    def joined(*arguments):
         return torch.cat([it.reshape(-1) for it in as_tuple(function(*arguments))])
 
     assert torch.autograd.gradcheck(joined, given, check_undefined_grad=False)

@@ -162,5 +162,5 @@ def test_a_length_may_depend_on_the_data_only_outside_jit():
 def test_a_kernel_s_error_comes_out_of_jit():
     function, (x, w, offsets) = jax.jit(as_function(weighted_sums)), arrays()
     with pytest.raises(Exception, match="out of range"):
-        for _ in range(2):  # On a GPU, the second call raises it.
+        for _ in range(2):  # On a GPU, the second call raises the first one's error.
             function(x, w, offsets + 9).block_until_ready()

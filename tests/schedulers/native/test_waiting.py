@@ -27,7 +27,7 @@ from ...support import assert_same, run, thread_name
 
 @pytest.fixture
 def launchers(monkeypatch):
-    """The thread of each launch. No run is too long, however slow the machine is."""
+    """Record the thread of each launch. Every run counts as brief, however slow the machine is."""
     threads, launch = [], _run.NativeRun._launch
 
     def noted(*args):

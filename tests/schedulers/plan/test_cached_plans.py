@@ -1,4 +1,4 @@
-"""A plan is made once and used for many calls. Nothing but the time may show that."""
+"""A plan is made once and reused for many calls. Reuse must change nothing but the speed."""
 
 import gc
 import importlib
@@ -44,7 +44,7 @@ from senders.schedulers.plan._cache import plans
 
 from ...support import assert_same, is_gpu, resident
 
-# What may differ between two calls. A sequence of calls begins with the first of each.
+# What may differ between two calls. A sequence of calls begins with each list's first choice.
 CHOICES = {
     "length": [6, 0, 1, 2, 7, 300],
     "dtype": ["float64", "int64"],
@@ -98,7 +98,7 @@ class Call:
     def _view(self, block, rows, later=0):
         step = abs(self.stride)
         view = block[self.shift + later * step :: step][: rows * self.rank]
-        if self.stride < 0 and self.library != "torch":  # It has no such strides.
+        if self.stride < 0 and self.library != "torch":  # torch has no negative strides.
             view = view[::-1]
         return view.reshape(rows, 2) if self.rank == 2 else view
 
@@ -206,7 +206,8 @@ def in_sequence(call):
     return sequence(just(call.x) | add, just(call.y) | add, just(call.x) | reduce(init=call.init))
 
 
-# Each with what else may differ. Another dtype, rank or function costs a kernel, so few have those.
+# Each pipeline, and the choices to vary for it besides those in ALWAYS. A new dtype, rank or
+# function compiles another kernel, so only a few pipelines vary those.
 PIPELINES = {
     "slices": (lambda c: just(c.x, c.y) | then(lambda a, b: a[1:] + b[:-1]), "second rank"),
     "slices in place": (lambda c: just(c.x, c.y) | then(add_in_place), "second"),
@@ -317,7 +318,7 @@ def check_against_plain_python(name, scheduler, chosen, outcome):
         return  # NumPy copies what it reads first, and a kernel refuses.
     is_queued_whole = is_gpu(scheduler) and chosen["consumer"] == "submit"
     if name == "conditional" and is_queued_whole and outcome["error"] is ValueError:
-        return  # Both arms are queued, so a bad `out` is an error in the one not taken too.
+        return  # Both branches are queued, so a bad `out` fails even in the one not taken.
     if name == "columns" and chosen["length"] == 0:
         return  # With no row to call the function on, plain Python cannot count its results.
     is_numpy = chosen["library"] == "numpy" or (
@@ -381,7 +382,8 @@ def sums_in_halves(x, k):
     return np.concatenate([np.cumsum(it) for it in np.split(x * k, [len(x) // 2])])
 
 
-# Each is built from a scheduler, a column and a number, and has NumPy's result beside it.
+# Pairs of functions: one builds an adaptor from a scheduler, a column and a number, and the other
+# computes the expected result with NumPy.
 SIZED = {
     "slices": (
         lambda s, x, k: then(lambda a: a[1:] + k * a[:-1]),
@@ -495,7 +497,7 @@ def test_a_cached_plan_keeps_nothing_of_the_users_alive(compiled, kind, consumer
         return {name: weakref.ref(named[name]) for name in names}
 
     plans.clear()
-    runs = [run_and_drop() for _ in range(2)]  # One makes the plan, and one finds it.
+    runs = [run_and_drop() for _ in range(2)]  # The second run reuses the first one's plan.
     before = plans.traced
     for _ in range(20):  # Another thread may still be finishing the run.
         gc.collect()

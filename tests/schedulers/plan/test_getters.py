@@ -62,7 +62,7 @@ def test_a_getter_sees_an_earlier_kernels_writes(compiled, kind):
         holder = kind(resident(compiled, np.zeros(3, np.int64)))
         return one(compiled, adaptor_for(holder), holder.array)
 
-    for _ in range(2):  # The second time, a plan is at hand.
+    for _ in range(2):  # The second run uses the cached plan.
         assert total(lambda it: bulk(3, add_one) | then(lambda a: it.total)) == 3
         assert total(lambda it: then(set_first) | then(lambda a: it.total)) == 9
         assert_same(total(lambda it: bulk(3, add_one) | transform(lambda x: it.total)), [3] * 3)

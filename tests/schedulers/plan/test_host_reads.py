@@ -1,4 +1,4 @@
-"""A count that the host reads from an array is what the array holds at that step."""
+"""When the host reads a count from an array, it sees what the array holds at that step."""
 
 import contextlib
 from types import SimpleNamespace
@@ -35,7 +35,7 @@ from senders.schedulers import submit
 from ...conftest import HOSTS, opened
 from ...support import counting, is_gpu
 
-RUNS = range(4)  # A later run may take what an earlier one planned.
+RUNS = range(4)  # Several runs, since a later one may reuse an earlier one's plan.
 
 # A scheduler, its arrays' library, and a consumer. On a stream, submit takes no host array.
 CALLERS = [
@@ -74,7 +74,7 @@ class Caller:
 
     @contextlib.contextmanager
     def may_refuse_to_wait(self):
-        """`submit` queues all the work at once, so it may refuse what needs the host midway."""
+        """Allow a refusal from `submit`, which queues all work at once and cannot wait midway."""
         try:
             yield
         except TypeError as error:
@@ -83,7 +83,7 @@ class Caller:
 
     @contextlib.contextmanager
     def may_refuse_a_count(self):
-        """An array with no `__index__`, such as CuPy's, is no integer to Python either."""
+        """Allow an array with no `__index__`, such as CuPy's, to be refused as a count."""
         try:
             yield
         except TypeError as error:
@@ -238,7 +238,7 @@ def grow_by_one(i, rows, n):
     n[0] += 1
 
 
-# Each adds 2 to `n[0]`, and sends `rows` and `n` on.
+# Each of these adaptors adds 2 to `n[0]`, and sends `rows` and `n` on.
 WRITERS = {
     "bulk": lambda n: bulk(1, grow),
     "then": lambda n: then(grow_in_one_thread),
@@ -315,7 +315,7 @@ def test_a_shape_function_inside_another_step_sees_what_was_written_before(calle
         "conditional": just(rows, n) | write | conditional(lambda rows, n: n[0] > 0, read, write),
         "sequence": sequence(just(rows, n) | write, just(rows, n) | read),
     }[inside]
-    # Like a loop's body, an arm is queued before the device has chosen it.
+    # Like a loop's body, a branch is queued before the device has chosen it.
     with caller.may_refuse_to_wait() if inside == "conditional" else contextlib.nullcontext():
         for run in RUNS:
             rows[...] = 0
@@ -371,7 +371,7 @@ def test_a_bulks_count_is_what_an_earlier_step_wrote(caller, writer):
             assert rows.tolist() == marked(3 + run)
 
 
-# The same, in loops
+# Counts that a step in a loop writes
 
 
 @pytest.mark.parametrize("reads", ["a value", "a capture"])
@@ -381,7 +381,7 @@ def test_a_shape_function_in_a_loop_sees_each_rounds_writes(caller, rounds, writ
     rows, n = caller.zeros(2 * rounds), caller.zeros(1)
     shape = (lambda rows, sent: int(sent[0])) if reads == "a value" else (lambda *_: int(n[0]))
     write, read = WRITERS[writer](n), bulk(shape, mark)
-    # In the second body, the write that the shape function must see is the round before's.
+    # In the second body, the shape function must see the previous round's write.
     for body, most in ((write | read, rounds), (read | write, rounds - 1)):
         with caller.may_refuse_to_wait():
             for _ in range(2):
@@ -428,5 +428,5 @@ def test_a_shape_function_that_reads_only_shapes_costs_no_wait(caller, way, roun
     for run in RUNS:
         with counting() as used:
             caller.run(repeat_n(rounds, body) if rounds else body, rows)
-        assert used.host_waits <= is_gpu(caller.scheduler)  # for the end
+        assert used.host_waits <= is_gpu(caller.scheduler)  # A GPU waits once, at the end.
         assert rows.tolist() == [2 * (rounds or 1) * (run + 1)] * 10

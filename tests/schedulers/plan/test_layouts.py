@@ -1,4 +1,4 @@
-"""However a launch goes through its arrays, the results are NumPy's."""
+"""The results match NumPy's, in whatever order a launch traverses its arrays."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ RANDOM = np.random.default_rng(0)
 
 @pytest.fixture
 def layouts(monkeypatch):
-    """Those of the launches that are planned during the test."""
+    """Record the layout of each launch that is planned during the test."""
     found, arguments = [], _binding._Binder._launch_arguments
 
     def noting(self, launch, *others):
@@ -30,7 +30,7 @@ def layouts(monkeypatch):
 
 
 def large(scheduler, *inner):
-    """Integers, and on a GPU enough of them to go by lines."""
+    """Random integers. On a GPU there are enough that a launch traverses them line by line."""
     rows = LINES_FROM // np.prod([it - 2 for it in inner]) + 11 if is_gpu(scheduler) else 37
     return RANDOM.integers(1, 100, (rows, *inner), np.int32)
 

@@ -23,11 +23,11 @@ from ...support import assert_same, counting, is_gpu, on_host, one, resident, ru
 increment = then(lambda x: x + 1)
 
 
-def test_a_million_rounds_inline():  # S7
+def test_a_million_rounds_inline():
     assert sync_wait(just(0) | repeat_n(10**6, increment)) == (10**6,)
 
 
-def test_a_million_rounds_on_a_stream(gpu):  # S7
+def test_a_million_rounds_on_a_stream(gpu):
     with counting() as used:
         assert one(gpu, repeat_n(10**6, increment), 0) == 10**6
     assert (used.host_waits, used.launches < 100) == (1, True)
@@ -53,7 +53,7 @@ collatz = conditional(
 )
 swap = then(lambda a, b: Values(b, a))
 
-# Each with its starting values. All stay on the device.
+# Each loop body, and a function that makes its starting values. None needs the host between rounds.
 BODIES = {
     "in place": (bulk(5, bump), lambda x: (x,)),
     "swapping": (bulk(5, relax) | swap, lambda x: (x, x.copy())),

@@ -16,7 +16,7 @@ from ...support import assert_same, is_gpu, resident, run
 from ..cuda.test_stream import nap
 
 ROWS, STEPS = 1 << 18, 80
-MOST = 3.5  # arrays at the peak: three, and some scratch memory
+MOST = 3.5  # The limit on peak memory, in arrays: three, plus some scratch memory.
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def peak_in_cupy():
 
 @contextlib.contextmanager
 def peak_in_torch():
-    """Unlike the allocated bytes, the active ones count what is freed but held for a stream."""
+    """Measure peak active bytes, which include memory that is freed but still held for a stream."""
     import torch
 
     gc.collect()
@@ -79,7 +79,7 @@ def chain_of(step, length=STEPS):
 neighbours = then(lambda v: v[1:] + v[:-1])
 doubled_maxima = transform(lambda it: 2 * it) | scan(max)
 
-# Each doubles an array of ones STEPS times. With it is how many rows that costs.
+# Each chain doubles an array of ones STEPS times. The number is how many rows the array loses.
 CHAINS = {
     "slices": (lambda: chain_of(neighbours), STEPS),
     "scans": (lambda: chain_of(doubled_maxima), 0),
@@ -152,7 +152,7 @@ def test_an_array_that_enqueue_kept_is_never_used_for_another(compiled):
 @pytest.mark.parametrize("stream", ["the caller's", "its own"])
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_dropped_arrays_do_not_pile_up_behind_a_busy_stream(gpu, cp, library, stream):
-    """CuPy's pool cannot take an input back early, so there only the results are new."""
+    """CuPy's pool cannot take an input back early, so with CuPy every call uses the same input."""
     module, rows = pytest.importorskip(library), 1 << 24
     where = {"device": "cuda"} if library == "torch" else {}
 
@@ -183,7 +183,8 @@ def copy_from(source):
     return copy
 
 
-# Each gives `given` again, from 0, 1, 2... in `dropped`.
+# Each pipeline reads `dropped` in a different way. If it still holds 0, 1, 2..., the result equals
+# `given`.
 READERS = {
     "a column": lambda dropped, given: just(dropped) | transform(abs),
     "a view": lambda dropped, given: just(dropped[:]) | transform(abs),
@@ -207,11 +208,12 @@ def test_an_array_from_another_stream_that_is_dropped_is_still_read_intact(
         return torch.cuda.stream(side) if made_by == "torch" else side
 
     given = cp.arange(rows) if made_by == "cupy" else torch.arange(rows, device="cuda")
-    # A kernel's first run may wait for the GPU, which would hide a fault. So each runs twice.
+    # Each scheduler runs twice, because a kernel's first run may wait for the GPU and so hide a
+    # race.
     for scheduler in (scheduler_for(given), gpu) * 2:
         with on_the_side():
             dropped = module.arange(rows, **where)
-            halves = dropped // 2  # Doubled, they are valid offsets too, but other ones.
+            halves = dropped // 2  # Doubled, these are valid offsets that differ from `dropped`.
         side.synchronize()
         if made_by == "cupy, as a tensor":
             dropped = torch.from_dlpack(dropped)
@@ -221,7 +223,7 @@ def test_an_array_from_another_stream_that_is_dropped_is_still_read_intact(
         keep_busy(scheduler, 0.1)
         (result,) = submit(scheduler, work).values
         del dropped, work
-        with on_the_side():  # Its allocator hands out at once what was freed on this stream.
+        with on_the_side():  # The allocator at once reuses memory that was freed on this stream.
             others = [2 * halves for _ in range(50)]
         assert result.tolist() == list(range(rows))
         side.synchronize()

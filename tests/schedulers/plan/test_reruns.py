@@ -1,4 +1,4 @@
-"""A pipeline that is run again uses a cached plan. Nothing may show that."""
+"""A pipeline that is run again uses a cached plan. That must not change its behaviour."""
 
 import gc
 import traceback
@@ -130,7 +130,7 @@ def test_the_arrays_are_not_kept(compiled):
         alive = weakref.ref(x), weakref.ref(result)
         del x, result
         if not is_gpu(compiled):
-            compiled.close()  # Its thread may still be on its way out of the last run.
+            compiled.close()  # The scheduler's thread may still be finishing the last run.
         assert [it() is None for it in alive] == [True, True]
     finally:
         gc.enable()
