@@ -66,7 +66,9 @@ def require_close(got: Any, expected: Any, tolerance: float = 1e-4) -> None:
     error = float(((got - expected) ** 2).sum(dtype=float)) ** 0.5
     size = float((expected.astype(float) ** 2).sum()) ** 0.5
     if not error <= tolerance * size:
-        raise AssertionError(f"a result is wrong: its relative error is {error / size:.3g}")
+        raise AssertionError(
+            f"a result is wrong: its error is {error:.3g}, and its norm should be {size:.3g}"
+        )
 
 
 def waited(run: Callable[[], Any]) -> Callable[[], Any]:
@@ -99,7 +101,7 @@ def peer(name: str) -> Any:
     try:
         return (
             None
-            if name in os.environ.get("SENDERS_SKIP_PEERS", "")
+            if name in os.environ.get("SENDERS_SKIP_PEERS", "").split(",")
             else importlib.import_module(name)
         )
     except ImportError:

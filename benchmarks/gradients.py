@@ -160,6 +160,10 @@ def inside_jax() -> Iterator[Case]:
     )
     case.time(who, lambda: theirs(a, b).block_until_ready())
     on_cupy = cp.from_dlpack(a), cp.from_dlpack(b)
-    case.time("senders, on CuPy's arrays", waited(lambda: _reversed_recurrence(*on_cupy)))
+    case.time(
+        "senders, on CuPy's arrays",
+        waited(lambda: _reversed_recurrence(*on_cupy)),
+        lambda it: require_close(it, expected),
+    )
     case.seconds[FLOOR] = floor_seconds(3 * a.nbytes)
     yield case

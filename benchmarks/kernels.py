@@ -157,8 +157,12 @@ def transposed() -> Iterator[Case]:
     flipped.time(US, ours, lambda _: require_close(x, expected))
     if torch:
         tensor = torch.from_dlpack(x)
-        summed.time("torch", lambda: tensor.sum().item())
-        flipped.time("torch", waited(lambda: torch.sub(1, tensor, out=tensor)))
+        expected, total = 1 - x, np.float64(float(x.sum(dtype=float)))  # Our runs have changed x.
+        summed.time(
+            "torch", lambda: tensor.sum().item(), lambda it: require_close(np.float64(it), total)
+        )
+        theirs = waited(lambda: torch.sub(1, tensor, out=tensor))
+        flipped.time("torch", theirs, lambda _: require_close(x, expected))
         summed.limits["torch"] = flipped.limits["torch"] = 1.15
     yield from (flipped, summed)
 
@@ -178,6 +182,7 @@ def histograms() -> Iterator[Case]:
             case.time(who, run, lambda _: require_close(out, expected, 1e-9))
         if torch:
             tensors = list(map(torch.from_dlpack, columns))
-            case.time("torch", waited(lambda: torch.bincount(*tensors, minlength=256)))
+            theirs = waited(lambda: torch.bincount(*tensors, minlength=256))
+            case.time("torch", theirs, lambda it: require_close(cp.from_dlpack(it), expected, 1e-9))
             case.limits["torch"] = 1.0
         yield case

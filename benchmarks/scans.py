@@ -52,6 +52,7 @@ def shapes() -> Iterator[Case]:
                 case.time(who, call, lambda _: require_close(out, expected))
                 case.limits[who] = 1
         if shape == "one":  # CuPy and torch have no segmented scan.
+            out.fill(np.nan)
             case.time(
                 "CuPy",
                 waited(lambda: cp.cumsum(x, out=out)),
@@ -59,6 +60,7 @@ def shapes() -> Iterator[Case]:
             )
             if torch := peer("torch"):
                 given, into = torch.from_dlpack(x), torch.from_dlpack(out)
+                out.fill(np.nan)
                 case.time(
                     "torch",
                     waited(lambda: torch.cumsum(given, 0, out=into)),
