@@ -98,7 +98,7 @@ def _nvrtc_compiles_every_kernel_that_runs_on_the_cpu():
 
 @pytest.fixture(autouse=True, scope="session")
 def _folds_compile_quickly():
-    """Compile scans and reductions with -O1, since -O3 would take half of the suite's time.
+    """Compile scans and reductions with -Og, since -O3 would take half of the suite's time.
 
     A longer run, with SENDERS_COMBINATIONS set, still uses -O3.
     """
@@ -108,7 +108,7 @@ def _folds_compile_quickly():
     binary = _toolchain._binary
 
     def quick_binary(command, source):
-        return binary((*command, "-O1" if '#include "fold.h"' in source else "-O3"), source)
+        return binary((*command, "-Og" if '#include "fold.h"' in source else "-O3"), source)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_toolchain, "_binary", quick_binary)
