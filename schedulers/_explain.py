@@ -157,7 +157,7 @@ class _Explainer(Outliner, KernelTypeChecker):
             if not region.taken:
                 return None
             launches, values = launches_in(region.tracer.commands), example_of(region.tracer.values)
-            up, written = _copied(launches)
+            up, written = _copied(launches) if target.forks else ([], [])
             self._launches, self._unshown = {}, dict.fromkeys(launches)
             earlier: list[Launch] = []
             for launch in launches:
@@ -171,15 +171,15 @@ class _Explainer(Outliner, KernelTypeChecker):
         inner, after = self.walk(self._outermost, before)
         inner += self._helpers(place)
         self._launches = None
-        given = {it.buffer for it in pending_in(samples)}
-        results = [it for it in pending_in(values) if it.device is None and it.buffer not in given]
-        learns_lengths, values = has_unknown_length(values), tuple(map(at_most, values))
-        is_known = not region.never_returns and Deferred not in map(type, values)
-        after = after._replace(samples=values if is_known else None)
+        examples = tuple(map(at_most, values))
+        is_known = not region.never_returns and Deferred not in map(type, examples)
+        after = after._replace(samples=examples if is_known else None)
         if launches and target.forks:
             self._written += written
-            wait = "host wait, to learn the length" if learns_lengths else None
-            inner = _copy("device", up, place) + inner + self._leaving(steps, after, results, wait)
+            given = {it.buffer for it in pending_in(samples)}
+            made = [it for it in pending_in(values) if it.device is None and it.buffer not in given]
+            leaving = self._leaving(steps, after, made, learns_length=has_unknown_length(values))
+            inner = _copy("device", up, place) + inner + leaving
         nodes += inner
         return after
 
@@ -188,17 +188,19 @@ class _Explainer(Outliner, KernelTypeChecker):
         steps: StepQueue,
         after: Inferred,
         results: Sequence[Any] = (),
-        wait: str | None = None,
+        *,
+        learns_length: bool = False,
     ) -> list[Node]:
         """The host wait and the copies back, unless the next step is queued on the stream too."""
         following: Step | None = steps[0][0] if steps else None
-        nodes = [Node("wait", wait or "host wait", after.place)]
+        label = "host wait, to learn the length" if learns_length else "host wait"
+        wait = [Node("wait", label, after.place)]
         if isinstance(following, Enqueue) or (
             isinstance(following, _KERNEL_STEPS) and after.samples is None
         ):
-            return nodes if wait else []
+            return wait if learns_length else []
         written, self._written = self._written, []
-        return nodes + _copy("host", [*written, *results], after.place)
+        return wait + _copy("host", [*written, *results], after.place)
 
     def _within_region(self, steps: StepQueue, before: Inferred, nodes: list[Node]) -> Inferred:
         assert self._launches is not None

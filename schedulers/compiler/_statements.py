@@ -113,9 +113,9 @@ class Body(Loops):
             case ast.Import(aliases):
                 for alias in aliases:
                     name = alias.asname or alias.name.partition(".")[0]
-                    importlib.import_module(alias.name)
-                    module = importlib.import_module(alias.name if alias.asname else name)
-                    self.frame.assign(name, program.captures.pinned(module))
+                    # Both load `a.b`. The second returns `a`, which a plain import binds.
+                    load = importlib.import_module if alias.asname else importlib.__import__
+                    self.frame.assign(name, program.captures.pinned(load(alias.name)))
             case ast.ImportFrom(str(module_name), aliases, 0):
                 # Like the statement, this also loads any of the names that is a submodule.
                 module = importlib.__import__(module_name, fromlist=[it.name for it in aliases])
