@@ -70,12 +70,17 @@ def counting():
     vars(grown).update({k: now - getattr(before, k) for k, now in counters()._asdict().items()})
 
 
-def python(*args, cwd=ROOT, check=True, **env):
+def environment(**changes):
+    """The environment for a child process that imports this checkout."""
     path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+    return {**os.environ, "PYTHONPATH": path, **changes}
+
+
+def python(*args, cwd=ROOT, check=True, **env):
     done = subprocess.run(
         [sys.executable, *map(str, args)],
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": path, **env},
+        env=environment(**env),
         capture_output=True,
         text=True,
         timeout=240,

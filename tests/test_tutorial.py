@@ -2,12 +2,11 @@
 
 import doctest
 import json
-import os
 import re
 
 import pytest
 
-from .support import ROOT, python
+from .support import ROOT, environment, python
 from .test_project import BLOCK
 
 PAGE, NOTEBOOK = ROOT / "docs/tutorial.md", ROOT / "docs/tutorial.ipynb"
@@ -22,10 +21,7 @@ def test_the_notebook_is_made_from_the_page(tmp_path):
 def test_the_notebook_runs_and_prints_what_the_page_shows(tmp_path):
     nbclient, nbformat, _ = map(pytest.importorskip, ("nbclient", "nbformat", "ipykernel"))
     notebook = nbformat.read(NOTEBOOK, as_version=4)
-    path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
-    nbclient.NotebookClient(notebook, timeout=240).execute(
-        cwd=tmp_path, env={**os.environ, "PYTHONPATH": path}
-    )
+    nbclient.NotebookClient(notebook, timeout=240).execute(cwd=tmp_path, env=environment())
     cells = [it for it in notebook.cells if it.cell_type == "code"]
     for cell, (_, shown) in zip(cells, BLOCK.findall(PAGE.read_text()), strict=True):
         # A warning, or the value of a cell's last line, is an output too.

@@ -1,7 +1,6 @@
 """Errors, interrupts and `await` in a real Jupyter kernel, and in tools that show tracebacks."""
 
 import io
-import os
 import pdb
 import traceback
 
@@ -9,7 +8,7 @@ import pytest
 
 from senders import just, sync_wait, then
 
-from ..support import ROOT
+from ..support import environment
 
 SECONDS = 120
 
@@ -39,8 +38,7 @@ def notebook():
     pytest.importorskip("ipykernel")
     from jupyter_client.manager import start_new_kernel
 
-    path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
-    manager, client = start_new_kernel(SECONDS, env={**os.environ, "PYTHONPATH": path})
+    manager, client = start_new_kernel(SECONDS, env=environment())
     try:
         notebook = Notebook(manager, client)
         reply, _ = notebook.run(

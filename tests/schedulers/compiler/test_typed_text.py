@@ -8,7 +8,7 @@ import pytest
 
 from senders import CompileError, then
 
-from ...support import ROOT, counting, is_gpu, one, run
+from ...support import counting, environment, is_gpu, one, run
 
 SESSION = """\
 from senders import *
@@ -50,10 +50,13 @@ def test_a_function_in_a_timing_magic_is_compiled(compiled, shell, cell):
 
 
 def started(*args, **options):
-    path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
-    env = {**os.environ, "PYTHONPATH": path}
     return subprocess.run(
-        [sys.executable, *args], env=env, capture_output=True, text=True, timeout=240, **options
+        [sys.executable, *args],
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=240,
+        **options,
     )
 
 
